@@ -1,0 +1,1 @@
+"""The commands behind the Makefile. They need nothing but Python."""

@@ -1,0 +1,57 @@
+"""Chromium, driven by Playwright."""
+
+import asyncio
+import inspect
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from unittest.mock import patch
+
+from playwright._impl._sync_base import EventContextManager, EventInfo, SyncBase
+from playwright.sync_api import _generated, expect, sync_playwright
+
+from tests.support.servers import require_program
+
+TIMEOUT_MS = 20_000
+LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+
+
+@contextmanager
+def launch_chromium():
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright, _loop_hidden_between_calls():
+        browser = playwright.chromium.launch(executable_path=require_program("browser"), args=[LOOPBACK_ONLY])
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def _loop_hidden_between_calls():
+    """Playwright's sync API leaves its event loop marked as running in the caller's thread.
+
+    Django would then refuse queries, and `asyncio.run` and `async_to_sync` would fail.
+    """
+    loop = asyncio.get_running_loop()
+
+    def inside_loop(function):
+        @wraps(function)
+        def call(*args, **kwargs):
+            __tracebackhide__ = True
+            before = asyncio._get_running_loop()
+            asyncio._set_running_loop(loop)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                asyncio._set_running_loop(before)
+
+        return call
+
+    api = {cls for cls in vars(_generated).values() if inspect.isclass(cls) and issubclass(cls, SyncBase)}
+    with ExitStack() as patches:
+        for cls in (*api, EventContextManager):
+            for name, member in list(vars(cls).items()):
+                if inspect.isfunction(member) and name != "__init__":
+                    patches.enter_context(patch.object(cls, name, inside_loop(member)))
+        patches.enter_context(patch.object(EventInfo, "value", property(inside_loop(EventInfo.value.fget))))
+        asyncio._set_running_loop(None)
+        patches.callback(asyncio._set_running_loop, loop)
+        yield

@@ -1,0 +1,101 @@
+"""Options and markers of a test run. Loaded before Django, so that it can choose the database."""
+
+import os
+import secrets
+import signal
+import tempfile
+from collections import Counter
+
+import pytest
+
+from config.state import new_vapid_key
+from scripts.programs import PROGRAMS, find_program
+from tests.support.servers import Postgres, Redis
+
+SERVERS = pytest.StashKey[dict]()
+LEFT_OUT = pytest.StashKey[Counter]()
+
+MARKERS = {
+    "sqlite": "needs a run without --postgres",
+    "postgres": "needs --postgres",
+    "redis": "needs --redis",
+    "browser": "needs Chromium",
+    "nginx": "needs nginx",
+    "slow": "needs --slow",
+}
+FIXTURE_MARKERS = {"postgres_server": "postgres", "redis_server": "redis", "chromium": "browser"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="run on a throwaway PostgreSQL server")
+    parser.addoption("--redis", action="store_true", help="run with a throwaway Redis server")
+    parser.addoption("--slow", action="store_true", help="also run the tests that install or deploy the project")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config):
+    """Set every variable that the site reads, so that no test can reach a developer's own services."""
+    options = early_config.known_args_namespace
+    state = tempfile.TemporaryDirectory(prefix="belfry-tests-")
+    early_config.add_cleanup(state.cleanup)
+    servers = early_config.stash[SERVERS] = {}
+    for name, server in {"postgres": Postgres, "redis": Redis}.items():
+        if getattr(options, name):
+            if not find_program(name):
+                raise pytest.UsageError(f"--{name} needs {PROGRAMS[name][0]}, which is not on PATH.")
+            servers[name] = server()
+            early_config.add_cleanup(servers[name].close)
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="tests.support.settings",
+        STATE_DIR=state.name,
+        DATABASE_URL=servers["postgres"].url if options.postgres else f"sqlite:///{state.name}/db.sqlite3",
+        REDIS_URL=servers["redis"].url if options.redis else "",
+        DEBUG="off",
+        SECRET_KEY=secrets.token_urlsafe(50),
+        ALLOWED_HOSTS="testserver,127.0.0.1,localhost",
+        SITE_URL="http://testserver",
+        EMAIL_URL="consolemail://",
+        VAPID_PRIVATE_KEY=new_vapid_key(),
+        VAPID_SUBJECT="mailto:tests@example.com",
+        PUSH_HOSTS="localhost:*,127.0.0.1:*",
+        TRUSTED_PROXIES="0",
+        WORKERS="2",
+    )
+
+
+def pytest_configure(config):
+    for marker, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{marker}: {meaning}; deselected otherwise")
+    # A terminated run then stops its servers, as an interrupted one does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    served = {
+        "sqlite": not config.option.postgres,
+        "postgres": config.option.postgres,
+        "redis": config.option.redis,
+        "browser": find_program("browser"),
+        "nginx": find_program("nginx"),
+        "slow": config.option.slow,
+    }
+    for item in items:
+        for fixture in FIXTURE_MARKERS.keys() & item.fixturenames:
+            item.add_marker(FIXTURE_MARKERS[fixture])
+
+    yield
+
+    lacks = {item: [m for m in MARKERS if not served[m] and item.get_closest_marker(m)] for item in items}
+    config.stash[LEFT_OUT] = Counter(markers[0] for markers in lacks.values() if markers)
+    config.hook.pytest_deselected(items=[item for item in items if lacks[item]])
+    # The shared worker takes every job once it runs, so the tests that want it come after all others.
+    items[:] = sorted(
+        (item for item in items if not lacks[item]),
+        key=lambda item: ("shared_worker" in item.fixturenames, "shared_web" in item.fixturenames),
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for marker, count in config.stash.get(LEFT_OUT, {}).items():
+        terminalreporter.write_line(f"Left out {count} marked `{marker}`: {MARKERS[marker]}")

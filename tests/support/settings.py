@@ -1,0 +1,14 @@
+"""The site's settings, for the test process and for every process that it starts."""
+
+import json
+import os
+
+from config.settings import *  # noqa: F403
+from config.settings import INSTALLED_APPS, NOTIFICATIONS
+
+INSTALLED_APPS += ["tests.support"]
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+NOTIFICATIONS |= json.loads(os.environ.get("TEST_NOTIFICATIONS", "{}"))
+
+# Otherwise each test client lists every static file before its first request.
+SERVESTATIC_AUTOREFRESH = True

@@ -1,0 +1,28 @@
+"""The site's real processes. They take settings and database from the environment, plus `env`."""
+
+import sys
+
+from tests.support.processes import ROOT, Process, free_port
+
+
+class Web(Process):
+    """daphne, at `url` and `ws_url`."""
+
+    def __init__(self, env=None, *, port=None, application="config.asgi:application", options=(), cwd=ROOT):
+        port = port or free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self.ws_url = f"ws://127.0.0.1:{port}"
+        command = [sys.executable, "-m", "daphne", "--bind", "127.0.0.1", "--port", port, *options, application]
+        super().__init__(command, env=env, cwd=cwd, port=port)
+
+
+class Worker(Process):
+    """qcluster. What is queued before it is up simply waits for it."""
+
+    def __init__(self, env=None, *, cwd=ROOT):
+        # A worker must not take itself for a web process, even where one starts it.
+        env = {"BELFRY_PROCESS": None, **(env or {})}
+        super().__init__([sys.executable, "manage.py", "qcluster"], env=env, cwd=cwd)
+
+    def is_ready(self):
+        return len(self.family()) > 2  # The command, its sentinel and at least one worker.

@@ -1,0 +1,1 @@
+"""Test-only notification types. Every module here is imported by every process of a test run."""

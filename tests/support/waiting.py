@@ -1,0 +1,12 @@
+import time
+
+
+def wait_until(condition, timeout=20, interval=0.02, message=None):
+    """Call `condition` until it gives something true, and return that."""
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{message or condition.__qualname__}: still {value!r} after {timeout} s")
+        time.sleep(interval)
+    return value
