@@ -1,1 +1,1 @@
-"""The commands behind the Makefile. They need nothing but Python."""
+"""The commands behind the Makefile: `python -m scripts run`, and so on."""

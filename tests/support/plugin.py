@@ -1,10 +1,12 @@
 """Options and markers of a test run. Loaded before Django, so that it can choose the database."""
 
+import json
 import os
 import secrets
 import signal
 import tempfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -29,7 +31,8 @@ FIXTURE_MARKERS = {"postgres_server": "postgres", "redis_server": "redis", "chro
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run on a throwaway PostgreSQL server")
     parser.addoption("--redis", action="store_true", help="run with a throwaway Redis server")
-    parser.addoption("--slow", action="store_true", help="also run the tests that install or deploy the project")
+    parser.addoption("--slow", action="store_true", help="also run the tests that install the project afresh")
+    parser.addoption("--unserved-report", help="write each test's unserved markers here, as JSON")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -88,6 +91,10 @@ def pytest_collection_modifyitems(config, items):
 
     lacks = {item: [m for m in MARKERS if not served[m] and item.get_closest_marker(m)] for item in items}
     config.stash[LEFT_OUT] = Counter(markers[0] for markers in lacks.values() if markers)
+    if config.option.unserved_report and os.environ.get("PYTEST_XDIST_WORKER", "gw0") == "gw0":
+        Path(config.option.unserved_report).write_text(
+            json.dumps({item.nodeid: lacks[item] for item in items})
+        )
     config.hook.pytest_deselected(items=[item for item in items if lacks[item]])
     # The shared worker takes every job once it runs, so the tests that want it come after all others.
     items[:] = sorted(

@@ -62,7 +62,13 @@ class Postgres(Process):
         if (self.directory / "PG_VERSION").exists():
             return super().start(wait)
         locale = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
-        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", f"--locale={locale}", "--no-sync"]
+        options = [
+            "--username=postgres",
+            "--auth=trust",
+            "--encoding=UTF8",
+            f"--locale={locale}",
+            "--no-sync",
+        ]
         initdb = [self.programs / "initdb", *options, self.directory]
         subprocess.run(initdb, cwd=self.directory, user=self.user, stdout=subprocess.DEVNULL, check=True)
         super().start()

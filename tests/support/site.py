@@ -12,7 +12,17 @@ class Web(Process):
         port = port or free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.ws_url = f"ws://127.0.0.1:{port}"
-        command = [sys.executable, "-m", "daphne", "--bind", "127.0.0.1", "--port", port, *options, application]
+        command = [
+            sys.executable,
+            "-m",
+            "daphne",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            port,
+            *options,
+            application,
+        ]
         super().__init__(command, env=env, cwd=cwd, port=port)
 
 
