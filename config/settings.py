@@ -45,7 +45,6 @@ INSTALLED_APPS = [
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",
-    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
@@ -110,7 +109,13 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 # (attempts, seconds). They are counted in the database, so all processes share them and Redis may be down.
-RATE_LIMITS = {"sign-in": (30, 300), "sign-in-account": (10, 300), "sign-up": (10, 3600), "mail": (5, 3600)}
+RATE_LIMITS = {
+    "sign-in": (30, 300),
+    "sign-in-account": (10, 300),
+    "sign-up": (30, 3600),
+    "token-refresh": (300, 300),
+    "mail": (5, 3600),
+}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [

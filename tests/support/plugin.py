@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from config.state import new_vapid_key
 from scripts.programs import PROGRAMS, find_program
 from tests.support.servers import Postgres, Redis
 
@@ -26,6 +25,23 @@ MARKERS = {
     "slow": "needs --slow",
 }
 FIXTURE_MARKERS = {"postgres_server": "postgres", "redis_server": "redis", "chromium": "browser"}
+
+URL_VARIABLES = {"postgres": "DATABASE_URL", "redis": "REDIS_URL"}
+SITE_VARIABLES = {
+    "DJANGO_SETTINGS_MODULE": "tests.support.settings",
+    "DATABASE_URL": "",
+    "REDIS_URL": "",
+    "DEBUG": "off",
+    "SECRET_KEY": secrets.token_urlsafe(50),
+    "ALLOWED_HOSTS": "testserver,127.0.0.1,localhost",
+    "SITE_URL": "http://testserver",
+    "EMAIL_URL": "consolemail://",
+    "VAPID_PRIVATE_KEY": secrets.token_urlsafe(32),
+    "VAPID_SUBJECT": "mailto:tests@example.com",
+    "PUSH_HOSTS": "localhost:*,127.0.0.1:*",
+    "TRUSTED_PROXIES": "0",
+    "WORKERS": "2",
+}
 
 
 def pytest_addoption(parser):
@@ -48,22 +64,8 @@ def pytest_load_initial_conftests(early_config):
                 raise pytest.UsageError(f"--{name} needs {PROGRAMS[name][0]}, which is not on PATH.")
             servers[name] = server()
             early_config.add_cleanup(servers[name].close)
-    os.environ.update(
-        DJANGO_SETTINGS_MODULE="tests.support.settings",
-        STATE_DIR=state.name,
-        DATABASE_URL=servers["postgres"].url if options.postgres else f"sqlite:///{state.name}/db.sqlite3",
-        REDIS_URL=servers["redis"].url if options.redis else "",
-        DEBUG="off",
-        SECRET_KEY=secrets.token_urlsafe(50),
-        ALLOWED_HOSTS="testserver,127.0.0.1,localhost",
-        SITE_URL="http://testserver",
-        EMAIL_URL="consolemail://",
-        VAPID_PRIVATE_KEY=new_vapid_key(),
-        VAPID_SUBJECT="mailto:tests@example.com",
-        PUSH_HOSTS="localhost:*,127.0.0.1:*",
-        TRUSTED_PROXIES="0",
-        WORKERS="2",
-    )
+    os.environ.update(SITE_VARIABLES, STATE_DIR=state.name)
+    os.environ.update({URL_VARIABLES[name]: server.url for name, server in servers.items()})
 
 
 def pytest_configure(config):
