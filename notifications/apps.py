@@ -1,0 +1,27 @@
+from django.apps import AppConfig
+from django.conf import settings
+from django.db.models.signals import post_migrate
+from django.utils.module_loading import autodiscover_modules
+from django.utils.translation import gettext_lazy as _
+
+
+class NotificationsConfig(AppConfig):
+    name = "notifications"
+    verbose_name = _("Notifications")
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from notifications import checks, deletions, message, types  # noqa: F401
+        from notifications.live import news  # noqa: F401
+
+        deletions.watch_users(self.apps.get_model(settings.AUTH_USER_MODEL))
+        for kind in types.declared().values():
+            deletions.watch_subjects(kind)
+        autodiscover_modules("notifications")
+        post_migrate.connect(schedule_sweep, sender=self)
+
+
+def schedule_sweep(**kwargs: object) -> None:
+    from notifications import store
+
+    store.queue.schedule_sweep()

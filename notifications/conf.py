@@ -1,0 +1,48 @@
+"""The NOTIFICATIONS setting, and the fixed limits."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+
+DEFAULTS: dict[str, Any] = {
+    "SITE_URL": None,
+    "RETENTION_DAYS": 90,
+    "VAPID_PRIVATE_KEY": None,
+    "VAPID_SUBJECT": None,
+    "PUSH_HOSTS": [
+        "fcm.googleapis.com",
+        "jmt17.google.com",
+        "updates.push.services.mozilla.com",
+        "*.push.apple.com",
+        "*.notify.windows.com",
+    ],
+    "DELIVERY_CHANNELS": {},
+}
+
+MAX_PAYLOAD_BYTES = 64 * 1024
+MAX_PAYLOAD_DEPTH = 32
+MAX_KEY_LENGTH = 255
+MAX_NAME_LENGTH = 100
+MAX_IDS = 10_000
+MAX_PREFERENCES = 10_000
+MAX_BODY_BYTES = 1024 * 1024
+MAX_PAGE_SIZE = 100
+MAX_DEVICES = 50
+MAX_STREAMS = 100
+MAX_CHANGES = 1_000
+MAX_VERSION = 2**31 - 1
+MAX_ABSENCE = timedelta(days=30)
+RESTORE_WINDOW = timedelta(hours=24)
+
+
+def setting(name: str) -> Any:
+    return getattr(settings, "NOTIFICATIONS", {}).get(name, DEFAULTS[name])
+
+
+def retention() -> timedelta:
+    return timedelta(days=setting("RETENTION_DAYS"))
+
+
+def channel_names() -> list[str]:
+    return list(dict.fromkeys(["inbox", "push", "email", *setting("DELIVERY_CHANNELS")]))

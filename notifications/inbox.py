@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from notifications import store
+
+if TYPE_CHECKING:
+    from notifications.items import Badge, Changes, Item, Page
+    from notifications.types import NotificationType
+
+    Ids = Iterable[UUID | str]
+    TypeOrName = str | type[NotificationType]
+
+
+class Inbox:
+    """One user's notifications. Nothing is cached: each call reads or writes the database.
+
+    A write ignores ids that this inbox doesn't hold, and returns how many notifications it changed.
+    With `bundled=True`, an id stands for its whole bundle.
+    """
+
+    def __init__(self, user: Any) -> None:
+        self.user = user
+        self.key = store.users.key_of(user, "user")
+
+    def badge(self) -> Badge:
+        """The count and the version, read together."""
+        return store.reading.badge(self.key)
+
+    @property
+    def unread_count(self) -> int:
+        return self.badge().unread_count
+
+    @property
+    def version(self) -> int:
+        return self.badge().version
+
+    def page(
+        self,
+        unread: bool | None = None,
+        types: Iterable[TypeOrName] | None = None,
+        archived: bool = False,
+        cursor: str | None = None,
+        limit: int = 25,
+        bundled: bool = False,
+    ) -> Page:
+        """Newest first. Pass a page's `next_cursor` for the one after it."""
+        return store.listing.page(self.key, unread, types, archived, cursor, limit, bundled)
+
+    def get(self, id: UUID | str) -> Item:
+        return store.reading.get(self.key, id)
+
+    def changes(self, since: int) -> Changes:
+        """What a client that holds version `since` must apply to hold what the server holds."""
+        return store.reading.changes(self.key, since)
+
+    def peek(self, id: UUID | str) -> Item:
+        """Like `get`, but also finds a notification that went only by push or mail."""
+        return store.reading.get(self.key, id, hidden=True)
+
+    def open(self, id: UUID | str) -> Item:
+        """Mark a notification and its bundle read, and return it, for its links."""
+        item = self.peek(id)
+        self.mark_read([item.id], bundled=True)
+        return item
+
+    def mark_read(self, ids: Ids, *, bundled: bool = False) -> int:
+        return store.marking.mark_read(self.key, ids, bundled)
+
+    def mark_unread(self, ids: Ids, *, bundled: bool = False) -> int:
+        """Also brings back what is archived or snoozed."""
+        return store.marking.mark_unread(self.key, ids, bundled)
+
+    def mark_all_read(self, version: int | None = None) -> int:
+        """With a version, leave alone what arrived after it."""
+        return store.marking.mark_all_read(self.key, version)
+
+    def archive(self, ids: Ids, *, bundled: bool = False) -> int:
+        return store.marking.archive(self.key, ids, bundled)
+
+    def unarchive(self, ids: Ids, *, bundled: bool = False) -> int:
+        return store.marking.unarchive(self.key, ids, bundled)
+
+    def snooze(self, ids: Ids, until: datetime, *, bundled: bool = False) -> int:
+        return store.marking.snooze(self.key, ids, until, bundled)
+
+    def delete(self, ids: Ids, *, bundled: bool = False) -> int:
+        return store.marking.delete(self.key, ids, bundled)
+
+    def clear(self) -> None:
+        """Remove everything, and forget its keys."""
+        store.marking.clear(self.key)
+
+    def recount(self) -> int:
+        """Count the unread rows again, store the count and return it."""
+        store.recounting.recount([self.key])
+        return self.unread_count
+
+    def preferences(self) -> list[dict[str, Any]]:
+        """The choices that the user has made, as `set_preferences` takes them."""
+        return store.preferences.chosen(self.key)
+
+    def set_preference(
+        self, type: TypeOrName, channel: str, *, enabled: bool, topic: str | None = None
+    ) -> None:
+        self.set_preferences([{"type": type, "channel": channel, "enabled": enabled, "topic": topic}])
+
+    def set_preferences(self, preferences: Iterable[Mapping[str, Any]]) -> None:
+        """All or nothing. An `enabled` of None forgets the choice."""
+        store.preferences.choose(self.key, preferences)

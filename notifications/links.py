@@ -1,0 +1,40 @@
+"""Where a notification leads. Every page, API, push and mail takes its link from here."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import urljoin
+
+from notifications import conf
+
+# Browsers read a backslash as a slash and skip control characters, so either can hide a host or a scheme.
+REST = r"[^\\\x00-\x1f\x7f]*"
+WEB = re.compile(rf"(https?://[^/\\\s]|/(?!/)){REST}", re.IGNORECASE)
+APP = re.compile(rf"(?!(javascript|vbscript|data|file|blob|about):)[a-z][a-z0-9+.-]*:{REST}", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    """`mobile` and `email` follow `web` unless they are given."""
+
+    web: str | None = None
+    mobile: str | None = None
+    email: str | None = None
+
+
+def safe_url(url: object) -> str | None:
+    text = str(url or "")
+    return text if WEB.fullmatch(text) else None
+
+
+def absolute_url(url: str | None) -> str | None:
+    site = conf.setting("SITE_URL")
+    return urljoin(site, url) if site and url else None
+
+
+def completed(links: Links) -> Links:
+    """Drop what is unsafe, and fill the gaps from `web`."""
+    web = safe_url(links.web)
+    mobile = (
+        str(links.mobile) if links.mobile and APP.fullmatch(str(links.mobile)) else safe_url(links.mobile)
+    )
+    return Links(web, mobile or web, absolute_url(safe_url(links.email) or web))

@@ -1,0 +1,15 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from notifications.store import recounting
+
+
+class Command(BaseCommand):
+    help = (
+        "Count every inbox's unread notifications again, and correct the stored counts. Safe on a live site."
+    )
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        checked, corrected = recounting.recount_all()
+        self.stdout.write(f"Inboxes checked: {checked}. Corrected: {corrected}.")

@@ -1,0 +1,379 @@
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
+
+
+def leave_room_for_updates(apps: object, schema_editor: BaseDatabaseSchemaEditor) -> None:
+    # A fan-out updates every row of a page at once. With room beside them, PostgreSQL need not touch the index.
+    if schema_editor.connection.vendor == "postgresql":
+        schema_editor.execute("ALTER TABLE belfry_inbox SET (fillfactor = 45)")
+
+
+# Not 0001_initial: django-notifications has the same app label, and has recorded that name as applied.
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("accounts", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="InboxState",
+            fields=[
+                (
+                    "user",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("version", models.IntegerField(db_default=0)),
+                ("unread_count", models.IntegerField(db_default=0)),
+                ("floor", models.IntegerField(db_default=0)),
+                (
+                    "cause",
+                    models.SmallIntegerField(
+                        choices=[(1, "Read One"), (2, "Read Many"), (3, "Read All"), (4, "Restored")],
+                        null=True,
+                    ),
+                ),
+                ("cause_version", models.IntegerField(null=True)),
+            ],
+            options={
+                "verbose_name": "inbox",
+                "verbose_name_plural": "inboxes",
+                "db_table": "belfry_inbox",
+            },
+        ),
+        migrations.CreateModel(
+            name="Timer",
+            fields=[
+                ("key", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("until", models.DateTimeField(db_index=True)),
+            ],
+            options={
+                "db_table": "belfry_timer",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Event",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("type", models.CharField(max_length=100)),
+                ("key", models.CharField(default="", max_length=255)),
+                ("slot", models.BigIntegerField()),
+                ("priority", models.IntegerField(null=True)),
+                ("actor_model", models.TextField(null=True)),
+                ("actor_id", models.TextField(null=True)),
+                ("actor_name", models.TextField(null=True)),
+                ("actor_url", models.TextField(null=True)),
+                ("subject_model", models.TextField(null=True)),
+                ("subject_id", models.TextField(null=True)),
+                ("subject_name", models.TextField(null=True)),
+                ("subject_url", models.TextField(null=True)),
+                ("topic", models.CharField(default="", max_length=255)),
+                ("payload", models.TextField(default="{}")),
+                ("payload_version", models.IntegerField(default=1)),
+                ("digest", models.BigIntegerField()),
+                ("created_at", models.DateTimeField()),
+                ("scheduled", models.BooleanField(default=False)),
+                ("expires_at", models.DateTimeField(null=True)),
+                ("expiry_queued", models.BooleanField(db_default=False)),
+            ],
+            options={
+                "verbose_name": "event",
+                "verbose_name_plural": "events",
+                "db_table": "belfry_event",
+                "indexes": [
+                    models.Index(fields=["slot"], name="belfry_event_slot"),
+                    models.Index(fields=["created_at"], name="belfry_event_created"),
+                    models.Index(
+                        condition=models.Q(("actor_id__isnull", False)),
+                        fields=["actor_id", "actor_model"],
+                        name="belfry_event_actor",
+                    ),
+                    models.Index(
+                        condition=models.Q(("subject_id__isnull", False)),
+                        fields=["subject_id", "subject_model"],
+                        name="belfry_event_subject",
+                    ),
+                    models.Index(
+                        condition=models.Q(("expires_at__isnull", False), ("expiry_queued", False)),
+                        fields=["expires_at"],
+                        name="belfry_event_expiry",
+                    ),
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Job",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("publish", "Find the audience"),
+                            ("send", "Notify recipients"),
+                            ("retract", "Retract"),
+                            ("erase", "Erase a user"),
+                            ("purge", "Apply retention"),
+                        ],
+                        max_length=10,
+                    ),
+                ),
+                ("users", models.JSONField(null=True)),
+                ("excluded", models.JSONField(default=list)),
+                ("cursor", models.JSONField(null=True)),
+                ("rank", models.IntegerField(default=0)),
+                ("due_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
+                ("attempts", models.IntegerField(default=0)),
+                ("error", models.TextField(default="")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "event",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.event",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "job",
+                "verbose_name_plural": "jobs",
+                "db_table": "belfry_job",
+            },
+        ),
+        migrations.CreateModel(
+            name="Notification",
+            fields=[
+                # Widest first, so that PostgreSQL pads nothing.
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "slot", "user", "born", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("slot", models.BigIntegerField()),
+                (
+                    "event",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.event",
+                    ),
+                ),
+                ("created_at", models.DateTimeField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("born", models.IntegerField()),
+                ("position", models.IntegerField()),
+                (
+                    "state",
+                    models.SmallIntegerField(
+                        choices=[
+                            (0, "Unread"),
+                            (1, "Read"),
+                            (2, "Archived"),
+                            (3, "Snoozed"),
+                            (4, "Not in the inbox"),
+                            (5, "Deleted"),
+                            (6, "Retracted"),
+                            (7, "Gone"),
+                        ]
+                    ),
+                ),
+                ("bundled", models.BooleanField()),
+                ("changed", models.IntegerField(null=True)),
+                ("bundle", models.BigIntegerField(null=True)),
+                ("read_at", models.DateTimeField(null=True)),
+                ("state_at", models.DateTimeField(null=True)),
+            ],
+            options={
+                "db_table": "belfry_notification",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Preference",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("type", models.CharField(max_length=100)),
+                ("channel", models.CharField(max_length=100)),
+                ("topic", models.CharField(default="", max_length=255)),
+                ("enabled", models.BooleanField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_preference",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Retraction",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "event",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.event",
+                    ),
+                ),
+                (
+                    "job",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.job",
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_retraction",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Bundle",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "user", "key", "state", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("key", models.BigIntegerField()),
+                (
+                    "state",
+                    models.SmallIntegerField(
+                        choices=[
+                            (0, "Unread"),
+                            (1, "Read"),
+                            (2, "Archived"),
+                            (3, "Snoozed"),
+                            (4, "Not in the inbox"),
+                            (5, "Deleted"),
+                            (6, "Retracted"),
+                            (7, "Gone"),
+                        ]
+                    ),
+                ),
+                ("size", models.IntegerField()),
+                ("position", models.IntegerField()),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_bundle",
+                "default_permissions": (),
+                "indexes": [models.Index(fields=["user", "state", "position"], name="belfry_bundle_list")],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(fields=["rank", "due_at"], name="belfry_job_due"),
+        ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                fields=["user", "state", "bundled", "position"], name="belfry_notification_list"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(fields=["event", "state"], name="belfry_notification_event"),
+        ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                condition=models.Q(("changed__isnull", False)),
+                fields=["user", "changed"],
+                name="belfry_notification_changed",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                condition=models.Q(("bundle__isnull", False)),
+                fields=["user", "bundle", "state"],
+                name="belfry_notification_bundle",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="notification",
+            index=models.Index(
+                condition=models.Q(("state_at__isnull", False)),
+                fields=["state", "state_at"],
+                name="belfry_notification_timed",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="preference",
+            constraint=models.UniqueConstraint(
+                fields=("type", "topic", "user", "channel"), name="belfry_preference_choice"
+            ),
+        ),
+        migrations.RunPython(leave_room_for_updates, migrations.RunPython.noop),
+    ]

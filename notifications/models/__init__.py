@@ -1,0 +1,32 @@
+"""The tables. They are not public: read and write through `Inbox` and the types."""
+
+from notifications.models.events import Event, Job, Retraction, Timer
+from notifications.models.inboxes import (
+    HELD,
+    LISTED,
+    LIVE,
+    VISIBLE,
+    Bundle,
+    Cause,
+    InboxState,
+    Notification,
+    State,
+)
+from notifications.models.preferences import Preference
+
+__all__ = [
+    "HELD",
+    "LISTED",
+    "LIVE",
+    "VISIBLE",
+    "Bundle",
+    "Cause",
+    "Event",
+    "InboxState",
+    "Job",
+    "Notification",
+    "Preference",
+    "Retraction",
+    "State",
+    "Timer",
+]

@@ -1,0 +1,124 @@
+"""What each user holds. Only the store writes here, and only under the lock on the user's InboxState."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils.translation import gettext_lazy as _
+
+from notifications.models.base import LOOSE, USER, Primary
+from notifications.models.events import Event
+
+
+class State(models.IntegerChoices):
+    UNREAD = 0, _("Unread")
+    READ = 1, _("Read")
+    ARCHIVED = 2, _("Archived")
+    SNOOZED = 3, _("Snoozed")
+    HIDDEN = 4, _("Not in the inbox")  # it went by other channels only
+    # The rest are kept for a while, so that clients learn of the removal.
+    DELETED = 5, _("Deleted")  # by the user; still holds its key
+    RETRACTED = 6, _("Retracted")  # or expired; may come back
+    GONE = 7, _("Gone")  # replaced, purged or erased; holds no key, and its event may be missing
+
+
+LISTED = (State.UNREAD, State.READ)
+VISIBLE = (*LISTED, State.ARCHIVED, State.SNOOZED)
+LIVE = (*VISIBLE, State.HIDDEN)
+HELD = (*LIVE, State.DELETED, State.RETRACTED)
+
+
+class Cause(models.IntegerChoices):
+    """Changes that a stream cannot tell from others by the rows alone."""
+
+    READ_ONE = 1
+    READ_MANY = 2
+    READ_ALL = 3
+    RESTORED = 4
+
+
+class InboxState(models.Model):
+    user = models.OneToOneField(USER, primary_key=True, **LOOSE)
+    version = models.IntegerField(db_default=0)
+    unread_count = models.IntegerField(db_default=0)
+    floor = models.IntegerField(db_default=0)  # a client below this version must load the list again
+    cause = models.SmallIntegerField(null=True, choices=Cause)  # of the change that made `cause_version`
+    cause_version = models.IntegerField(null=True)
+
+    objects = Primary["InboxState"]()
+
+    class Meta:
+        db_table = "belfry_inbox"
+        verbose_name = _("inbox")
+        verbose_name_plural = _("inboxes")
+
+    def __str__(self) -> str:
+        return f"inbox of {self.user_id}"
+
+
+class Notification(models.Model):
+    """One person's share of an event. Fan-out pays for each column and index here, so there are few.
+
+    `born`, `position` and `changed` are versions of the inbox, which unlike ids are in commit order.
+    """
+
+    pk = models.CompositePrimaryKey("slot", "user", "born")
+    slot = models.BigIntegerField()
+    event = models.ForeignKey(Event, db_index=False, **LOOSE)
+    created_at = models.DateTimeField()
+    user = models.ForeignKey(USER, db_index=False, **LOOSE)
+    born = models.IntegerField()
+    position = models.IntegerField()  # its place in the list
+    state = models.SmallIntegerField(choices=State)
+    bundled = models.BooleanField()  # in the list's index, so that a list can step over a bundle's members
+    changed = models.IntegerField(null=True)  # NULL until its first change
+    bundle = models.BigIntegerField(null=True)
+    read_at = models.DateTimeField(null=True)
+    state_at = models.DateTimeField(null=True)  # when it was archived or removed, or when its snooze ends
+
+    objects = Primary["Notification"]()
+
+    class Meta:
+        db_table = "belfry_notification"
+        default_permissions = ()
+        indexes = (
+            models.Index(name="belfry_notification_list", fields=["user", "state", "bundled", "position"]),
+            models.Index(name="belfry_notification_event", fields=["event", "state"]),
+            models.Index(
+                name="belfry_notification_changed",
+                fields=["user", "changed"],
+                condition=Q(changed__isnull=False),
+            ),
+            models.Index(
+                name="belfry_notification_bundle",
+                fields=["user", "bundle", "state"],
+                condition=Q(bundle__isnull=False),
+            ),
+            models.Index(
+                name="belfry_notification_timed",
+                fields=["state", "state_at"],
+                condition=Q(state_at__isnull=False),
+            ),
+        )
+
+    def __str__(self) -> str:
+        return f"event #{self.event_id} for {self.user_id}"
+
+
+class Bundle(models.Model):
+    """The members of a bundle that are in one state, summed up so that showing it costs the same at any size."""
+
+    pk = models.CompositePrimaryKey("user", "key", "state")
+    user = models.ForeignKey(USER, db_index=False, **LOOSE)
+    key = models.BigIntegerField()
+    state = models.SmallIntegerField(choices=State)
+    size = models.IntegerField()
+    position = models.IntegerField()  # of the newest
+
+    objects = Primary["Bundle"]()
+
+    class Meta:
+        db_table = "belfry_bundle"
+        default_permissions = ()
+        indexes = (models.Index(name="belfry_bundle_list", fields=["user", "state", "position"]),)
+
+    def __str__(self) -> str:
+        return f"bundle of {self.size}"

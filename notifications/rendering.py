@@ -1,0 +1,39 @@
+"""Runs a type's own code on a stored notification, in the active language."""
+
+import json
+import logging
+
+from django.utils.translation import gettext as _
+
+from notifications import types
+from notifications.items import Item
+from notifications.links import completed
+
+logger = logging.getLogger("notifications")
+
+
+def refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON.")
+
+
+decode = json.JSONDecoder(parse_constant=refuse_constant).decode
+
+
+def render(item: Item, payload: str) -> Item:
+    """Fill in the payload, text and links. Whatever fails, the item stays usable, as a plain card."""
+    try:
+        kind = types.declared()[item.type]()
+        item.payload = {**decode(payload)}
+        if item.payload_version < kind.payload_version:
+            upgraded = kind.upgrade(item.payload, item.payload_version)
+            item.payload, item.payload_version = {**upgraded}, kind.payload_version
+        text = kind.render_bundle(item) if item.bundle_size > 1 and kind.bundle_text else kind.render(item)
+        # Joining drops a "safe" mark, so that the text is escaped wherever it is shown.
+        item.text = "".join((str(text), ""))
+        item.links = completed(kind.links(item))
+    except Exception:
+        logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
+        item.text = _("This notification can no longer be shown.")
+        item.payload = {}
+        item.links = completed(types.NotificationType().links(item))
+    return item

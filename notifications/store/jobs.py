@@ -1,0 +1,163 @@
+"""Runs jobs, a step at a time. A step is one transaction that also records its progress, so it counts once."""
+
+import logging
+import time
+import traceback
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.db import OperationalError, connection
+from django.db.models import Count, F, Min, Q, QuerySet
+from django.utils import timezone
+
+from notifications import store
+from notifications.arguments import UNSTORABLE
+from notifications.models import Job
+from notifications.status import Health
+from notifications.store import queue, timers, transactions
+from notifications.types import Result
+
+logger = logging.getLogger("notifications")
+
+LEASE = timedelta(seconds=60)
+MAX_ATTEMPTS = 6
+FIRST_RETRY = timedelta(seconds=10)  # then three times as long each time: about 20 minutes in all
+BUSY_RETRY = timedelta(seconds=1)
+
+
+def step(job: Job) -> Result | None:
+    """Do a job's next step. None if it has more steps, or if another process did this one."""
+    cursor = job.cursor
+    listed = store.fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
+    with transactions.yielding():
+        locked = Job.objects.select_for_update().filter(pk=job.pk).first()
+        if locked is None or locked.cursor != cursor:
+            return None
+        locked.due_at, result, more = timezone.now(), Result(), False
+        match locked.kind:
+            case Job.Kind.PUBLISH:
+                more = store.fanout.queue_chunks(locked, listed)
+            case Job.Kind.SEND:
+                result = store.fanout.notify_chunk(locked)
+            case Job.Kind.RETRACT:
+                more = store.retracting.step(locked)
+            case Job.Kind.ERASE:
+                more = store.erasing.step(locked)
+            case Job.Kind.PURGE:
+                more = store.retention.step(locked)
+        if not more:
+            locked.delete()
+            return result
+        locked.attempts, locked.error, locked.rank = 0, "", locked.rank + 1
+        locked.save()
+        return None
+
+
+def run_now(job: Job) -> Result | None:
+    """Do a step in a caller that has no transaction open, and can wait for its turn."""
+    while True:
+        try:
+            return step(job)
+        except OperationalError as error:
+            if not is_lock_timeout(error):
+                raise
+
+
+def run_after_commit(new: Iterable[Job]) -> None:
+    """Do each job's first step once the caller commits. What is left, or cannot be done now, falls to a worker."""
+
+    def attempt() -> None:
+        unfinished = False
+        for job in new:
+            try:
+                unfinished |= step(job) is None
+            except Exception as error:
+                unfinished = True
+                if not is_lock_timeout(error):
+                    logger.exception("%s is left for a worker.", job)
+        if unfinished:
+            queue.nudge("work")
+
+    if transactions.in_host_transaction():
+        transactions.after_commit(attempt)
+    else:
+        attempt()
+
+
+def is_lock_timeout(error: Exception) -> bool:
+    return getattr(error.__cause__, "sqlstate", None) in {"55P03", "40P01"}
+
+
+def run_due(time_slice: timedelta | None = None) -> bool:
+    """Work through the due jobs, as a worker does. Says whether the time ran out first."""
+    started = rested = time.monotonic()
+    while job := lease_next():
+        try:
+            step(job)
+        except Exception as error:
+            retry_later(job, error)
+        now = time.monotonic()
+        if connection.vendor == "sqlite" and now - rested > 0.15:
+            # SQLite has no queue for writers. Those that wait look again every 25 ms, so leave them a gap.
+            time.sleep(0.025)
+            rested = now
+        if time_slice and now - started > time_slice.total_seconds():
+            return True
+    return False
+
+
+def lease_next() -> Job | None:
+    """The attempt is counted before it is made, so that a job that kills its worker is not tried for ever."""
+    while job := next_due():
+        same = Job.objects.filter(pk=job.pk, due_at=job.due_at)
+        if job.attempts >= MAX_ATTEMPTS:
+            same.update(due_at=None, error=job.error or "Its worker was stopped or timed out, each time.")
+            logger.error("%s has failed for good.", job)
+        elif same.update(due_at=timezone.now() + LEASE, attempts=F("attempts") + 1):
+            return job
+    return None
+
+
+def next_due() -> Job | None:
+    due = Job.objects.filter(due_at__lte=timezone.now()).defer("users", "excluded").order_by("rank", "due_at")
+    # Apart, so that neither query walks through the jobs that are scheduled for later.
+    return due.filter(rank=0).first() or due.filter(rank__gt=0).first()
+
+
+def retry_later(job: Job, error: Exception) -> None:
+    same = Job.objects.filter(pk=job.pk)
+    if is_lock_timeout(error):
+        due_at = timezone.now() + BUSY_RETRY
+        same.update(due_at=due_at, attempts=job.attempts)
+        queue.nudge("work", at=due_at)
+        return
+    logger.error("%s failed on attempt %d of %d.", job, job.attempts + 1, MAX_ATTEMPTS, exc_info=error)
+    same.update(
+        due_at=timezone.now() + FIRST_RETRY * 3**job.attempts if job.attempts + 1 < MAX_ATTEMPTS else None,
+        error=UNSTORABLE.sub("\ufffd", "".join(traceback.format_exception_only(error)).strip()[:1000]),
+    )
+
+
+def retry(failed: QuerySet[Job]) -> int:
+    """Give jobs that have failed for good a new set of attempts."""
+    count = failed.filter(due_at=None).update(due_at=timezone.now(), attempts=0)
+    queue.nudge("work")
+    return count
+
+
+def health() -> Health:
+    now = timezone.now()
+    due = Q(due_at__lte=now)
+    found = Job.objects.aggregate(
+        oldest=Min("due_at", filter=due),
+        due=Count("pk", filter=due),
+        failed=Count("pk", filter=Q(due_at=None)),
+    )
+    swept_at = timers.last_sweep()
+    return Health(
+        worker_alive=swept_at is not None and now - swept_at < timedelta(minutes=2),
+        swept_at=swept_at,
+        lag_seconds=(now - (found["oldest"] or now)).total_seconds(),
+        due_jobs=found["due"],
+        failed_jobs=found["failed"],
+    )

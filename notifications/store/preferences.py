@@ -1,0 +1,92 @@
+"""Which channels each user wants. The topic's own choice wins, then the type's, then the declared default."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from notifications import arguments, conf, types
+from notifications.errors import InvalidInput
+from notifications.models import Preference
+from notifications.store import ledger, sql, transactions, users
+from notifications.store.users import Key
+from notifications.types import ALWAYS, OFF, NotificationType
+
+
+def wanted(kind: type[NotificationType], topic: str, keys: Collection[Key]) -> dict[str, set[Key]]:
+    """For each channel that the type offers, those of the users who have it on. One query for the whole set."""
+    channels = {name: set() if default is OFF else set(keys) for name, default in kind.channels.items()}
+    where, packed = users.among("user_id", keys)
+    # The empty topic sorts first, so a topic's own choice is applied last.
+    choices = sql.run(
+        f"""SELECT user_id, channel, enabled FROM belfry_preference
+            WHERE type = %s AND topic IN ('', %s) AND {where} ORDER BY topic""",
+        [kind.name, topic, packed],
+    )
+    for user, channel, enabled in choices:
+        if kind.channels.get(channel, ALWAYS) is not ALWAYS:
+            (channels[channel].add if enabled else channels[channel].discard)(users.key(user))
+    return channels
+
+
+def chosen(user: Key) -> list[dict[str, Any]]:
+    """Without the choices that are about a type or a channel that no longer offers one."""
+    rows = Preference.objects.filter(user=user).values_list("type", "topic", "channel", "enabled")
+    return [
+        {"type": name, "channel": channel, "enabled": enabled, "topic": topic or None}
+        for name, topic, channel, enabled in sorted(rows)
+        if name in types.declared() and types.declared()[name].channels.get(channel, ALWAYS) is not ALWAYS
+    ]
+
+
+def choose(user: Key, preferences: Iterable[Mapping[str, Any]]) -> None:
+    too_many = InvalidInput(
+        "preferences", _("A user can have at most {limit} preferences.").format(limit=conf.MAX_PREFERENCES)
+    )
+    given = list(islice(preferences, conf.MAX_PREFERENCES + 1))
+    if len(given) > conf.MAX_PREFERENCES:
+        raise too_many
+    choices = dict(map(checked, given))
+    with transactions.atomic():
+        ledger.open_and_lock(user)
+        stored = Preference.objects.filter(user=user)
+        stale = []
+        for id, name, channel, topic, enabled in stored.values_list(
+            "pk", "type", "channel", "topic", "enabled"
+        ):
+            if choices.get((name, channel, topic), enabled) == enabled:
+                choices.pop((name, channel, topic), None)
+            else:
+                stale.append(id)
+        stored.filter(sql.Among("id", stale)).delete()
+        Preference.objects.bulk_create(
+            Preference(user_id=user, type=name, channel=channel, topic=topic, enabled=enabled)
+            for (name, channel, topic), enabled in choices.items()
+            if enabled is not None
+        )
+        if stored.count() > conf.MAX_PREFERENCES:
+            raise too_many
+
+
+def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool | None]:
+    given = preference.get("type")
+    name = arguments.label("type", getattr(given, "name", given))
+    channel = arguments.label("channel", preference.get("channel"))
+    enabled = preference.get("enabled", "")
+    kind = types.declared().get(name)
+    if kind is None:
+        raise InvalidInput("type", _("There is no notification type named “{type}”.").format(type=name))
+    if channel not in kind.channels:
+        message = _("“{type}” does not offer the channel “{channel}”. It offers: {offered}.")
+        raise InvalidInput(
+            "channel", message.format(type=name, channel=channel, offered=", ".join(kind.channels))
+        )
+    if enabled is not None and not isinstance(enabled, bool):
+        raise InvalidInput("enabled", _("enabled must be true or false."))
+    if kind.channels[channel] is ALWAYS:
+        if enabled is False:
+            message = _("“{type}” always goes by “{channel}”, so that cannot be switched off.")
+            raise InvalidInput("channel", message.format(type=name, channel=channel))
+        enabled = None
+    return (name, channel, arguments.label("topic", preference.get("topic"))), enabled

@@ -1,0 +1,51 @@
+"""An inbox's badge, one of its notifications, and what has changed in it."""
+
+from notifications import arguments, conf, ids
+from notifications.errors import InvalidInput, NotificationNotFound
+from notifications.items import Badge, Changes, Item
+from notifications.models import LIVE, VISIBLE, State
+from notifications.store import rows, sql
+from notifications.store.users import Key
+
+ALL = "SELECT * FROM belfry_notification WHERE user_id = %s"
+
+
+def badge(user: Key) -> Badge:
+    found = sql.run("SELECT unread_count, version FROM belfry_inbox WHERE user_id = %s", [user])
+    return Badge(*found[0]) if found else Badge(0, 0)
+
+
+def row(user: Key, id: object, *, hidden: bool = False) -> rows.Row:
+    try:
+        wanted = ids.parse(id)
+    except InvalidInput as error:
+        raise NotificationNotFound(str(error)) from None
+    _, _, found = rows.read(
+        user, [(f"{ALL} AND slot = %s AND state <> {State.GONE:d}", [user, ids.slot_of(wanted)])], 1
+    )
+    if not found or found[0].id(user) != wanted or found[0].state not in (LIVE if hidden else VISIBLE):
+        raise NotificationNotFound(f"This inbox holds no notification {wanted}.")
+    return found[0]
+
+
+def get(user: Key, id: object, *, hidden: bool = False) -> Item:
+    return row(user, id, hidden=hidden).item(user)
+
+
+def changes(user: Key, since: int) -> Changes:
+    since = arguments.version("since", since)
+    limit = conf.MAX_CHANGES + 1
+    # A row that has never changed is unread, and its position is the version that it arrived in.
+    arrived = f"{ALL} AND state = {State.UNREAD:d} AND bundled IN (FALSE, TRUE) AND position > %s AND changed IS NULL"
+    selects = [(f"{text} LIMIT {limit}", [user, since]) for text in (arrived, f"{ALL} AND changed > %s")]
+    now, floor, found = rows.read(user, list(selects), limit)
+    # A client that is ahead of us has seen a database that has since been restored from a backup.
+    if len(found) > conf.MAX_CHANGES or not floor <= since <= now.version:
+        return Changes(now.unread_count, now.version, changed=[], removed=[], reset=True)
+    return Changes(
+        now.unread_count,
+        now.version,
+        changed=[row.item(user) for row in found if row.state in VISIBLE],
+        removed=[row.id(user) for row in found if row.state not in VISIBLE],
+        reset=False,
+    )

@@ -1,0 +1,131 @@
+"""Withdraws events: from the jobs that still carry them, and from the inboxes that they reached."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from django.db.models import Exists, Model, OuterRef
+from django.utils import timezone
+
+from notifications import arguments, ids
+from notifications.drafts import reference
+from notifications.errors import InvalidInput
+from notifications.models import LIVE, Event, Job, Notification, Retraction, State
+from notifications.store import jobs, ledger, sql, transactions, users
+from notifications.store.users import Key
+from notifications.types import NotificationType
+
+EVENTS_A_STEP = 500
+
+
+def retract(
+    kinds: list[type[NotificationType]] | None,
+    *,
+    key: object = None,
+    subject: Model | None = None,
+    to: Any = None,
+) -> None:
+    key = arguments.label("key", key)
+    if not key and subject is None:
+        raise InvalidInput("key", "retract() needs a key or a subject.")
+    events, rows = Event.objects.all(), Notification.objects.filter(state__in=LIVE)
+    if kinds is not None:
+        events = events.filter(type__in=[kind.name for kind in kinds])
+        if key:
+            slots = [ids.slot_for(kind.name, kind.priority_group, key) for kind in kinds]
+            events = events.filter(slot__in=slots, key=key)
+    if subject is not None:
+        model, subject_id = reference("subject", subject)
+        events = events.filter(subject_model=model, subject_id=subject_id)
+    keys = None if to is None else users.keys_of(to)
+    if keys == []:
+        return
+
+    # One statement, so that an event whose job finishes meanwhile is seen on one side or the other.
+    carried = Job.objects.filter(event=OuterRef("pk"))
+    if key and keys:
+        # From the inboxes' side: a key such as "welcome" can have an event for every user.
+        held = Notification.objects.filter(sql.Among("user", keys), slot__in=slots).values("event")
+        found = (
+            events.filter(pk__in=held)
+            .values_list("pk")
+            .union(events.filter(pk__in=Job.objects.values("event")).values_list("pk"))
+        )
+    else:
+        found = events.filter(Exists(rows.filter(event=OuterRef("pk"))) | Exists(carried)).values_list("pk")
+    if event_ids := [id for (id,) in found]:
+        jobs.run_after_commit([queue_job(event_ids, keys)])
+
+
+def queue_job(event_ids: Iterable[int], keys: list[Key] | None = None) -> Job:
+    with transactions.atomic():
+        job = Job.objects.create(kind=Job.Kind.RETRACT, users=keys)
+        Retraction.objects.bulk_create((Retraction(job=job, event_id=id) for id in event_ids), EVENTS_A_STEP)
+    return job
+
+
+class Pending:
+    """The retractions that are committed but not finished."""
+
+    def __init__(self) -> None:
+        self.everyone: set[int] = set()
+        self.some: dict[int, set[Key]] = defaultdict(set)
+
+    def covers(self, event_id: int, user: Key) -> bool:
+        return event_id in self.everyone or user in self.some[event_id]
+
+    def spare(self, event_id: int, keys: set[Key]) -> set[Key]:
+        return set() if event_id in self.everyone else keys - self.some[event_id]
+
+
+def pending(event_ids: Collection[int]) -> Pending:
+    found = Pending()
+    for event_id, keys in Retraction.objects.filter(sql.Among("event", event_ids)).values_list(
+        "event", "job__users"
+    ):
+        if keys is None:
+            found.everyone.add(event_id)
+        else:
+            found.some[event_id].update(keys)
+    return found
+
+
+def step(job: Job) -> bool:
+    """Says whether there is more to do."""
+    remaining = Retraction.objects.filter(job=job)
+    event_ids = list(remaining.values_list("event", flat=True)[:EVENTS_A_STEP])
+    cancel_jobs(event_ids, job.users)
+    if withdraw(event_ids, LIVE, State.RETRACTED, only=job.users):
+        return True
+    remaining.filter(event__in=event_ids).delete()
+    return len(event_ids) == EVENTS_A_STEP
+
+
+def cancel_jobs(event_ids: list[int], keys: list[Key] | None = None) -> None:
+    carrying = Job.objects.filter(event__in=event_ids)
+    locked = carrying.select_for_update().order_by("pk").only("excluded")
+    # This waits for a step that is running. Then look again, as that step may have added jobs.
+    list(locked)
+    if keys is None:
+        carrying.delete()
+        return
+    for job in locked.all():
+        carrying.filter(pk=job.pk).update(excluded=[*job.excluded, *keys])
+
+
+def withdraw(
+    event_ids: list[int], states: Collection[State], to: State, only: list[Key] | None = None
+) -> bool:
+    """Move a chunk of the events' rows from `states` to `to`. Says whether there may be more."""
+    rows = Notification.objects.filter(event__in=event_ids, state__in=states)
+    if only is not None:
+        slots = Event.objects.filter(pk__in=event_ids).values_list("slot", flat=True)
+        rows = rows.filter(sql.Among("user", only), slot__in=set(slots))
+    found = list(rows.values_list("user", "slot")[: sql.CHUNK])
+    keys = ledger.lock({users.key(user) for user, _ in found}) if found else {}
+    if keys:
+        slots = {slot for _, slot in found}
+        # With its slot, a large event's rows are found by key. Many small events are found by their own index.
+        narrow = rows.filter(slot__in=slots) if len(found) == sql.CHUNK else rows
+        ledger.change(narrow.filter(sql.Among("user", list(keys))), state=to, state_at=timezone.now())
+    return len(found) == sql.CHUNK

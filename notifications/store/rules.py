@@ -1,0 +1,60 @@
+"""What an event does to an inbox that already holds a notification with its key."""
+
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from notifications import conf
+from notifications.models import Event, State
+
+
+class Outcome(Enum):
+    CREATE = auto()
+    RESTORE = auto()  # back, with the read state it had
+    SKIP = auto()
+    REPEAT = auto()  # skipped, as it says what the held one says
+    UPDATE = auto()
+    RESURFACE = auto()  # updated, on top and unread
+    REPLACE = auto()
+
+
+class Held(NamedTuple):
+    event: Event
+    state: int
+    read: bool
+    state_at: datetime | None
+
+
+def is_older(event: Event, other: Event) -> bool:
+    # A scheduled event counts from when it is due, not from when it got its id.
+    if event.scheduled or other.scheduled:
+        return (event.created_at, event.pk) < (other.created_at, other.pk)
+    return event.pk < other.pk
+
+
+def decide(event: Event, held: Held, *, resurface: bool, now: datetime) -> Outcome:
+    """The first match wins. docs/types.md has this as a table."""
+    old = held.event
+    same_type = old.type == event.type
+    age = now - (held.state_at or now)
+    update = Outcome.RESURFACE if resurface else Outcome.UPDATE
+
+    if is_older(event, old):
+        return Outcome.SKIP
+    if old.expires_at and old.expires_at <= now:
+        return Outcome.CREATE
+    if held.state == State.RETRACTED:
+        return Outcome.RESTORE if same_type and age <= conf.RESTORE_WINDOW else Outcome.CREATE
+    if held.state == State.DELETED and age > conf.retention():
+        return Outcome.CREATE
+    if same_type and old.digest == event.digest:
+        return Outcome.REPEAT
+    if held.state == State.DELETED and not resurface:
+        return Outcome.SKIP
+    if event.priority is None or old.priority is None:
+        return update
+    if held.read and not resurface:
+        return Outcome.SKIP
+    if event.priority < old.priority:
+        return Outcome.REPLACE
+    return update if same_type else Outcome.SKIP

@@ -1,0 +1,62 @@
+"""Raw SQL for the few hot paths, in one text for both databases."""
+
+import json
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from typing import Any, overload
+
+from django.db import connection
+from django.db.models import F, Lookup
+
+# Recipients or rows in one transaction: large enough to be cheap a row, small enough that others barely wait.
+CHUNK = 5_000
+
+
+def run(text: str, params: Sequence[Any] = ()) -> list[Any]:
+    """Execute one statement, and return its rows if it has any."""
+    values = [
+        connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+        for value in params
+    ]
+    with connection.cursor() as cursor:
+        cursor.execute(text, values)
+        return cursor.fetchall() if cursor.description else []
+
+
+@overload
+def moment(value: datetime | str) -> datetime: ...
+@overload
+def moment(value: datetime | str | None) -> datetime | None: ...
+def moment(value: datetime | str | None) -> datetime | None:
+    """A time from a raw row, in UTC. SQLite gives it without a zone, and as text once it has crossed a UNION."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        value = datetime.fromisoformat(value)
+    return (value if value.tzinfo else value.replace(tzinfo=connection.timezone)).astimezone(UTC)
+
+
+def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[str, Any]:
+    """`column IN values`, with one parameter however many values there are."""
+    if len(values) == 1:
+        return f"{column} = %s", next(iter(values))
+    packed = json.dumps(list(values), separators=(",", ":"))
+    if connection.vendor == "postgresql":
+        # The subquery hides the array's length, so the planner probes the index instead of scanning the table.
+        return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s)::{db_type}))", packed
+    return f"{column} IN (SELECT value FROM json_each(%s))", packed
+
+
+class Among(Lookup):  # type: ignore[type-arg]
+    """`among` as an ORM filter."""
+
+    prepare_rhs = False
+
+    def __init__(self, field: str, values: Collection[Any]) -> None:
+        super().__init__(F(field), None)
+        self.values = values
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        column, params = compiler.compile(self.lhs)
+        text, packed = among(column, self.values, self.lhs.output_field.db_type(connection))
+        return text, (*params, packed)

@@ -1,0 +1,51 @@
+"""The store's own transactions, and how they sit inside the host's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db import connection, transaction
+from django.dispatch import Signal
+
+from notifications.store import sql, users
+
+
+def in_host_transaction() -> bool:
+    """A TestCase's transaction doesn't count: it never commits, and nothing competes with it."""
+    blocks = connection.atomic_blocks
+    return bool(blocks) and not blocks[0]._from_testcase  # type: ignore[attr-defined]
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    """`transaction.atomic`, except that in a TestCase the end of the block stands in for the commit."""
+    earlier = len(connection.run_on_commit)
+    with transaction.atomic():
+        yield
+    if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase:  # type: ignore[attr-defined]
+        hooks, connection.run_on_commit[earlier:] = connection.run_on_commit[earlier:], []
+        for _, hook, _ in hooks:  # type: ignore[misc]
+            hook()
+
+
+@contextmanager
+def yielding() -> Iterator[None]:
+    """A transaction that gives up on a lock before PostgreSQL looks for a deadlock, so the host's is never chosen."""
+    with atomic():
+        if connection.vendor == "postgresql":
+            sql.run("SET LOCAL lock_timeout = '400ms'")
+        yield
+
+
+def after_commit(action: Callable[[], object]) -> None:
+    """Run after the commit. A failure is logged, and reaches neither the caller nor later hooks."""
+
+    def hook() -> None:
+        action()
+
+    transaction.on_commit(hook, robust=True)
+
+
+def signal_after_commit(signal: Signal, kind: Any, keys: list[users.Key], **details: Any) -> None:
+    if keys and signal.has_listeners(kind):
+        after_commit(lambda: signal.send_robust(kind, user_ids=users.primary_keys(keys), **details))

@@ -1,0 +1,28 @@
+"""What django-q runs. A task is only a nudge: the work is in our tables, so losing or repeating one is harmless."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from notifications import store
+
+# A task hands its worker back after this long, so that the host's own tasks get their turn.
+TIME_SLICE = timedelta(seconds=3)
+
+
+def work() -> None:
+    if store.jobs.run_due(TIME_SLICE):
+        store.queue.nudge("work")
+
+
+def sweep() -> None:
+    """Move what is timed, and pick up what a crash left behind."""
+    if store.sweeping.sweep():
+        store.queue.nudge("sweep")
+    work()
+
+
+def tick() -> None:
+    """Runs each minute, the shortest schedule that django-q has, and spreads three sweeps over that minute."""
+    for seconds in (0, 20, 40):
+        store.queue.nudge("sweep", at=timezone.now() + timedelta(seconds=seconds))

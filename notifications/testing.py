@@ -1,0 +1,59 @@
+"""For a host's tests. Both work in a `django.test.TestCase`, where a `send` shows at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from notifications import store
+from notifications.drafts import Draft
+from notifications.types import NotificationType
+
+__all__ = ["Sent", "capture", "run_jobs"]
+
+
+def run_jobs() -> None:
+    """Do all queued and due work in this process, the sweep and retention included."""
+    while store.sweeping.sweep():
+        pass
+    store.jobs.run_due()
+    # Last, so that it sees what the jobs wrote.
+    store.retention.start()
+    store.jobs.run_due()
+
+
+@dataclass(frozen=True)
+class Sent:
+    type: type[NotificationType]
+    user_ids: list[Any] | None  # None for a publish, whose audience is not known yet
+    actor: Any
+    subject: Any
+    payload: dict[str, Any]
+    key: str | None
+    topic: str | None
+
+
+@contextmanager
+def capture() -> Iterator[list[Sent]]:
+    """List each `send` and `publish` made inside the block. They still happen."""
+    sent: list[Sent] = []
+
+    def record(draft: Draft, users: list[Any] | None, **kwargs: Any) -> None:
+        what, columns = draft.what, draft.columns
+        sent.append(
+            Sent(
+                type=draft.kind,
+                user_ids=None if users is None else store.users.primary_keys(users),
+                actor=what.get("actor"),
+                subject=what.get("subject"),
+                payload=dict(what.get("payload") or {}),
+                key=columns["key"] or None,
+                topic=columns["topic"] or None,
+            )
+        )
+
+    store.sending.recorded.connect(record)
+    try:
+        yield sent
+    finally:
+        store.sending.recorded.disconnect(record)
