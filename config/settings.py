@@ -191,12 +191,12 @@ Q_CLUSTER = {
 }
 
 # With no layer, live updates cross processes through the database.
-if "REDIS_URL" in env:
+if REDIS_URL := env.str("REDIS_URL", default=""):
     CHANNEL_LAYERS = {
         "default": {
             # RedisChannelLayer drops idle sockets and loses part of a burst.
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
-            "CONFIG": {"hosts": [{"address": env.str("REDIS_URL"), "socket_connect_timeout": 2}]},
+            "CONFIG": {"hosts": [{"address": REDIS_URL, "socket_connect_timeout": 2}]},
         }
     }
 
