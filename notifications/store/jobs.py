@@ -19,7 +19,7 @@ from notifications.types import Result
 
 logger = logging.getLogger("notifications")
 
-LEASE = timedelta(seconds=60)
+LEASE = timedelta(seconds=30)
 MAX_ATTEMPTS = 6
 FIRST_RETRY = timedelta(seconds=10)  # then three times as long each time: about 20 minutes in all
 BUSY_RETRY = timedelta(seconds=1)
@@ -113,9 +113,13 @@ def lease_next() -> Job | None:
         if job.attempts >= MAX_ATTEMPTS:
             same.update(due_at=None, error=job.error or "Its worker was stopped or timed out, each time.")
             logger.error("%s has failed for good.", job)
-        elif same.update(due_at=timezone.now() + LEASE, attempts=F("attempts") + 1):
+        elif same.update(due_at=timezone.now() + LEASE + backoff(job), attempts=F("attempts") + 1):
             return job
     return None
+
+
+def backoff(job: Job) -> timedelta:
+    return FIRST_RETRY * 3**job.attempts
 
 
 def next_due() -> Job | None:
@@ -133,7 +137,7 @@ def retry_later(job: Job, error: Exception) -> None:
         return
     logger.error("%s failed on attempt %d of %d.", job, job.attempts + 1, MAX_ATTEMPTS, exc_info=error)
     same.update(
-        due_at=timezone.now() + FIRST_RETRY * 3**job.attempts if job.attempts + 1 < MAX_ATTEMPTS else None,
+        due_at=timezone.now() + backoff(job) if job.attempts + 1 < MAX_ATTEMPTS else None,
         error=UNSTORABLE.sub("\ufffd", "".join(traceback.format_exception_only(error)).strip()[:1000]),
     )
 
