@@ -57,6 +57,10 @@ class User(auth.AbstractUser):
     def name(self) -> str:
         return self.get_full_name() or self.username
 
+    @property
+    def latest_email(self) -> str:
+        return self.unconfirmed_email or self.email
+
 
 class AttemptCount(models.Model):
     """Attempts in the running window of one rate limit, shared by every web process."""

@@ -1,9 +1,44 @@
+from typing import Any, NoReturn
+
 from django.contrib import admin
-from django.http import HttpResponseNotFound
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
+from django.urls.resolvers import RoutePattern
+from drf_spectacular.utils import extend_schema
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.exceptions import NotFound
+from rest_framework.views import APIView
+
+from accounts.limits import limits_guesses
+from config.health import health
+
+
+class IgnoreTrailingSlash(RoutePattern):
+    def match(self, path: str) -> tuple[str, tuple[Any, ...], dict[str, Any]]:
+        return path.removesuffix("/"), (), {}
+
+
+@extend_schema(exclude=True)
+class UnknownRoute(APIView):
+    """API clients get a JSON error where browsers get a page."""
+
+    def initial(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotFound("No such route. /api/docs lists them all.")
+
+
+site: list[URLPattern | URLResolver] = [
+    path("", include("accounts.urls")),
+    path("", include("social.urls")),
+    path("", include("examples.challenges.urls")),
+    path("", include("examples.sensors.urls")),
+    path("health", health, name="health"),
+    path("api/schema", SpectacularAPIView.as_view(), name="schema"),
+    path("api/docs", SpectacularSwaggerSplitView.as_view(template_name="api_docs.html"), name="api-docs"),
+]
 
 urlpatterns = [
-    path("admin/", admin.site.urls),
-    path("users/<str:username>", lambda request, username: HttpResponseNotFound(), name="profile"),
     path("", include("notifications.urls")),
+    URLResolver(IgnoreTrailingSlash(""), site),
+    path("admin/login/", limits_guesses(admin.site.login)),
+    path("admin/", admin.site.urls),
+    path("api/<path:unknown>", UnknownRoute.as_view()),
 ]

@@ -1,0 +1,1 @@
+"""Building alerts: topics, an opt-in channel and a throttle. Start with notifications.py."""

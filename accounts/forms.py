@@ -1,0 +1,96 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+
+from accounts.models import User
+
+
+class MultilineField(forms.CharField):
+    """Browsers post a line break as two characters, but count it as one."""
+
+    widget = forms.Textarea(attrs={"rows": 3})
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+def email_field(help_text: str, *, required: bool = False) -> forms.EmailField:
+    return forms.EmailField(
+        required=required,
+        max_length=254,
+        help_text=help_text,
+        widget=forms.EmailInput(attrs={"autocomplete": "email"}),
+    )
+
+
+def password_field(autocomplete: str, help_text: str = "") -> forms.CharField:
+    return forms.CharField(
+        strip=False,
+        max_length=1024,
+        help_text=help_text,
+        widget=forms.PasswordInput(attrs={"autocomplete": autocomplete}),
+    )
+
+
+class SignUpForm(forms.ModelForm):
+    email = email_field("Optional. It gets mail only after you confirm it.")
+    password = password_field("new-password", "At least 8 characters, and not a common one.")
+
+    field_order = ("username", "password", "first_name", "last_name", "email", "is_private")
+
+    class Meta:
+        model = User
+        fields = ("username", "first_name", "last_name", "is_private")
+        widgets = {"username": forms.TextInput({"autocomplete": "username", "autocapitalize": "none"})}
+
+    def clean_username(self) -> str:
+        username = self.cleaned_data["username"]
+        if User.objects.named(username).exists():
+            raise ValidationError("That username is taken.")
+        return username
+
+    def clean_password(self) -> str:
+        password = self.cleaned_data["password"]
+        validate_password(password, User(username=self.cleaned_data.get("username", "")))
+        return password
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = {
+        **AuthenticationForm.error_messages,
+        "invalid_login": "That username and password don't match.",
+    }
+
+
+class ProfileForm(forms.ModelForm):
+    bio = MultilineField(required=False, max_length=300)
+    email = email_field("A new address gets mail only after you confirm it.")
+
+    field_order = ("first_name", "last_name", "bio", "email", "is_private")
+
+    class Meta:
+        model = User
+        fields = ("first_name", "last_name", "bio", "is_private")
+        help_texts = {
+            "is_private": "You approve each follower, and only they see your activities. "
+            "Your present followers stay. Switching this off approves every waiting request."
+        }
+
+
+class ResetRequestForm(forms.Form):
+    email = email_field("The address that you confirmed for your account.", required=True)
+
+
+class DeleteAccountForm(forms.Form):
+    password = password_field("current-password")
+
+    def __init__(self, user: User, *args: Any) -> None:
+        super().__init__(*args)
+        self.user = user
+
+    def clean_password(self) -> None:
+        if not self.user.check_password(self.cleaned_data["password"]):
+            raise ValidationError("That is not your password.")

@@ -1,0 +1,81 @@
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from examples.challenges.models import Challenge
+from notifications import Item, Links, NotificationType
+
+
+class Progress(NotificationType):
+    """One card per challenge: more important news (a lower number) replaces it."""
+
+    abstract = True
+    priority_group = "challenge_progress"
+    subject_model = Challenge
+    action_label = _("View challenge")
+
+
+class ChallengeStarted(Progress):
+    name = "challenge_started"
+    text = _("{subject} has started")
+    priority = 4
+
+
+class NearTarget(Progress):
+    """Sent again with a new percentage, it changes in place and does not alert again."""
+
+    name = "challenge_near_target"
+    text = _("{subject} is at {percent}% of its profit target")
+    priority = 2
+
+
+class ChallengePassed(Progress):
+    name = "challenge_passed"
+    text = _("You passed {subject}")
+    priority = 1
+    resurface = True  # The result must arrive even if the trader has read the earlier card.
+
+
+class ChallengeFailed(Progress):
+    name = "challenge_failed"
+    text = _("{subject} has ended at its loss limit")
+    priority = 1
+    resurface = True
+
+
+class Reminder(NotificationType):
+    """A second group, with one card per billing period."""
+
+    abstract = True
+    priority_group = "subscription_reminder"
+    resurface = True
+    action_label = _("View subscription")
+
+    def links(self, notification: Item) -> Links:
+        return Links(reverse("challenges"))
+
+
+class SubscriptionEndsNextWeek(Reminder):
+    name = "subscription_ends_next_week"
+    text = _("Your sample subscription ends in a week")
+    priority = 3
+
+
+class SubscriptionEndsTomorrow(Reminder):
+    name = "subscription_ends_tomorrow"
+    text = _("Your sample subscription ends tomorrow")
+    priority = 2
+
+
+class SubscriptionEnded(Reminder):
+    name = "subscription_ended"
+    text = _("Your sample subscription has ended")
+    priority = 1
+
+
+class TradeExecuted(NotificationType):
+    """In no group: each trade has its own card, and its key makes a repeated report harmless."""
+
+    name = "trade_executed"
+    text = _("Trade executed in {subject}: {profit}")
+    subject_model = Challenge
+    action_label = _("View challenge")

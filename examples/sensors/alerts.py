@@ -1,0 +1,47 @@
+"""What the API and the page do."""
+
+from accounts.models import User
+from examples.sensors.models import Building, Room
+from examples.sensors.notifications import TemperatureAlert
+from notifications import Inbox
+
+
+class DomainLookupFailed(Exception):
+    pass
+
+
+def domains_of(building: Building) -> list[str]:
+    """Replace this function to ask another system. It may raise anything."""
+    return list(building.domains.order_by("name").values_list("name", flat=True))
+
+
+def report(room: Room, temperature: float, domain: str | None = None) -> dict[str, str]:
+    """Alert each domain that has not heard of this room lately, and say what each one got."""
+    outcomes = {}
+    for topic in [domain] if domain else _look_up_domains(room.building):
+        result = TemperatureAlert.publish(
+            subject=room, payload={"temperature": temperature}, topic=topic, throttle_key=str(room.pk)
+        )
+        outcomes[topic] = "throttled" if result.throttled else "dispatched"
+    return outcomes
+
+
+def _look_up_domains(building: Building) -> list[str]:
+    try:
+        domains = list(domains_of(building))
+    except Exception as error:
+        raise DomainLookupFailed(f"The domains of {building.code} could not be looked up.") from error
+    if not domains:
+        raise DomainLookupFailed(f"No domain was found for {building.code}.")
+    return domains
+
+
+def push_opt_ins(user: User) -> dict[str, bool]:
+    """Whether push is on, for each domain that the user is in or has made a choice for."""
+    choices = {
+        choice["topic"]: choice["enabled"]
+        for choice in Inbox(user).preferences()
+        if (choice["type"], choice["channel"]) == (TemperatureAlert.name, "push")
+    }
+    for_every_domain = choices.pop(None, False)
+    return dict.fromkeys(TemperatureAlert().topics(user), for_every_domain) | choices

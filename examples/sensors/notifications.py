@@ -1,0 +1,29 @@
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from accounts.models import User
+from notifications import ALWAYS, OFF, Item, Links, NotificationType
+
+
+class TemperatureAlert(NotificationType):
+    name = "temperature_alert"
+    label = _("A room is too hot")
+    text = _("{subject} is at {temperature} °C")
+    action_label = _("View rooms")
+    channels = {"inbox": ALWAYS, "push": OFF}  # Push is opt-in, domain by domain.
+    throttle = timedelta(seconds=300)  # For each topic (a domain) and throttle key (a room).
+    urgent = True  # It does not wait for the end of quiet hours.
+
+    def audience(self, event: Any) -> QuerySet[User]:
+        # Preferences only choose among these, so a former member's opt-in brings them nothing.
+        return User.objects.filter(domains__name=event.topic)
+
+    def topics(self, user: User) -> list[str]:
+        return list(user.domains.order_by("name").values_list("name", flat=True))
+
+    def links(self, notification: Item) -> Links:
+        return Links(reverse("sensors"))

@@ -1,0 +1,61 @@
+"""Who sees which activity, and every change to one."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from accounts.flows import lock_users
+from accounts.models import User
+from social.models import Activity, Follow, FollowState, Visibility
+from social.people import Viewer
+
+DOUBLE_CLICK = timedelta(seconds=5)
+
+
+def _own_or_followed(viewer: Viewer) -> Q:
+    follows = Follow.objects.filter(follower=viewer.pk, state=FollowState.ACCEPTED)
+    shared = Q(owner__in=follows.values("followed")) & ~Q(visibility=Visibility.PRIVATE)
+    return Q(owner=viewer.pk) | shared
+
+
+def visible_to(viewer: Viewer) -> QuerySet[Activity]:
+    """Every page and route reads activities through this."""
+    allowed = Q(visibility=Visibility.PUBLIC, owner__is_private=False)
+    if viewer.is_authenticated:
+        allowed |= _own_or_followed(viewer)
+    return Activity.objects.filter(allowed, owner__is_active=True).select_related("owner")
+
+
+def feed_of(user: User) -> QuerySet[Activity]:
+    return visible_to(user).filter(_own_or_followed(user))
+
+
+@transaction.atomic
+def create(owner: User, *, title: str, body: str = "", visibility: str = "public") -> Activity:
+    """Save a new activity. The same one twice in a row, within seconds, is saved once."""
+    lock_users(owner.pk)
+    last = owner.activities.order_by("pk").last()
+    if (
+        last is not None
+        and (last.title, last.body, last.visibility) == (title, body, visibility)
+        and timezone.now() - last.created_at < DOUBLE_CLICK
+    ):
+        return last
+    return owner.activities.create(title=title, body=body, visibility=visibility)
+
+
+@transaction.atomic
+def edit(owner: User, activity_id: int, **changes: str) -> Activity:
+    activity = get_object_or_404(owner.activities.select_for_update(), pk=activity_id)
+    for field, value in changes.items():
+        setattr(activity, field, value)
+    activity.save()
+    return activity
+
+
+@transaction.atomic
+def delete(owner: User, activity_id: int) -> None:
+    get_object_or_404(owner.activities.select_for_update(), pk=activity_id).delete()

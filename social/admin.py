@@ -1,0 +1,51 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from social import follows
+from social.models import Activity, Follow
+
+
+@admin.register(Follow)
+class FollowAdmin(admin.ModelAdmin):
+    """Staff may answer and delete. Only the follower can start a follow."""
+
+    list_display = ("follower", "followed", "state", "created_at")
+    list_filter = ("state",)
+    list_select_related = ("follower", "followed")
+    search_fields = ("=follower__username", "=followed__username")
+    readonly_fields = ("follower", "followed", "state", "earlier_answers", "created_at")
+    show_full_result_count = False
+    actions = ("approve", "reject")
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def save_model(self, request: HttpRequest, obj: Follow, form: Any, change: bool) -> None:
+        """Nothing is editable, and a save could undo an answer given meanwhile."""
+
+    @admin.action(description="Approve selected requests", permissions=["change"])
+    def approve(self, request: HttpRequest, selected: QuerySet[Follow]) -> None:
+        approved = sum(follows.approve(each.followed, each.pk) for each in selected)
+        self.message_user(request, f"Approved: {approved}.")
+
+    @admin.action(description="Reject selected requests", permissions=["change"])
+    def reject(self, request: HttpRequest, selected: QuerySet[Follow]) -> None:
+        rejected = sum(follows.reject(each.followed, each.pk) for each in selected)
+        self.message_user(request, f"Rejected: {rejected}.")
+
+
+@admin.register(Activity)
+class ActivityAdmin(admin.ModelAdmin):
+    list_display = ("title", "owner", "visibility", "created_at")
+    list_filter = ("visibility",)
+    list_select_related = ("owner",)
+    search_fields = ("title", "=owner__username")
+    autocomplete_fields = ("owner",)
+    show_full_result_count = False
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
+        # Its notifications went to this owner's followers.
+        return ("owner",) if obj else ()

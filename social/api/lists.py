@@ -1,0 +1,43 @@
+"""The API's face of `social.paging`."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from rest_framework import exceptions, generics, pagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from social.paging import BadQuery, page_of
+
+
+class NewestFirst(pagination.BasePagination):
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any]:
+        page = page_of(queryset, request)
+        self.next_url = page.next_url and request.build_absolute_uri(page.next_url)
+        return page.items
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.next_url})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        next_url = {"type": "string", "format": "uri", "nullable": True}
+        properties = {"results": schema, "next": next_url}
+        return {"type": "object", "required": list(properties), "properties": properties}
+
+    def get_schema_operation_parameters(self, view: Any) -> list[dict[str, Any]]:
+        schema = {"type": "integer", "format": "int64", "minimum": 1}
+        return [{"name": "cursor", "in": "query", "description": "From `next`.", "schema": schema}]
+
+
+class ListView(generics.ListAPIView):
+    pagination_class = NewestFirst
+
+    def rows(self, user: Any, **route: Any) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def list(self, request: Request, *args: Any, **route: Any) -> Response:
+        try:
+            items = self.paginate_queryset(self.rows(request.user, **route))
+        except BadQuery as bad:
+            raise exceptions.ValidationError(bad.errors) from None
+        return self.get_paginated_response(self.get_serializer(items, many=True).data)

@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+from django.conf import settings
+from django.db.models.signals import post_delete, post_save
+
+
+class SocialConfig(AppConfig):
+    name = "social"
+
+    def ready(self) -> None:
+        from social import follows
+
+        # Model signals, so that admin and scripts behave as the pages do.
+        post_delete.connect(follows.announce_deletion, sender="social.Follow")
+        post_save.connect(follows.approve_all_if_public, sender=settings.AUTH_USER_MODEL)

@@ -1,0 +1,42 @@
+"""What `manage.py load_samples` makes. It goes through the flows, so the inboxes fill too."""
+
+from django.conf import settings
+from django.utils.crypto import salted_hmac
+
+from accounts.flows import sign_up
+from social import activities, follows
+
+ACCOUNTS = {
+    "sample-ana": {"first_name": "Ana", "bio": "A sample public account, with a full inbox."},
+    "sample-ben": {"first_name": "Ben", "bio": "A sample public account that follows Ana."},
+    "sample-cleo": {
+        "first_name": "Cleo",
+        "bio": "A sample private account, with a request waiting.",
+        "is_private": True,
+    },
+    "sample-dev": {"first_name": "Dev", "bio": "A sample public account that is new here."},
+}
+
+
+def password() -> str:
+    """A site that strangers can reach must not have accounts with a published password."""
+    return "ring-the-bell" if settings.DEBUG else salted_hmac("samples", "password").hexdigest()[:16]
+
+
+def load() -> None:
+    ana, ben, cleo, dev = (
+        sign_up(username=username, password=password(), last_name="Sample", **profile)  # type: ignore[arg-type]
+        for username, profile in ACCOUNTS.items()
+    )
+    for follower, followed in [(ben, ana), (cleo, ana), (ana, ben), (dev, cleo)]:
+        follows.follow(follower, followed)
+    follows.approve(cleo, follows.follow(ana, cleo).pk)
+
+    for owner, visibility, title, body in [
+        (ana, "private", "Notes for next week", "A sample that only Ana sees."),
+        (ben, "followers", "Sourdough, third try", "A sample for followers. It notifies nobody."),
+        (ana, "public", "Climbed the bell tower", "A public sample: 214 steps and a clear view."),
+        (cleo, "public", "Sketching by the harbour", "A sample that Cleo's followers alone see."),
+        (ben, "public", "Morning run along the river", "A public sample: 8 km before breakfast."),
+    ]:
+        activities.create(owner, title=title, body=body, visibility=visibility)

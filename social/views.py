@@ -1,0 +1,125 @@
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from accounts.views import SignedInRequest, posted, redirect_to_next
+from social import activities, follows, people
+from social.forms import ActivityForm
+from social.paging import list_query, page_of
+
+
+@require_safe
+def feed(request: HttpRequest) -> HttpResponse:
+    if not request.user.is_authenticated:
+        return render(request, "welcome.html")
+    page = page_of(activities.feed_of(request.user), request)
+    return render(request, "social/feed.html", {"page": page, "form": ActivityForm()})
+
+
+@require_safe
+@login_required
+def find_people(request: SignedInRequest) -> HttpResponse:
+    query = list_query(request)["q"]
+    page = page_of(people.find_people(request.user, query), request)
+    return render(request, "social/people.html", {"page": page, "query": query})
+
+
+@require_safe
+def profile(request: HttpRequest, username: str) -> HttpResponse:
+    person = people.get_person(request.user, username)
+    context = {
+        "person": person,
+        "is_open": people.is_open_to(request.user, person),
+        "follower_count": people.count_around(person, "follower"),
+        "following_count": people.count_around(person, "followed"),
+        "page": page_of(activities.visible_to(request.user).filter(owner=person), request),
+    }
+    return render(request, "social/profile.html", context)
+
+
+@require_safe
+@login_required
+def follow_list(request: SignedInRequest, username: str, side: str) -> HttpResponse:
+    person = people.get_person(request.user, username)
+    page = page_of(people.follows_around(request.user, person, side), request)
+    listed = people.people_in(page.items, side)
+    context = {"person": person, "side": side, "page": page, "listed": listed}
+    return render(request, "social/follow_list.html", context)
+
+
+@require_POST
+@login_required
+def follow(request: SignedInRequest, username: str) -> HttpResponse:
+    person = people.get_person(request.user, username)
+    follows.follow(request.user, person)
+    return redirect_to_next(request, person.get_absolute_url())
+
+
+@require_POST
+@login_required
+def unfollow(request: SignedInRequest, username: str) -> HttpResponse:
+    person = people.get_person(request.user, username)
+    follows.unfollow(request.user, person)
+    return redirect_to_next(request, person.get_absolute_url())
+
+
+@require_POST
+@login_required
+def remove_follower(request: SignedInRequest, username: str) -> HttpResponse:
+    person = people.get_person(request.user, username)
+    follows.remove_follower(request.user, person)
+    messages.success(request, f"{person.name} no longer follows you.")
+    return redirect("followers", request.user.username)
+
+
+@require_safe
+@login_required
+def follow_requests(request: SignedInRequest) -> HttpResponse:
+    page = page_of(follows.requests_to(request.user), request)
+    return render(request, "social/requests.html", {"page": page})
+
+
+@require_POST
+@login_required
+def answer_request(request: SignedInRequest, id: int, approve: bool) -> HttpResponse:
+    answer = follows.approve if approve else follows.reject
+    if answer(request.user, id):
+        messages.success(request, "Request approved." if approve else "Request rejected.")
+    else:
+        messages.info(request, "That request is no longer waiting.")
+    return redirect_to_next(request, "follow-requests")
+
+
+@require_safe
+def activity(request: HttpRequest, id: int) -> HttpResponse:
+    shown = get_object_or_404(activities.visible_to(request.user), pk=id)
+    return render(request, "social/activity.html", {"activity": shown})
+
+
+@login_required
+def new_activity(request: SignedInRequest) -> HttpResponse:
+    form = ActivityForm(posted(request))
+    if form.is_valid():
+        activities.create(request.user, **form.cleaned_data)
+        return redirect("feed")
+    return render(request, "social/activity_form.html", {"form": form})
+
+
+@login_required
+def edit_activity(request: SignedInRequest, id: int) -> HttpResponse:
+    form = ActivityForm(posted(request), instance=get_object_or_404(request.user.activities, pk=id))
+    if form.is_valid():
+        return redirect(activities.edit(request.user, id, **form.cleaned_data))
+    return render(request, "social/activity_form.html", {"form": form})
+
+
+@login_required
+def delete_activity(request: SignedInRequest, id: int) -> HttpResponse:
+    if request.method == "POST":
+        activities.delete(request.user, id)
+        messages.success(request, "The activity is deleted.")
+        return redirect("feed")
+    doomed = get_object_or_404(request.user.activities, pk=id)
+    return render(request, "social/activity_delete.html", {"activity": doomed})
