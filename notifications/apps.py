@@ -1,5 +1,5 @@
 from django.apps import AppConfig
-from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
@@ -14,7 +14,7 @@ class NotificationsConfig(AppConfig):
         from notifications import checks, deletions, message, types  # noqa: F401
         from notifications.live import news  # noqa: F401
 
-        deletions.watch_users(self.apps.get_model(settings.AUTH_USER_MODEL))
+        deletions.watch_users(get_user_model())
         for kind in types.declared().values():
             deletions.watch_subjects(kind)
         autodiscover_modules("notifications")

@@ -60,7 +60,7 @@ def draft(kind: type[NotificationType], what: What) -> Draft:
     now = timezone.now()
     send_at, expires_at = what.get("send_at"), what.get("expires_at")
     due = now if send_at is None else max(now, arguments.moment("send_at", send_at))
-    content = {
+    content: dict[str, Any] = {
         **snapshot(kind, "actor", what.get("actor")),
         **snapshot(kind, "subject", subject),
         "topic": arguments.label("topic", what.get("topic")),

@@ -23,7 +23,7 @@ class Message(types.NotificationType):
 
     def render(self, notification: Item) -> str:
         payload, actor = notification.payload, notification.actor
-        text = " ".join(filter(None, [actor and actor.name, payload["verb"], payload.get("action_object")]))
+        text = " ".join(filter(None, [actor.name if actor else None, payload["verb"], payload.get("action_object")]))
         if target := payload.get("target"):
             return gettext("{action} on {target}").format(action=text, target=target)
         return text

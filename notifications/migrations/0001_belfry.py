@@ -140,7 +140,7 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
-                ("users", models.JSONField(null=True)),
+                ("users", models.JSONField(default=list)),
                 ("excluded", models.JSONField(default=list)),
                 ("cursor", models.JSONField(null=True)),
                 ("rank", models.IntegerField(default=0)),

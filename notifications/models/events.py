@@ -78,7 +78,7 @@ class Job(models.Model):
 
     kind = models.CharField(max_length=10, choices=Kind)
     event = models.ForeignKey(Event, null=True, **LOOSE)
-    users = models.JSONField(null=True)  # for a retraction, NULL is everyone
+    users = models.JSONField(default=list)  # for a retraction, none means everyone
     excluded = models.JSONField(default=list)  # users for whom the event was retracted before it reached them
     cursor = models.JSONField(null=True)
     # Which chunk of its event this is. Low ranks go first, so a large fan-out never holds up a small one.

@@ -1,6 +1,6 @@
 """Keeps the summary rows of bundles in step with their members."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from django.utils import timezone
 
@@ -28,7 +28,9 @@ def count_arrival(keys: Collection[Key], bundle: int) -> None:
     )
 
 
-def sum_up(keys: Collection[Key], bundles: Collection[int]) -> None:
+def sum_up(keys: Collection[Key], touched: Iterable[int | None]) -> None:
+    """Count these bundles of these inboxes again. None, the bundle of an ordinary row, is ignored."""
+    bundles = set(touched) - {None}
     if not bundles:
         return
     owners, packed_owners = users.among("user_id", keys)

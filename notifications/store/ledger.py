@@ -96,6 +96,6 @@ def change(
     owner = next(iter(unread)) if len(unread) == 1 else OuterRef("user_id")
     version = Subquery(InboxState.objects.filter(user_id=owner).values("version"))
     rows.update(changed=version, **columns, **({"position": version} if on_top else {}))
-    bundles.sum_up(unread, [key for key in bundle_keys if key is not None])
+    bundles.sum_up(unread, bundle_keys)
     announce(unread)
     return total

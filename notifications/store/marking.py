@@ -117,7 +117,8 @@ def select(user: Key, wanted: set[UUID], bundled: bool) -> tuple[QuerySet[Notifi
         f"SELECT slot, born, state, bundle FROM belfry_notification WHERE {where} AND user_id = %s",
         [packed, user],
     )
-    slots, states, members = set(), set(), defaultdict(set)
+    slots, members = set(), defaultdict(set)
+    states: set[int] = set()
     for slot, born, state, bundle in candidates:
         if state in LIVE and ids.notification_id(user, slot, born) in wanted:
             # A bundle's card stands for the members that are in the same list as it is.

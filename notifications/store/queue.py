@@ -10,7 +10,7 @@ from django_q.models import OrmQ, Schedule
 from django_q.tasks import async_task
 
 
-class Broker(ORM):  # type: ignore[misc]
+class Broker(ORM):
     """The ORM broker, except that it keeps the caller's connection open, and can hold a task back."""
 
     at: datetime | None = None

@@ -30,7 +30,7 @@ def recount(keys: Collection[Key]) -> int:
             ledger.adjust([user], version=1, unread=miscounted([user]).get(user, 0))
             members = Notification.objects.filter(user=user, bundle__isnull=False)
             Bundle.objects.filter(user=user).delete()
-            bundles.sum_up([user], set(members.values_list("bundle", flat=True).distinct()))
+            bundles.sum_up([user], members.values_list("bundle", flat=True).distinct())
             ledger.announce([user])
     return len(suspects)
 

@@ -1,7 +1,7 @@
 """Withdraws events: from the jobs that still carry them, and from the inboxes that they reached."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from django.db.models import Exists, Model, OuterRef
@@ -37,8 +37,8 @@ def retract(
     if subject is not None:
         model, subject_id = reference("subject", subject)
         events = events.filter(subject_model=model, subject_id=subject_id)
-    keys = None if to is None else users.keys_of(to)
-    if keys == []:
+    keys = [] if to is None else users.keys_of(to)
+    if to is not None and not keys:
         return
 
     # One statement, so that an event whose job finishes meanwhile is seen on one side or the other.
@@ -57,7 +57,7 @@ def retract(
         jobs.run_after_commit([queue_job(event_ids, keys)])
 
 
-def queue_job(event_ids: Iterable[int], keys: list[Key] | None = None) -> Job:
+def queue_job(event_ids: Iterable[int], keys: Sequence[Key] = ()) -> Job:
     with transactions.atomic():
         job = Job.objects.create(kind=Job.Kind.RETRACT, users=keys)
         Retraction.objects.bulk_create((Retraction(job=job, event_id=id) for id in event_ids), EVENTS_A_STEP)
@@ -83,7 +83,7 @@ def pending(event_ids: Collection[int]) -> Pending:
     for event_id, keys in Retraction.objects.filter(sql.Among("event", event_ids)).values_list(
         "event", "job__users"
     ):
-        if keys is None:
+        if not keys:
             found.everyone.add(event_id)
         else:
             found.some[event_id].update(keys)
@@ -101,26 +101,24 @@ def step(job: Job) -> bool:
     return len(event_ids) == EVENTS_A_STEP
 
 
-def cancel_jobs(event_ids: list[int], keys: list[Key] | None = None) -> None:
+def cancel_jobs(event_ids: list[int], keys: Sequence[Key] = ()) -> None:
     carrying = Job.objects.filter(event__in=event_ids)
     locked = carrying.select_for_update().order_by("pk").only("excluded")
     # This waits for a step that is running. Then look again, as that step may have added jobs.
     list(locked)
-    if keys is None:
+    if not keys:
         carrying.delete()
         return
     for job in locked.all():
         carrying.filter(pk=job.pk).update(excluded=[*job.excluded, *keys])
 
 
-def withdraw(
-    event_ids: list[int], states: Collection[State], to: State, only: list[Key] | None = None
-) -> bool:
+def withdraw(event_ids: list[int], states: Collection[State], to: State, only: Sequence[Key] = ()) -> bool:
     """Move a chunk of the events' rows from `states` to `to`. Says whether there may be more."""
     rows = Notification.objects.filter(event__in=event_ids, state__in=states)
-    if only is not None:
-        slots = Event.objects.filter(pk__in=event_ids).values_list("slot", flat=True)
-        rows = rows.filter(sql.Among("user", only), slot__in=set(slots))
+    if only:
+        slots = set(Event.objects.filter(pk__in=event_ids).values_list("slot", flat=True))
+        rows = rows.filter(sql.Among("user", only), slot__in=slots)
     found = list(rows.values_list("user", "slot")[: sql.CHUNK])
     keys = ledger.lock({users.key(user) for user, _ in found}) if found else {}
     if keys:

@@ -47,7 +47,7 @@ def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[st
     return f"{column} IN (SELECT value FROM json_each(%s))", packed
 
 
-class Among(Lookup):  # type: ignore[type-arg]
+class Among(Lookup):
     """`among` as an ORM filter."""
 
     prepare_rhs = False

@@ -48,12 +48,13 @@ def wake_snoozed() -> bool:
             bundle_keys.add(bundle)
         with connection.cursor() as cursor:
             cursor.executemany(
-                f"""UPDATE belfry_notification SET state = {State.UNREAD:d}, state_at = NULL, position = %s, changed = %s
+                f"""UPDATE belfry_notification
+                    SET state = {State.UNREAD:d}, state_at = NULL, position = %s, changed = %s
                     WHERE slot = %s AND user_id = %s AND born = %s""",
                 updates,
             )
         for count in set(woken.values()):
             ledger.adjust([user for user in woken if woken[user] == count], version=count, unread=count)
-        bundles.sum_up(woken, bundle_keys - {None})
+        bundles.sum_up(woken, bundle_keys)
         ledger.announce(woken)
     return len(found) == sql.CHUNK and bool(woken)

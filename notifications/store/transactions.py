@@ -24,7 +24,7 @@ def atomic() -> Iterator[None]:
         yield
     if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase:  # type: ignore[attr-defined]
         hooks, connection.run_on_commit[earlier:] = connection.run_on_commit[earlier:], []
-        for _, hook, _ in hooks:  # type: ignore[misc]
+        for _, hook, _ in hooks:
             hook()
 
 

@@ -13,7 +13,7 @@ from notifications.errors import InvalidInput
 from notifications.models import InboxState
 from notifications.store import sql
 
-Key = int | str
+Key = Any  # an int or a str, depending on the host's user model
 
 
 def key(primary_key: Any) -> Key:

@@ -79,7 +79,7 @@ class Model:
         return outcome
 
     def sweep(self, now):
-        for card in sorted(reversed(self.shown("snoozed")), key=lambda card: card.since):
+        for card in sorted(self.shown("snoozed")[::-1], key=lambda card: card.since):
             if card.since <= now:
                 card.place = "list"
                 self.put(card, None, instead_of=card)
