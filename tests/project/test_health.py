@@ -1,0 +1,53 @@
+from datetime import timedelta
+
+import httpx
+import pytest
+import time_machine
+from django.utils import timezone
+
+from notifications.testing import run_jobs
+from tests.support.types.project import Deployed
+from tests.support.waiting import wait_until
+
+
+def test_all_is_well_while_work_gets_done(db, client, pytestconfig):
+    run_jobs()
+
+    assert client.get("/health").json() == {
+        "status": "ok",
+        "database": {"ok": True},
+        "worker": {"ok": True, "lag_seconds": 0},
+        "layer": {"ok": True, "through": "redis" if pytestconfig.option.redis else "database"},
+    }
+
+
+@pytest.mark.django_db(transaction=True)
+def test_waiting_work_shows_as_lag(client):
+    with time_machine.travel(timezone.now(), tick=False) as clock:
+        Deployed.publish()
+        clock.shift(timedelta(minutes=5))
+        response = client.get("/health")
+
+    assert (response.status_code, response.json()["status"]) == (200, "degraded")
+    assert response.json()["worker"] == {"ok": False, "lag_seconds": 300}
+
+
+@pytest.mark.parametrize("outage", ["stopped", "frozen"])
+def test_redis_outage_is_reported_but_keeps_the_process_in_service(db, client, redis_server, outage):
+    run_jobs()
+    with getattr(redis_server, outage)():
+        response = client.get("/health")
+
+    assert (response.status_code, response.json()["status"]) == (200, "degraded")
+    assert response.json()["layer"] == {"ok": False, "through": "redis"}
+
+
+def test_database_outage_is_a_503_until_it_is_over(web, postgres_server):
+    def ask():
+        return httpx.get(f"{web.url}/health", timeout=30)
+
+    with postgres_server.stopped():
+        response = ask()
+
+    assert (response.status_code, response.json()["status"]) == (503, "down")
+    wait_until(lambda: ask().json()["database"]["ok"])
