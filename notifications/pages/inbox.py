@@ -1,0 +1,79 @@
+"""The list of notifications."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.views.decorators.vary import vary_on_headers
+from rest_framework.fields import BooleanField
+
+from notifications import Inbox, InvalidInput, types
+from notifications.pages import actions
+from notifications.pages.access import next_path, signed_in
+from notifications.pages.cards import cards
+from notifications.pages.notices import notice_for, redirect_with
+
+# The page's script sends this to get the list without the host's page around it.
+LIST_ONLY = "Notifications-List-Only"
+
+
+@vary_on_headers(LIST_ONLY)
+@signed_in("POST")
+def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
+    if request.method == "POST":
+        done = actions.perform(inbox, request.POST)
+        return redirect_with(done, next_path(request) or reverse("notifications:inbox"))
+    template = "notifications/list.html" if LIST_ONLY in request.headers else "notifications/inbox.html"
+    return render(request, template, listing(request, inbox))
+
+
+def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
+    tab = next((name for name in ("archived", "unread") if flag(request, name)), "")
+    chosen = [name for given in request.GET.getlist("type") if (name := given.strip())]
+    cursor = request.GET.get("cursor", "").strip()
+    page = inbox.page(
+        unread=tab == "unread" or None,
+        archived=tab == "archived",
+        types=chosen,
+        cursor=cursor,
+        limit=actions.whole_number("limit", request.GET.get("limit") or 25),
+        bundled=True,
+    )
+    root = reverse("notifications:inbox")
+
+    def url(tab: str = tab, names: list[str] = chosen, cursor: str | None = None) -> str:
+        pairs = [(tab, "true"), *(("type", name) for name in names), ("cursor", cursor)]
+        query = urlencode([pair for pair in pairs if all(pair)])
+        return f"{root}?{query}" if query else root
+
+    labels = {name: str(kind.label) for name, kind in types.declared().items() if "inbox" in kind.channels}
+    tabs = {"": _("All"), "unread": _("Unread"), "archived": _("Archived")}
+    # A type's name needs no quoting.
+    of_type = url(names=[]) + ("&type=" if tab else "?type=")
+    return {
+        "root": root,
+        "cards": cards(page.items),
+        "unread_count": str(page.unread_count),
+        "version": str(page.version),
+        "tab": tab,
+        "tabs": [(name, label, url(tab=name)) for name, label in tabs.items()],
+        "type_filter": ", ".join(labels.get(name, name) for name in chosen),
+        "type_links": sorted((label, of_type + name) for name, label in labels.items()),
+        "all_types": url(names=[]),
+        "here": url(cursor=cursor),
+        "newest": cursor and url(),
+        "older": page.next_cursor and url(cursor=page.next_cursor),
+        # Elsewhere the button would also read what has just arrived out of sight.
+        "can_read_all": page.unread_count > 0 and not (chosen or cursor or tab == "archived"),
+        "notice": notice_for(request),
+    }
+
+
+def flag(request: HttpRequest, name: str) -> bool:
+    value = request.GET.get(name, "").strip().lower()
+    if value and value not in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES:
+        raise InvalidInput(name, _("{field} must be true or false.").format(field=name))
+    return value in BooleanField.TRUE_VALUES
