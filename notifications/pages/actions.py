@@ -40,4 +40,6 @@ def whole_number(field: str, text: object) -> int:
     try:
         return int(str(text))
     except ValueError:
-        raise InvalidInput(field, _("{field} must be a whole number, 0 or more.").format(field=field)) from None
+        raise InvalidInput(
+            field, _("{field} must be a whole number, 0 or more.").format(field=field)
+        ) from None

@@ -17,5 +17,7 @@ def open_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
     except NotificationNotFound:
         return redirect_with("gone", next_path(request) or reverse("notifications:inbox"))
     if request.method != "POST":
-        return render(request, "notifications/open.html", {"text": item.text, "action": action_label(item.type)})
+        return render(
+            request, "notifications/open.html", {"text": item.text, "action": action_label(item.type)}
+        )
     return HttpResponseRedirect(item.links.web or next_path(request) or reverse("notifications:inbox"))
