@@ -1,3 +1,34 @@
-from django.urls import URLPattern
+from django.urls import URLPattern, include, path, re_path
 
-urlpatterns: list[URLPattern] = []
+from notifications.api import inbox, preferences
+from notifications.api.base import NoRoute, Route
+
+
+def route(pattern: str, view: type[Route], name: str) -> list[URLPattern]:
+    """With and without a trailing slash. A redirect would turn a POST into a GET."""
+    return [path(pattern, view.as_view(), name=f"api-{name}"), path(f"{pattern}/", view.as_view(schema=None))]
+
+
+about_one = [
+    *route("<id>", inbox.Detail, "detail"),
+    *route("<id>/read", inbox.Read, "read"),
+    *route("<id>/unread", inbox.Unread, "unread"),
+    *route("<id>/archive", inbox.Archive, "archive"),
+    *route("<id>/unarchive", inbox.Unarchive, "unarchive"),
+    *route("<id>/snooze", inbox.Snooze, "snooze"),
+]
+
+under_the_list = [
+    *route("unread-count", inbox.UnreadCount, "unread-count"),
+    *route("changes", inbox.Changes, "changes"),
+    *route("read", inbox.ReadBatch, "read-batch"),
+    *route("read-all", inbox.ReadAll, "read-all"),
+    *route("preferences", preferences.Preferences, "preferences"),
+    *about_one,
+    re_path("", NoRoute.as_view(schema=None)),
+]
+
+urlpatterns = [
+    *route("api/notifications", inbox.List, "list"),
+    path("api/notifications/", include(under_the_list)),
+]

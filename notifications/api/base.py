@@ -1,0 +1,110 @@
+"""What every route shares: who may call it, how its input is read, and how it refuses."""
+
+from collections.abc import Mapping
+from functools import cache, cached_property
+from typing import Any
+
+from django.db import connections, transaction
+from django.http import HttpResponse
+from django.utils.translation import gettext as _
+from rest_framework.authentication import BaseAuthentication, SessionAuthentication
+from rest_framework.exceptions import NotFound, ParseError
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
+from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
+from rest_framework.settings import api_settings
+from rest_framework.views import APIView
+
+from notifications.api import errors, parsers, responses
+from notifications.api.inputs import Input
+from notifications.inbox import Inbox
+
+
+class AlwaysJSON(DefaultContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class Route(APIView):
+    """Sets each DRF policy but authentication, so that the host's defaults change nothing."""
+
+    permission_classes = (IsAuthenticated,)
+    parser_classes = (parsers.JSONParser, parsers.FormParser, parsers.MultiPartParser)
+    renderer_classes = (JSONRenderer,)
+    content_negotiation_class = AlwaysJSON  # type: ignore[assignment]
+    throttle_classes = ()
+    versioning_class = None
+    http_method_names = ["get", "head", "post", "patch", "delete"]
+
+    @classmethod
+    def as_view(cls, **options: Any) -> Any:
+        # The store commits for itself, so an inbox is never locked for the length of a request.
+        view = super().as_view(**options)
+        for alias in connections:
+            view = transaction.non_atomic_requests(alias)(view)
+        return view
+
+    @property
+    def default_response_headers(self) -> dict[str, str]:
+        return {**super().default_response_headers, "Cache-Control": "private, no-cache"}
+
+    def get_exception_handler(self) -> Any:
+        return errors.exception_handler
+
+    def get_authenticators(self) -> list[BaseAuthentication]:
+        """The host's, and always the login cookie, which the app's own pages call the API with."""
+        found = [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]  # type: ignore[operator]
+        if not any(isinstance(one, SessionAuthentication) for one in found):
+            found.append(SessionAuthentication())
+        return found
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        writes = request.method not in SAFE_METHODS
+        if writes:
+            parsers.check_length(request._request)
+        super().initial(request, *args, **kwargs)
+        if writes and self.by_cookie:
+            # Again, because hosts often subclass SessionAuthentication to switch this check off.
+            SessionAuthentication().enforce_csrf(request)
+
+    @property
+    def by_cookie(self) -> bool:
+        return isinstance(self.request.successful_authenticator, SessionAuthentication)
+
+    @cached_property
+    def inbox(self) -> Inbox:
+        return Inbox(self.request.user)
+
+    def given(self, shape: type[Input]) -> dict[str, Any]:
+        """The checked input. A write takes each field from its body or, failing that, from the query."""
+        query = self.request.query_params
+        if self.request.method in SAFE_METHODS:
+            return reader(shape).run_validation(query)
+        body: Any = self.request.data
+        if not isinstance(body, Mapping):
+            raise ParseError(_("The body must be a JSON object."))
+        if not body:
+            body = query
+        elif extra := query.keys() & reader(shape).fields.keys() - body.keys():
+            merged = body = body.copy()  # type: ignore[attr-defined]
+            for name in extra:
+                merged[name] = query[name]
+        return reader(shape).run_validation(body)
+
+    def unchanged(self) -> HttpResponse | None:
+        """A 304, if the client holds this version. It costs one small query, and reads no notification."""
+        if "HTTP_IF_NONE_MATCH" not in self.request.META:
+            return None
+        return responses.not_modified(self.request, responses.etag(self.request, self.inbox.version))
+
+
+@cache
+def reader(shape: type[Input]) -> Input:
+    """Building a serializer costs more than the count's query, and `run_validation` keeps no state in it."""
+    return shape()
+
+
+class NoRoute(Route):
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        raise NotFound(_("The API has no such route."))

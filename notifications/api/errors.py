@@ -1,0 +1,112 @@
+"""Every refusal, in one shape: `{code, detail, errors: [{field, message}]}`."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from django.core import exceptions as django
+from django.http import Http404, HttpResponse
+from django.utils.translation import gettext as _
+from rest_framework import exceptions, serializers
+from rest_framework.settings import api_settings
+from rest_framework.views import set_rollback
+
+from notifications import conf
+from notifications.api.responses import json_response
+from notifications.errors import InvalidInput, NotificationNotFound
+
+MAX_ERRORS = 20
+
+
+class FieldErrorSerializer(serializers.Serializer[Any]):
+    field = serializers.CharField(help_text="A path into the input, such as `preferences[2].enabled`.")
+    message = serializers.CharField()
+
+    class Meta:
+        ref_name = "ApiFieldError"
+
+
+class ErrorSerializer(serializers.Serializer[Any]):
+    """The body of every refusal."""
+
+    code = serializers.CharField(
+        help_text="For programs: `invalid`, `parse_error`, `not_authenticated`, `not_found`, `too_large`, …"
+    )
+    detail = serializers.CharField(help_text="For people, in the request's language.")
+    errors = FieldErrorSerializer(many=True, help_text=f"The fields at fault, {MAX_ERRORS} at most.")  # type: ignore[assignment]
+
+    class Meta:
+        ref_name = "ApiError"
+
+
+class BodyTooLarge(exceptions.APIException):
+    status_code = 413
+
+    def __init__(self) -> None:
+        message = _("The body is larger than the limit of {limit} MiB.")
+        super().__init__(message.format(limit=conf.MAX_BODY_BYTES // 2**20), "too_large")
+
+
+def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    """The app's routes always use this. A host may also name it as DRF's `EXCEPTION_HANDLER`."""
+    refusal = as_refusal(error)
+    if refusal is None:
+        return None
+    route = getattr(context.get("request"), "resolver_match", None)
+    # Around a view that opted out, an open transaction is not the request's: it is a test's.
+    if not (route and hasattr(route.func, "_non_atomic_requests")):
+        set_rollback()
+    response = json_response(body_of(refusal), refusal.status_code)
+    if challenge := getattr(refusal, "auth_header", None):
+        response["WWW-Authenticate"] = challenge
+    if wait := getattr(refusal, "wait", None):
+        response["Retry-After"] = str(int(wait))
+    return response
+
+
+def as_refusal(error: Exception) -> exceptions.APIException | None:
+    match error:
+        case exceptions.APIException():
+            return error
+        case InvalidInput():
+            return exceptions.ValidationError({error.field: error.message})
+        case NotificationNotFound():
+            return exceptions.NotFound(_("There is no such notification."))
+        case Http404():
+            return exceptions.NotFound()
+        case django.PermissionDenied():
+            return exceptions.PermissionDenied(*error.args[:1])
+        case django.RequestDataTooBig():
+            return BodyTooLarge()
+        case django.TooManyFieldsSent() | django.TooManyFilesSent():
+            return exceptions.ParseError(_("The form or the query has too many fields. Send JSON instead."))
+    return None
+
+
+def body_of(refusal: exceptions.APIException) -> dict[str, Any]:
+    detail: Any = refusal.detail
+    if isinstance(refusal, exceptions.ValidationError):
+        found = list(islice(faults(detail), MAX_ERRORS))
+        # A message that starts with its field's name doesn't need it twice.
+        sentences = (text if text.startswith(field) else f"{field}: {text}" for field, text in found)
+        errors = [{"field": field, "message": text} for field, text in found if field]
+        return {"code": "invalid", "detail": " ".join(sentences), "errors": errors}
+    code = getattr(detail, "code", None) or refusal.default_code
+    if isinstance(detail, dict) and "detail" in detail:  # As simplejwt raises it.
+        code, detail = detail.get("code") or code, detail["detail"]
+    return {"code": code, "detail": " ".join(text for _field, text in faults(detail)), "errors": []}
+
+
+def faults(detail: Any, path: str = "") -> Iterator[tuple[str, str]]:
+    """DRF's nested messages, each with the path of its field."""
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            if key in (api_settings.NON_FIELD_ERRORS_KEY, django.NON_FIELD_ERRORS):
+                yield from faults(inner, path)
+            else:
+                yield from faults(inner, f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}")
+    elif isinstance(detail, list):
+        for index, inner in enumerate(detail):
+            yield from faults(inner, path if isinstance(inner, str) else f"{path}[{index}]")
+    else:
+        yield path.removeprefix("."), str(detail)

@@ -1,0 +1,94 @@
+"""DRF's parsers, with limits. A host may also name them as its `DEFAULT_PARSER_CLASSES`."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import IO, Any
+
+from django.core.handlers.wsgi import WSGIRequest
+from django.http import HttpRequest
+from django.utils.translation import gettext as _
+from rest_framework import parsers
+from rest_framework.exceptions import APIException, ParseError
+
+from notifications import conf
+from notifications.api.errors import BodyTooLarge
+
+# Room for the deepest payload, inside a body that wraps it.
+MAX_DEPTH = 2 * conf.MAX_PAYLOAD_DEPTH
+
+Context = Mapping[str, Any] | None
+
+
+class LengthRequired(APIException):
+    status_code = 411
+    default_code = "length_required"
+
+
+def check_length(request: HttpRequest) -> None:
+    """Refuse a large body before it is read."""
+    meta = request.META
+    if not meta.get("CONTENT_LENGTH"):
+        # DRF takes a body of no stated length for an empty one: "mark all read" would lose its version.
+        if not isinstance(request, WSGIRequest):
+            meta["CONTENT_LENGTH"] = str(len(request.body))
+        elif "HTTP_TRANSFER_ENCODING" in meta:
+            raise LengthRequired(_("This server needs a Content-Length header with a body."))
+    length = str(meta.get("CONTENT_LENGTH"))
+    if length.isdecimal() and float(length) > conf.MAX_BODY_BYTES:
+        raise BodyTooLarge
+
+
+class Limited(parsers.BaseParser):
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Context = None) -> Any:
+        if parser_context and "request" in parser_context:
+            check_length(parser_context["request"]._request)
+        try:
+            return self.read(stream, media_type, parser_context)
+        except (ValueError, LookupError) as error:
+            raise ParseError(_("The body cannot be read: {cause}").format(cause=error)) from None
+
+    def read(self, stream: IO[Any], media_type: str | None, context: Context) -> Any:
+        return super().parse(stream, media_type, context)
+
+
+class JSONParser(Limited, parsers.JSONParser):
+    def read(self, stream: IO[Any], media_type: str | None, context: Context) -> Any:
+        try:
+            data = json.loads(stream.read(), parse_float=finite, parse_constant=finite)
+            if not too_deep(data):
+                return data
+        except RecursionError:
+            pass
+        raise ParseError(
+            _("The body is nested deeper than the limit of {limit} levels.").format(limit=MAX_DEPTH)
+        )
+
+
+class FormParser(Limited, parsers.FormParser):
+    pass
+
+
+class MultiPartParser(Limited, parsers.MultiPartParser):
+    pass
+
+
+def finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(_("{number} is not a finite number.").format(number=text[:20]))
+    return number
+
+
+def too_deep(data: Any) -> bool:
+    """What only just parses would overflow the stack later, in a validator or an error message."""
+    level = [data]
+    for _depth in range(MAX_DEPTH + 1):
+        parts = [
+            part.values() if isinstance(part, dict) else part
+            for part in level
+            if isinstance(part, dict | list)
+        ]
+        if not parts:
+            return False
+        level = [value for part in parts for value in part]
+    return True

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+from django.test import Client
+
+from tests.support.credentials import jwt_headers
+
+
+class Caller:
+    """A JSON client of the API, with one user's token. Paths are relative to /api/notifications."""
+
+    def __init__(self, user):
+        self.client = Client(enforce_csrf_checks=True, headers=jwt_headers(user) if user else None)
+
+    def request(self, method, path="", body=None, content_type="application/json", **headers):
+        data = body if isinstance(body, str | bytes) else "" if body is None else json.dumps(body)
+        url = path if path.startswith("http") else f"/api/notifications{path}"
+        return self.client.generic(method, url, data, content_type, headers=headers)
+
+    def get(self, path="", **headers):
+        return self.request("GET", path, **headers)
+
+    def post(self, path, body=None, **options):
+        return self.request("POST", path, body, **options)
+
+    def patch(self, path, body=None, **options):
+        return self.request("PATCH", path, body, **options)
+
+    def delete(self, path="", body=None, **options):
+        return self.request("DELETE", path, body, **options)
+
+    def form(self, path, body, method="POST"):
+        return self.request(method, path, body, "application/x-www-form-urlencoded")
+
+    def ids(self, query=""):
+        return [item["id"] for item in self.get(query).json()["results"]]
+
+
+@pytest.fixture(scope="session")
+def caller():
+    return Caller
+
+
+@pytest.fixture
+def api(ana):
+    return Caller(ana)
