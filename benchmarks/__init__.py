@@ -1,0 +1,1 @@
+"""Times Belfry beside django-notifications-community. docs/performance.md has the method."""

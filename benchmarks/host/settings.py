@@ -1,0 +1,52 @@
+"""The site's database, queue and layer settings, around a project that either library can be installed in."""
+
+import os
+
+from config import settings as site
+
+IS_PEER = os.environ.get("BENCH_SIDE") == "peer"
+UUID_KEYS = os.environ.get("BENCH_DATA") == "uuid"
+
+SECRET_KEY = site.SECRET_KEY
+ALLOWED_HOSTS = ["127.0.0.1", "testserver"]
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "rest_framework",
+    "django_q",
+    "notifications",
+    "benchmarks.host",
+]
+MIDDLEWARE = [name for name in site.MIDDLEWARE if name.startswith("django.")]
+ROOT_URLCONF = "benchmarks.host.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [site.BASE_DIR / "benchmarks/host/templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+TIME_ZONE = "UTC"
+AUTH_USER_MODEL = "host.User"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+DATABASES = site.DATABASES
+LOGGING = site.LOGGING
+CHANNEL_LAYERS = getattr(site, "CHANNEL_LAYERS", {})
+Q_CLUSTER = site.Q_CLUSTER | {"workers": int(os.environ.get("WORKERS", 2))}
+EMAIL_HOST, EMAIL_PORT = "127.0.0.1", int(os.environ.get("BENCH_SMTP_PORT", 0))
+
+NOTIFICATIONS = site.NOTIFICATIONS
+REST_FRAMEWORK = {"DEFAULT_AUTHENTICATION_CLASSES": ["rest_framework.authentication.SessionAuthentication"]}
+DJANGO_NOTIFICATIONS_CONFIG = {"PAGINATE_BY": 25}

@@ -1,0 +1,30 @@
+"""Runs one scenario for one side: a turn for each line that it reads, answered with a line of samples."""
+
+import json
+import os
+import resource
+import sys
+from contextlib import closing
+from dataclasses import asdict
+
+import django
+from django.utils.module_loading import import_string
+
+SIDES = {"belfry": "benchmarks.sides.belfry.Belfry", "peer": "benchmarks.sides.peer.Peer"}
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # Whatever else is printed must not be taken for an answer.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
+    django.setup()
+    side = import_string(SIDES[os.environ["BENCH_SIDE"]])()
+    with closing(import_string(sys.argv[1])(side)) as turns:
+        print("[]", file=answers)
+        while sys.stdin.readline() and (samples := next(turns, None)) is not None:
+            print(json.dumps([asdict(sample) for sample in samples]), file=answers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The scenarios. A module whose scenarios run in the peer too imports nothing of Belfry's."""

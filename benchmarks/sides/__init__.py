@@ -1,0 +1,52 @@
+"""The work that both libraries can do, each in its own way."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from benchmarks.figures import Row, Sample
+
+if TYPE_CHECKING:
+    from benchmarks.data import History
+    from benchmarks.host.models import Post, User
+
+
+class Side(ABC):
+    is_peer: bool
+    table_prefix: str
+    tables: tuple[str, ...]  # that `fill` writes to; the first has a row for each notification
+
+    def sample(self, row: Row, value: float) -> Sample:
+        return Sample(row, value, is_baseline=self.is_peer)
+
+    def workers(self, count: int = 2) -> AbstractContextManager[Any]:
+        """Whatever must be running for `fan_out`."""
+        return nullcontext()
+
+    @abstractmethod
+    def fill(self, *histories: History) -> None:
+        """Write past notifications straight into the tables."""
+
+    @abstractmethod
+    def fan_out(self, *posts: Post) -> None:
+        """Notify the followers of each post's author, and return when the last row is committed."""
+
+    @abstractmethod
+    def reached(self, post: Post) -> int:
+        """How many unread notifications are about the post."""
+
+    @abstractmethod
+    def send(self, user: User, post: Post) -> None:
+        """The least that the library can do to notify one user."""
+
+    @abstractmethod
+    def send_live(self, user: User, post: Post) -> None:
+        """Notify one user, and tell their open pages."""
+
+    @abstractmethod
+    def mark_all_read(self, user: User) -> int: ...
+
+    @abstractmethod
+    def unread_count(self, user: User) -> int: ...

@@ -1,0 +1,95 @@
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django_q.models import OrmQ
+
+from benchmarks import sql
+from benchmarks.data import History
+from benchmarks.host.models import Post, User
+from benchmarks.host.notifications import Posted
+from benchmarks.measuring import by_database, wait_for
+from benchmarks.sides import Side
+from notifications import Inbox, store
+from notifications.models import Notification, State
+from tests.support.processes import Process
+
+# Spreads event numbers over the range of real slots, which are hashes.
+SLOT = "(n * 2654435761 % 1073741789) * 1073741824 + n"
+
+
+class Belfry(Side):
+    is_peer = False
+    table_prefix = "belfry_"
+    tables = ("belfry_notification", "belfry_event", "belfry_inbox")
+
+    @contextmanager
+    def workers(self, count: int = 2) -> Iterator[Process]:
+        with Process([sys.executable, "-m", "django", "qcluster"], env={"WORKERS": count}) as cluster:
+            # A worker's first task pays for its imports and its connection, which a running site has behind it.
+            nudges = 4 * count
+            for _ in range(nudges):
+                store.queue.nudge("work")
+            last = OrmQ.objects.latest("pk").pk
+            wait_for(lambda: not OrmQ.objects.filter(pk__range=(last - nudges + 1, last)).exists())
+            try:
+                yield cluster
+            finally:
+                print(cluster.output, end="")
+
+    def fill(self, *histories: History) -> None:
+        start = first = sql.value("SELECT coalesce(max(id), 0) + 1 FROM belfry_event")
+        for history in histories:
+            sql.run(
+                f"""INSERT INTO belfry_event (id, type, "key", slot, actor_model, actor_id, actor_name, actor_url,
+                        subject_model, subject_id, subject_name, subject_url,
+                        topic, payload, payload_version, digest, created_at, scheduled)
+                    SELECT n, verb, n, {SLOT}, 'host.user', author_id, username, '/users/' || username,
+                        'host.post', post_id, title, '/posts/' || post_id, '', '{{}}', 1, n, created_at, FALSE
+                    FROM {history.event_rows(first)} e"""
+            )
+            # An event's number serves as the version: it rises within each inbox.
+            sql.run(
+                f"""INSERT INTO belfry_notification
+                        (slot, event_id, created_at, user_id, born, position, bundled, state, changed, read_at)
+                    SELECT {SLOT}, n, created_at, user_id, n, n, FALSE,
+                        CASE WHEN unread THEN {State.UNREAD:d} ELSE {State.READ:d} END,
+                        CASE WHEN NOT unread THEN n END, CASE WHEN NOT unread THEN created_at END
+                    FROM {history.notification_rows(first)} r"""
+            )
+            first += history.events
+        sql.run(
+            f"""INSERT INTO belfry_inbox (user_id, version, unread_count)
+                SELECT user_id, max(position), count(*) FILTER (WHERE state = {State.UNREAD:d})
+                FROM belfry_notification WHERE event_id >= {start} GROUP BY user_id ORDER BY user_id"""
+        )
+        if by_database(postgres=True, sqlite=False):
+            sql.run(f"SELECT setval(pg_get_serial_sequence('belfry_event', 'id'), {first})")
+
+    def fan_out(self, *posts: Post) -> None:
+        for post in posts:
+            self.publish(post)
+        self.wait_for_jobs("publish", "send")
+
+    def publish(self, post: Post) -> None:
+        Posted.publish(actor=post.author, subject=post, key=str(post.pk))
+
+    def wait_for_jobs(self, *kinds: str) -> None:
+        """A job's row goes in the transaction that does its last step."""
+        marks = ", ".join(["%s"] * len(kinds))
+        wait_for(lambda: not sql.run(f"SELECT 1 FROM belfry_job WHERE kind IN ({marks}) LIMIT 1", *kinds))
+
+    def reached(self, post: Post) -> int:
+        about = Notification.objects.filter(event__subject_id=post.pk, event__subject_model="host.post")
+        return about.filter(state=State.UNREAD).count()
+
+    def send(self, user: User, post: Post) -> None:
+        Posted.send(user, actor=post.author, subject=post)
+
+    send_live = send
+
+    def mark_all_read(self, user: User) -> int:
+        return Inbox(user).mark_all_read()
+
+    def unread_count(self, user: User) -> int:
+        return Inbox(user).unread_count

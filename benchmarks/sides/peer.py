@@ -1,0 +1,68 @@
+"""django-notifications-community. Only a process that has it first on its path can import this."""
+
+import asyncio
+from typing import Any
+
+from channels.layers import get_channel_layer
+from django.apps import apps
+from django.contrib.contenttypes.models import ContentType
+
+from benchmarks import sql
+from benchmarks.data import History
+from benchmarks.host.models import Post, User, followers_of
+from benchmarks.sides import Side
+from notifications.signals import notify
+
+Notification: Any = apps.get_model("notifications", "Notification")
+
+
+class Peer(Side):
+    is_peer = True
+    table_prefix = "notifications_"
+    tables = ("notifications_notification",)
+
+    def __init__(self) -> None:
+        # One loop keeps one connection to Redis, where async_to_sync would open another for each call.
+        self.loop = asyncio.new_event_loop()
+
+    def fill(self, *histories: History) -> None:
+        user, post = (ContentType.objects.get_for_model(model).pk for model in (User, Post))
+        first = 1
+        for history in histories:
+            sql.run(
+                f"""INSERT INTO notifications_notification (recipient_id, unread, verb, "timestamp",
+                        actor_content_type_id, actor_object_id, target_content_type_id, target_object_id,
+                        level, public, deleted, emailed)
+                    SELECT user_id, unread, verb, created_at, {user}, author_id, {post}, post_id,
+                        'info', TRUE, FALSE, FALSE
+                    FROM {history.notification_rows(first)} r"""
+            )
+            first += history.events
+
+    def fan_out(self, *posts: Post) -> None:
+        for post in posts:
+            # A QuerySet becomes one bulk_create, and needs no more of each user than the key.
+            self.send(followers_of(post.author).only("pk"), post)
+
+    def reached(self, post: Post) -> int:
+        kind = ContentType.objects.get_for_model(Post)
+        return (
+            Notification.objects.filter(target_content_type=kind, target_object_id=post.pk).unread().count()
+        )
+
+    def send(self, user: Any, post: Post) -> None:
+        notify.send(post.author, recipient=user, verb="published", target=post)
+
+    def send_live(self, user: User, post: Post) -> None:
+        self.send(user, post)
+        self.tell(user)
+
+    def tell(self, user: User) -> None:
+        message = {"type": "badge", "count": self.unread_count(user)}
+        self.loop.run_until_complete(get_channel_layer().group_send(f"user-{user.pk}", message))
+
+    def mark_all_read(self, user: Any) -> int:
+        return user.notifications.mark_all_as_read()
+
+    def unread_count(self, user: Any) -> int:
+        return user.notifications.unread().count()
