@@ -16,7 +16,7 @@ from notifications.pages.access import next_path, signed_in
 from notifications.pages.cards import cards
 from notifications.pages.notices import notice_for, redirect_with
 
-# The page's script sends this to get the list without the host's page around it.
+# The page's script sends this to get the list without the host's page around it. The answer repeats it.
 LIST_ONLY = "Notifications-List-Only"
 
 
@@ -26,8 +26,11 @@ def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
     if request.method == "POST":
         done = actions.perform(inbox, request.POST)
         return redirect_with(done, next_path(request) or reverse("notifications:inbox"))
-    template = "notifications/list.html" if LIST_ONLY in request.headers else "notifications/inbox.html"
-    return render(request, template, listing(request, inbox))
+    if LIST_ONLY not in request.headers:
+        return render(request, "notifications/inbox.html", listing(request, inbox))
+    response = render(request, "notifications/list.html", listing(request, inbox))
+    response[LIST_ONLY] = "true"
+    return response
 
 
 def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
