@@ -1,20 +1,24 @@
 """The `notify` signal, and the built-in type for calls made as django-notifications takes them."""
 
-from datetime import datetime
+from collections.abc import Mapping
 from typing import Any
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
-from django.db.models import Model
+from django.core.exceptions import ValidationError
+from django.db.models import DateTimeField, Model
 from django.dispatch import receiver
 from django.utils import timezone
 from django.utils.translation import gettext, gettext_lazy
 
-from notifications import arguments, store, types
-from notifications.drafts import Actor, Draft, draft
+from notifications import announcement, arguments, store, types  # noqa: F401
+from notifications.drafts import Actor, Draft, draft, reference
 from notifications.errors import InvalidInput
 from notifications.items import Item
+from notifications.links import Links, safe_url
 from notifications.signals import notify
+
+OWN_KEYS = frozenset({"verb", "description", "level", "action_object", "target"})
 
 
 class Message(types.NotificationType):
@@ -23,10 +27,27 @@ class Message(types.NotificationType):
 
     def render(self, notification: Item) -> str:
         payload, actor = notification.payload, notification.actor
-        text = " ".join(filter(None, [actor.name if actor else None, payload["verb"], payload.get("action_object")]))
-        if target := payload.get("target"):
-            return gettext("{action} on {target}").format(action=text, target=target)
-        return text
+        things = [
+            payload[role] or gettext("Someone") for role in ("action_object", "target") if role in payload
+        ]
+        words = [actor.name if actor else "", payload.get("verb", ""), *things[:1]]
+        action = " ".join(filter(None, words))
+        if len(things) == 2:
+            return gettext("{action} on {target}").format(action=action, target=things[1])
+        return action
+
+    def links(self, notification: Item) -> Links:
+        url = safe_url(notification.payload.get("url"))
+        return Links(url) if url else super().links(notification)
+
+
+def payload_of(own: dict[str, Any], data: object) -> dict[str, Any]:
+    """The caller's data lies beside our own keys, or under "data" where it cannot."""
+    if data is None:
+        return own
+    if isinstance(data, Mapping) and OWN_KEYS.isdisjoint(data):
+        return {**data, **own}
+    return {**own, "data": data}
 
 
 def draft_message(
@@ -37,24 +58,48 @@ def draft_message(
     target: Model | None = None,
     description: object = None,
     level: str = "info",
-    timestamp: datetime | None = None,
-    **data: Any,
+    timestamp: object = None,
+    data: object = None,
+    **extra: Any,
 ) -> Draft:
     if verb is None:
         raise InvalidInput("verb", "notify.send() needs a notification_type or a verb.")
-    payload = {**data, "verb": str(verb), "description": description, "level": level}
-    named = {"action_object": action_object, "target": target}
-    things = {role: thing for role, thing in named.items() if thing is not None}
-    for role, thing in things.items():
-        payload[role] = Message().display_name(thing) or gettext("Someone")
+    own = {
+        "verb": str(verb),
+        "description": None if description is None else str(description),
+        "level": level,
+    }
+    things = []
+    for role, thing in {"action_object": action_object, "target": target}.items():
+        if thing is not None:
+            reference(role, thing)
+            own[role] = Message().display_name(thing)
+            things.append(thing)
     # A user comes first as the subject, so that erasing them takes their name along.
-    subject = min(things.values(), key=lambda thing: not isinstance(thing, get_user_model()), default=None)
+    subject = min(things, key=lambda thing: not isinstance(thing, get_user_model()), default=None)
+
+    # The old package dropped extra arguments by default, so calls pass instances among them.
+    extra = {
+        name: reference(name, value)[1] if isinstance(value, Model) else value
+        for name, value in extra.items()
+        if not name.endswith("_for_concrete_model")
+    }
+    payload = extra | payload_of(own, data)
     message = draft(Message, {"actor": actor, "subject": subject, "payload": payload})
     if timestamp is not None:
-        if isinstance(timestamp, datetime) and timezone.is_naive(timestamp):
-            timestamp = timezone.make_aware(timestamp)
-        message.columns["created_at"] = arguments.moment("timestamp", timestamp)
+        message.columns["created_at"] = arguments.moment("timestamp", aware(timestamp))
     return message
+
+
+def aware(timestamp: object) -> object:
+    """Whatever a DateTimeField takes, as the old package handed it to one."""
+    try:
+        moment = DateTimeField().to_python(timestamp)
+    except (TypeError, ValidationError):
+        return timestamp
+    return (
+        timezone.make_aware(moment, timezone.get_default_timezone()) if timezone.is_naive(moment) else moment
+    )
 
 
 @receiver(notify)
