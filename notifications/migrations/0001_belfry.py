@@ -21,6 +21,20 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Import",
+            fields=[
+                ("table", models.CharField(max_length=255, primary_key=True, serialize=False)),
+                ("done_id", models.BigIntegerField(default=0)),
+                ("last_id", models.BigIntegerField(default=0)),
+                ("cursor", models.JSONField(default=list)),
+                ("seen", models.IntegerField(default=0)),
+            ],
+            options={
+                "db_table": "belfry_import",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="InboxState",
             fields=[
                 (
@@ -50,6 +64,18 @@ class Migration(migrations.Migration):
                 "verbose_name": "inbox",
                 "verbose_name_plural": "inboxes",
                 "db_table": "belfry_inbox",
+            },
+        ),
+        migrations.CreateModel(
+            name="Tally",
+            fields=[
+                ("day", models.DateField(primary_key=True, serialize=False)),
+                ("counts", models.JSONField()),
+                ("counted_at", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_tally",
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(

@@ -1,5 +1,6 @@
 """The tables. They are not public: read and write through `Inbox` and the types."""
 
+from notifications.models.bookkeeping import Import, Tally
 from notifications.models.events import Event, Job, Retraction, Timer
 from notifications.models.inboxes import (
     HELD,
@@ -22,11 +23,13 @@ __all__ = [
     "Bundle",
     "Cause",
     "Event",
+    "Import",
     "InboxState",
     "Job",
     "Notification",
     "Preference",
     "Retraction",
     "State",
+    "Tally",
     "Timer",
 ]
