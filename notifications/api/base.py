@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
+from uuid import UUID
 
 from django.db import connections, transaction
 from django.http import HttpResponse
@@ -16,8 +17,10 @@ from rest_framework.request import Request
 from rest_framework.settings import api_settings
 from rest_framework.views import APIView
 
+from notifications import ids
 from notifications.api import errors, parsers, responses
 from notifications.api.inputs import Input
+from notifications.errors import InvalidInput
 from notifications.inbox import Inbox
 
 
@@ -32,7 +35,7 @@ class Route(APIView):
     permission_classes = (IsAuthenticated,)
     parser_classes = (parsers.JSONParser, parsers.FormParser, parsers.MultiPartParser)
     renderer_classes = (JSONRenderer,)
-    content_negotiation_class = AlwaysJSON  # type: ignore[assignment]
+    content_negotiation_class = AlwaysJSON
     throttle_classes = ()
     versioning_class = None
     http_method_names = ["get", "head", "post", "patch", "delete"]
@@ -54,7 +57,7 @@ class Route(APIView):
 
     def get_authenticators(self) -> list[BaseAuthentication]:
         """The host's, and always the login cookie, which the app's own pages call the API with."""
-        found = [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]  # type: ignore[operator]
+        found = [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]
         if not any(isinstance(one, SessionAuthentication) for one in found):
             found.append(SessionAuthentication())
         return found
@@ -103,6 +106,27 @@ class Route(APIView):
 def reader(shape: type[Input]) -> Input:
     """Building a serializer costs more than the count's query, and `run_validation` keeps no state in it."""
     return shape()
+
+
+class OneRoute(Route):
+    """A route about the notification that its URL names."""
+
+    @property
+    def id(self) -> UUID:
+        try:
+            return ids.parse(self.kwargs["id"])
+        except InvalidInput as error:
+            raise InvalidInput("id", error.message) from None
+
+
+class NotUpgraded(Route):
+    """The WebSocket's path, reached by plain HTTP."""
+
+    def get(self, request: Request) -> HttpResponse:
+        message = _(
+            "This is a WebSocket. It needs an ASGI server, and a proxy that passes the Upgrade header."
+        )
+        raise errors.UpgradeRequired(message)
 
 
 class NoRoute(Route):

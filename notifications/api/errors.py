@@ -47,6 +47,16 @@ class BodyTooLarge(exceptions.APIException):
         super().__init__(message.format(limit=conf.MAX_BODY_BYTES // 2**20), "too_large")
 
 
+class LengthRequired(exceptions.APIException):
+    status_code = 411
+    default_code = "length_required"
+
+
+class UpgradeRequired(exceptions.APIException):
+    status_code = 426
+    default_code = "upgrade_required"
+
+
 def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     """The app's routes always use this. A host may also name it as DRF's `EXCEPTION_HANDLER`."""
     refusal = as_refusal(error)

@@ -1,16 +1,13 @@
 """The routes that read and change an inbox."""
 
 from collections.abc import Callable
-from uuid import UUID
 
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from notifications import ids
 from notifications.api import inputs
-from notifications.api.base import Route
+from notifications.api.base import OneRoute, Route
 from notifications.api.responses import json_response, tagged
-from notifications.errors import InvalidInput
 from notifications.inbox import Inbox
 
 
@@ -83,16 +80,7 @@ class ReadAll(Route):
         return inbox_state(self.inbox)
 
 
-class OneRoute(Route):
-    """A route about the notification that its URL names."""
-
-    @property
-    def id(self) -> UUID:
-        try:
-            return ids.parse(self.kwargs["id"])
-        except InvalidInput as error:
-            raise InvalidInput("id", error.message) from None
-
+class Change(OneRoute):
     def change(self, write: Callable[..., int], shape: type[inputs.Input] = inputs.Scope) -> HttpResponse:
         if not write(self.inbox, [self.id], **self.given(shape)):
             # Nothing changed: it was so already, or it is unknown. A push may name one that the inbox hides.
@@ -101,7 +89,7 @@ class OneRoute(Route):
         return inbox_state(self.inbox)
 
 
-class Detail(OneRoute):
+class Detail(Change):
     def get(self, request: Request, id: str) -> HttpResponse:
         return tagged(request, self.inbox.get(self.id).as_json())
 
@@ -109,26 +97,26 @@ class Detail(OneRoute):
         return self.change(Inbox.delete)
 
 
-class Read(OneRoute):
+class Read(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.mark_read)
 
 
-class Unread(OneRoute):
+class Unread(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.mark_unread)
 
 
-class Archive(OneRoute):
+class Archive(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.archive)
 
 
-class Unarchive(OneRoute):
+class Unarchive(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.unarchive)
 
 
-class Snooze(OneRoute):
+class Snooze(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.snooze, inputs.Snooze)

@@ -9,20 +9,15 @@ from django.core.handlers.wsgi import WSGIRequest
 from django.http import HttpRequest
 from django.utils.translation import gettext as _
 from rest_framework import parsers
-from rest_framework.exceptions import APIException, ParseError
+from rest_framework.exceptions import ParseError
 
 from notifications import conf
-from notifications.api.errors import BodyTooLarge
+from notifications.api.errors import BodyTooLarge, LengthRequired
 
 # Room for the deepest payload, inside a body that wraps it.
 MAX_DEPTH = 2 * conf.MAX_PAYLOAD_DEPTH
 
 Context = Mapping[str, Any] | None
-
-
-class LengthRequired(APIException):
-    status_code = 411
-    default_code = "length_required"
 
 
 def check_length(request: HttpRequest) -> None:

@@ -1,7 +1,13 @@
+from django.apps import apps
 from django.urls import URLPattern, include, path, re_path
 
 from notifications.api import inbox, preferences
-from notifications.api.base import NoRoute, Route
+from notifications.api.base import NoRoute, NotUpgraded, Route
+
+if apps.is_installed("drf_spectacular"):
+    from notifications.api.openapi.routes import urlpatterns as described_only
+else:
+    described_only = []
 
 
 def route(pattern: str, view: type[Route], name: str) -> list[URLPattern]:
@@ -24,6 +30,7 @@ under_the_list = [
     *route("read", inbox.ReadBatch, "read-batch"),
     *route("read-all", inbox.ReadAll, "read-all"),
     *route("preferences", preferences.Preferences, "preferences"),
+    *described_only,
     *about_one,
     re_path("", NoRoute.as_view(schema=None)),
 ]
@@ -31,4 +38,5 @@ under_the_list = [
 urlpatterns = [
     *route("api/notifications", inbox.List, "list"),
     path("api/notifications/", include(under_the_list)),
+    *route("ws/notifications", NotUpgraded, "websocket"),
 ]

@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import pytest
 from django.test import Client
@@ -10,7 +11,7 @@ class Caller:
     """A JSON client of the API, with one user's token. Paths are relative to /api/notifications."""
 
     def __init__(self, user):
-        self.client = Client(enforce_csrf_checks=True, headers=jwt_headers(user) if user else None)
+        self.client = Client(enforce_csrf_checks=True, headers=user and jwt_headers(user, timedelta(days=1)))
 
     def request(self, method, path="", body=None, content_type="application/json", **headers):
         data = body if isinstance(body, str | bytes) else "" if body is None else json.dumps(body)
