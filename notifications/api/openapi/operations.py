@@ -36,7 +36,7 @@ class Inputs(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
         return f"Inbox{type(self.target).__name__}"
 
     def map_serializer(self, auto_schema: Any, direction: Any) -> dict[str, Any]:
-        schema = super().map_serializer(auto_schema, direction)
+        schema = auto_schema._map_serializer(self.target, direction, bypass_extensions=True)
         return {**schema, "additionalProperties": False} if isinstance(self.target, inputs.Strict) else schema
 
 

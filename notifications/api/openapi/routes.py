@@ -91,7 +91,7 @@ describe(
 class Events(NoRoute):
     """Never reached: notifications.live serves this path first. drf-spectacular lists only DRF views."""
 
-    get = NoRoute.initial
+    def get(self) -> None: ...
 
 
 STREAMS = """

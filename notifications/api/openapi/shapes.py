@@ -5,7 +5,6 @@ from typing import Any
 from rest_framework.serializers import (
     BooleanField,
     CharField,
-    ChoiceField,
     DateTimeField,
     DictField,
     IntegerField,
@@ -133,7 +132,8 @@ FRAMES = {
 class Frame(Shape):
     """One text message of the WebSocket."""
 
-    type = ChoiceField(list(FRAMES.items()))
+    # Not an enum: drf-spectacular would name it TypeEnum, and warn about the host's own.
+    type = CharField(help_text="\n".join(f"* `{name}`: {meaning}" for name, meaning in FRAMES.items()))
     unseenCount = IntegerField(help_text="The unread count.")  # noqa: N815
     version = IntegerField(help_text="The inbox's version. Several frames in a row may carry the same one.")
     notification = Notification(required=False)
