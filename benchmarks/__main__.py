@@ -10,14 +10,14 @@ from pathlib import Path
 
 import django
 
-from benchmarks import report
+from benchmarks import document, report
 from benchmarks.results import Results
 from benchmarks.runner import PEER, PEER_VERSION, Runner
 from benchmarks.scenario import SCENARIOS, Scenario
-from config.state import state_path
+from config.state import BASE_DIR, state_path
 from scripts.programs import find_program
 
-MODULES = ("writing",)
+MODULES = ("writing", "reading", "scaling", "upkeep", "moving", "site")
 
 
 def load_scenarios() -> dict[str, Scenario]:
@@ -38,9 +38,24 @@ def main() -> None:
     parser.add_argument("--only", metavar="A,B", help=f"some of: {', '.join(scenarios)}")
     parser.add_argument("--database", choices=report.DATABASES, help="one database instead of both")
     parser.add_argument("--output", type=Path, help="the results file; by default a new one in var/bench/")
+    parser.add_argument(
+        "--write-docs",
+        nargs="+",
+        type=Path,
+        metavar="RESULTS",
+        help="time nothing: put these files in the docs",
+    )
     options = parser.parse_args()
 
-    names = options.only.replace(",", " ").split() if options.only else list(scenarios)
+    if options.write_docs:
+        if missing := [path for path in options.write_docs if not path.is_file()]:
+            parser.error(f"there is no results file {missing[0]}")
+        document.write([Results.load(path) for path in options.write_docs], BASE_DIR / "docs/performance.md")
+        return
+
+    left_out = {"on request", "unless quick"} if options.form == "quick" else {"on request"}
+    usual = [name for name, scenario in scenarios.items() if scenario.runs not in left_out]
+    names = options.only.replace(",", " ").split() if options.only else usual
     if unknown := [name for name in names if name not in scenarios]:
         parser.error(f"no scenario is called {unknown[0]}. Choose from: {', '.join(scenarios)}")
     databases = [options.database] if options.database else list(report.DATABASES)

@@ -1,6 +1,5 @@
 """The data sets, and the users, follows and posts that scenarios add to them. Equal on both sides."""
 
-import os
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -9,15 +8,17 @@ from django.core.management import call_command
 
 from benchmarks import sql
 from benchmarks.host.models import Post, User
-from benchmarks.measuring import by_database, by_form, expect
+from benchmarks.measuring import DATA, by_database, by_form, expect
 from benchmarks.scenario import Turns
 
 if TYPE_CHECKING:
     from benchmarks.sides import Side
 
-NAME = os.environ.get("BENCH_DATA", "fresh")
-USERS = by_form(1_000, 20_000, 100_000) * (10 if NAME == "full" else 1)
-NOTIFICATIONS = {"usual": 5 * USERS, "full": 5 * USERS}.get(NAME, 0)
+USUAL_USERS = by_form(1_000, 10_000, 100_000)
+USERS = {"small": 1_000, "full": 10 * USUAL_USERS}.get(DATA, USUAL_USERS)
+NOTIFICATIONS = 5 * USERS if DATA in ("usual", "full") else 0
+# The full data set also has one inbox of each of these sizes.
+SMALL, LARGE, LARGEST = INBOXES = by_form((50, 1_000, 2_000), (50, 50_000, 100_000), (50, 50_000, 100_000))
 POSTS = 1_000
 # Primes that divide no pool, so that stepping by one visits each of a pool's users once.
 START_STEP, AUDIENCE_STEP = 7_919, 104_729
@@ -63,10 +64,14 @@ def seed(side: "Side") -> Turns:
         # Most events reach one or a few of the busiest users, and a few events reach a tenth of everybody.
         shapes = [(tenth, 1, USERS // 1000), (3 * tenth, 20, USERS // 10), (3 * tenth, 100, USERS)]
         shapes.append((3 * tenth, USERS // 10, USERS))
+        histories = [History(rows // audience, audience, pool=pool) for rows, audience, pool in shapes]
+        if DATA == "full":
+            histories += [History(size, first_user=add_users(1)) for size in INBOXES]
         with sql.bulk_load(*side.tables):
-            side.fill(*(History(rows // audience, audience, pool=pool) for rows, audience, pool in shapes))
+            side.fill(*histories)
         sql.settle(*side.tables)
-        expect("seeded rows", sql.value(f"SELECT count(*) FROM {side.tables[0]}"), NOTIFICATIONS)
+        rows = sum(history.events * history.audience for history in histories)
+        expect("seeded rows", sql.value(f"SELECT count(*) FROM {side.tables[0]}"), rows)
     sql.checkpoint()
     yield []
 
@@ -77,10 +82,14 @@ def add_users(count: int) -> int:
     uuid = by_database(postgres="gen_random_uuid()", sqlite="lower(hex(randomblob(16)))")
     sql.run(
         f"""INSERT INTO host_user (id, number, username, email, password)
-            SELECT {uuid if NAME == "uuid" else "n"}, n, 'user' || n, 'user' || n || '@example.com', '!'
+            SELECT {uuid if DATA == "uuid" else "n"}, n, 'user' || n, 'user' || n || '@example.com', '!'
             FROM {sql.series(first, first + count - 1)} s"""
     )
     return first
+
+
+def owner_of_inbox(size: int) -> User:
+    return User.objects.get(number=USERS + 1 + INBOXES.index(size))
 
 
 def new_user() -> User:

@@ -18,6 +18,10 @@ class Row:
     cost: float | None = None  # ours divided by the baseline is at most this
     limit: float | None = None  # ours is at most this
 
+    @property
+    def is_beside_peer(self) -> bool:
+        return self.beside.startswith((PEER, "a webpush", "a send_mail"))
+
     def ours(self, value: float) -> "Sample":
         return Sample(self, value, is_baseline=False)
 

@@ -10,12 +10,18 @@ from typing import Any, TypeVar
 
 import psutil
 from django.db import connection
+from django.test import Client
+
+from benchmarks.figures import Row, Sample
 
 T = TypeVar("T")
+
+DATA = os.environ.get("BENCH_DATA", "fresh")
 
 # "Costs the same" allows for this much noise, and "grows no faster than the job" for as much again.
 SAME = 1.25
 LINEAR = 10 * SAME
+PAGE = 2  # A page shows as many items at any size, but may count some that it does not show.
 
 
 def by_form(smoke: T, quick: T, full: T) -> T:
@@ -24,6 +30,29 @@ def by_form(smoke: T, quick: T, full: T) -> T:
 
 def by_database(*, postgres: T, sqlite: T) -> T:
     return postgres if connection.vendor == "postgresql" else sqlite
+
+
+def by_data(row: Row, value: float) -> Sample:
+    """For a scenario that runs on two data sets: the smaller one gives the baseline."""
+    return Sample(row, value, is_baseline=DATA not in ("full", "full site"))
+
+
+def tenfold(work: str, usual: int, measure: Callable[[int], float], *, cost: float = LINEAR) -> list[Sample]:
+    """`work` has a place for the size, and `measure` gives the seconds that a size takes."""
+    row = Row(work.format(f"{10 * usual:,}"), f"{usual:,}", cost=cost)
+    return [row.baseline(measure(usual)), row.ours(measure(10 * usual))]
+
+
+def signed_in(user: Any) -> Client:
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+def fetch(client: Client, url: str) -> Any:
+    response = client.get(url)
+    expect(f"the status of {url}", response.status_code, 200)
+    return response
 
 
 def rounds(full: int = 5) -> range:

@@ -6,6 +6,7 @@ import resource
 import sys
 from contextlib import closing
 from dataclasses import asdict
+from inspect import signature
 
 import django
 from django.utils.module_loading import import_string
@@ -19,8 +20,9 @@ def main() -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65_536), most_files))
     django.setup()
-    side = import_string(SIDES[os.environ["BENCH_SIDE"]])()
-    with closing(import_string(sys.argv[1])(side)) as turns:
+    function = import_string(sys.argv[1])
+    side = [import_string(SIDES[os.environ["BENCH_SIDE"]])()] if signature(function).parameters else []
+    with closing(function(*side)) as turns:
         print("[]", file=answers)
         while sys.stdin.readline() and (samples := next(turns, None)) is not None:
             print(json.dumps([asdict(sample) for sample in samples]), file=answers)

@@ -22,7 +22,7 @@ from config.state import BASE_DIR, new_vapid_key, state_path
 from tests.support.servers import Postgres, Redis
 
 PEER, PEER_VERSION = "django-notifications-community", "1.12.3"
-DATA_SETS = ("fresh", "uuid", "usual", "full", "site")
+DATA_SETS = ("fresh", "small", "uuid", "usual", "full", "usual site", "full site")
 POSTGRES_SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "8GB", "maintenance_work_mem": "512MB"}
 
 
@@ -108,7 +108,8 @@ class Runner:
             envs = [self.env_of(side, data) | {"DATABASE_URL": urls[side]} for side in sides]
 
             with self.step(f"{database}, {data} data: seeding") as players:
-                players += [Player("benchmarks.data.seed", env) for env in envs]
+                module = "site_data" if data.endswith("site") else "data"
+                players += [Player(f"benchmarks.{module}.seed", env) for env in envs]
                 for player in players:
                     player.end_turn()
                     player.begin_turn()
@@ -123,12 +124,13 @@ class Runner:
                     players += [Player(scenario.function, env | layer) for env in envs[: 1 + scenario.peer]]
                     figures = {s.row.name: self.results.add(database, s) for s in alternate(players)}
                     for figure in figures.values():
-                        print(report.line(figure), flush=True)
+                        if figure.ours:
+                            print(report.line(figure), flush=True)
 
     def env_of(self, side: str, data: str) -> dict[str, str]:
         path = [install_peer(), BASE_DIR] if side == "peer" else [BASE_DIR]
         env = self.env | {"BENCH_SIDE": side, "BENCH_DATA": data}
-        if data == "site":
+        if data.endswith("site"):
             env["DJANGO_SETTINGS_MODULE"] = "config.settings"
         return env | {"PYTHONPATH": os.pathsep.join(map(str, path))}
 

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
 from benchmarks.figures import Sample
 
 Turns = Iterator[list[Sample]]
-Function = TypeVar("Function", bound=Callable[[Any], Turns])
+Runs = Literal["always", "unless quick", "on request"]
+Function = TypeVar("Function", bound=Callable[..., Turns])
 
 
 @dataclass(frozen=True)
 class Scenario:
-    function: Callable[[Any], Turns]
+    function: Callable[..., Turns]
     data: tuple[str, ...]
     peer: bool
     redis: bool
+    runs: Runs
 
     @property
     def name(self) -> str:
@@ -25,11 +27,13 @@ class Scenario:
 SCENARIOS: list[Scenario] = []
 
 
-def scenario(*data: str, peer: bool = False, redis: bool = True) -> Callable[[Function], Function]:
+def scenario(
+    *data: str, peer: bool = False, redis: bool = True, runs: Runs = "always"
+) -> Callable[[Function], Function]:
     """Run the function on each of these data sets: in Belfry and, if `peer`, in the peer too."""
 
     def register(function: Function) -> Function:
-        SCENARIOS.append(Scenario(function, data, peer, redis))
+        SCENARIOS.append(Scenario(function, data, peer, redis, runs))
         return function
 
     return register

@@ -1,8 +1,11 @@
 from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
+from django.utils.module_loading import import_string
 
-urlpatterns = [
-    path("admin/", admin.site.urls),
-    path("notifications/" if getattr(settings, "IS_PEER", False) else "", include("notifications.urls")),
-]
+if getattr(settings, "IS_PEER", False):
+    # The peer's own page is a bare list, so it is put in the base template that Belfry's page extends.
+    page = import_string("notifications.views.AllNotificationsList").as_view(template_name="peer_page.html")
+    urlpatterns = [path("notifications", page), path("notifications/", include("notifications.urls"))]
+else:
+    urlpatterns = [path("", include("notifications.urls")), path("admin/", admin.site.urls)]

@@ -55,6 +55,16 @@ def fan_out_one_worker(side: Side) -> Turns:
             yield [side.sample(row, fan_out_time(side, author, AUDIENCE))]
 
 
+@scenario("fresh", peer=True)
+def fan_out_preferences(side: Side) -> Turns:
+    row = Row(f"Fan-out to {AUDIENCE:,}, with preferences", gain=fan_out_gain())
+    first = data.add_users(AUDIENCE)
+    author, reached = data.new_author(AUDIENCE, first=first), side.store_preferences(first, AUDIENCE)
+    with side.workers():
+        for _ in rounds(3):
+            yield [side.sample(row, fan_out_time(side, author, reached))]
+
+
 @scenario("uuid", peer=True)
 def fan_out_uuid(side: Side) -> Turns:
     row = Row(f"Fan-out to {AUDIENCE:,}, with UUID user keys", gain=fan_out_gain())

@@ -17,6 +17,12 @@ class Side(ABC):
     is_peer: bool
     table_prefix: str
     tables: tuple[str, ...]  # that `fill` writes to; the first has a row for each notification
+    list_url: str  # of 25 notifications, as JSON
+    list_field: str
+    count_url: str
+    count_field: str
+    card_mark: str  # occurs once in each card of the page
+    bell: str  # a template
 
     def sample(self, row: Row, value: float) -> Sample:
         return Sample(row, value, is_baseline=self.is_peer)
@@ -24,6 +30,10 @@ class Side(ABC):
     def workers(self, count: int = 2) -> AbstractContextManager[Any]:
         """Whatever must be running for `fan_out`."""
         return nullcontext()
+
+    def store_preferences(self, first_user: int, users: int) -> int:
+        """Have some of the users switch channels off, and return how many still have the inbox on."""
+        return users
 
     @abstractmethod
     def fill(self, *histories: History) -> None:

@@ -22,6 +22,10 @@ class Belfry(Side):
     is_peer = False
     table_prefix = "belfry_"
     tables = ("belfry_notification", "belfry_event", "belfry_inbox")
+    list_url, list_field = "/api/notifications?limit=25", "results"
+    count_url, count_field = "/api/notifications/unread-count", "count"
+    card_mark = '<li class="belfry-card '
+    bell = "{% load notifications %}{% notification_bell %}"
 
     @contextmanager
     def workers(self, count: int = 2) -> Iterator[Process]:
@@ -38,7 +42,12 @@ class Belfry(Side):
                 print(cluster.output, end="")
 
     def fill(self, *histories: History) -> None:
-        start = first = sql.value("SELECT coalesce(max(id), 0) + 1 FROM belfry_event")
+        # A removed notification can outlive its event.
+        latest = [
+            sql.value(f"SELECT max({n}) FROM belfry_{t}")
+            for n, t in (("id", "event"), ("event_id", "notification"))
+        ]
+        start = first = 1 + max(id or 0 for id in latest)
         for history in histories:
             sql.run(
                 f"""INSERT INTO belfry_event (id, type, "key", slot, actor_model, actor_id, actor_name, actor_url,
@@ -69,15 +78,24 @@ class Belfry(Side):
     def fan_out(self, *posts: Post) -> None:
         for post in posts:
             self.publish(post)
-        self.wait_for_jobs("publish", "send")
+        self.wait_for_jobs()
 
     def publish(self, post: Post) -> None:
         Posted.publish(actor=post.author, subject=post, key=str(post.pk))
 
-    def wait_for_jobs(self, *kinds: str) -> None:
-        """A job's row goes in the transaction that does its last step."""
-        marks = ", ".join(["%s"] * len(kinds))
-        wait_for(lambda: not sql.run(f"SELECT 1 FROM belfry_job WHERE kind IN ({marks}) LIMIT 1", *kinds))
+    def wait_for_jobs(self) -> None:
+        """A job's row goes in the transaction that does its last step. A leased one is due within two minutes."""
+        wait_for(lambda: not sql.run(f"SELECT 1 FROM belfry_job WHERE due_at < {sql.ago('-120')} LIMIT 1"))
+
+    def store_preferences(self, first_user: int, users: int) -> int:
+        for channel, one_in in (("inbox", 10), ("push", 3)):
+            sql.run(
+                f"""INSERT INTO belfry_preference (user_id, type, channel, topic, enabled)
+                    SELECT {first_user} + n * {one_in}, 'published', '{channel}', '', FALSE
+                    FROM {sql.series(0, users // one_in - 1)} s"""
+            )
+        sql.settle("belfry_preference")
+        return users - users // 10
 
     def reached(self, post: Post) -> int:
         about = Notification.objects.filter(event__subject_id=post.pk, event__subject_model="host.post")

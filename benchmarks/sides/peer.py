@@ -20,6 +20,11 @@ class Peer(Side):
     is_peer = True
     table_prefix = "notifications_"
     tables = ("notifications_notification",)
+    list_url, list_field = "/notifications/api/all_list/?max=25", "all_list"
+    count_url, count_field = "/notifications/api/unread_count/", "unread_count"
+    card_mark = "alert-block"
+    bell = """{% load notifications_tags %}{% live_notify_badge %}
+              {% register_notify_callbacks api_name="count" callbacks="fill_notification_badge" %}"""
 
     def __init__(self) -> None:
         # One loop keeps one connection to Redis, where async_to_sync would open another for each call.
