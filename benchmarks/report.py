@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks.figures import Figure, Row
 
 DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
-SCALES = {
+SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
     "B": [(2**20, "MiB"), (2**10, "KiB"), (1, "B")],
     "queries": [(1, "queries")],

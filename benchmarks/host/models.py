@@ -1,4 +1,5 @@
 import uuid
+from typing import ClassVar
 
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -14,7 +15,7 @@ class User(AbstractBaseUser):
     is_active = models.BooleanField(db_default=True)
     is_staff = models.BooleanField(db_default=False)
 
-    objects = BaseUserManager["User"]()
+    objects: ClassVar[BaseUserManager["User"]] = BaseUserManager()
 
     USERNAME_FIELD = "username"
 
@@ -32,8 +33,6 @@ class Follow(models.Model):
     followed = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
     follower = models.ForeignKey(User, models.CASCADE, related_name="follows")
 
-    objects = models.Manager["Follow"]()
-
     class Meta:
         unique_together = (("followed", "follower"),)
 
@@ -42,7 +41,7 @@ class Post(models.Model):
     author = models.ForeignKey(User, models.CASCADE, related_name="+")
     title = models.CharField(max_length=100)
 
-    objects = models.Manager["Post"]()
+    objects: ClassVar[models.Manager["Post"]] = models.Manager()
 
     def __str__(self) -> str:
         return self.title

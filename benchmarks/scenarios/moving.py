@@ -11,7 +11,7 @@ from benchmarks.measuring import LINEAR, SAME, by_form, expect, memory_samples, 
 from benchmarks.scenario import Turns, scenario
 from benchmarks.sides.belfry import Belfry
 from notifications import store
-from notifications.models import Import, Notification
+from notifications.models import Notification
 from tests.support import legacy
 from tests.support.processes import Process
 
@@ -31,16 +31,19 @@ def run_import(rows: int) -> tuple[float, int]:
     """The command's seconds, start-up included, and its peak memory."""
     legacy.create_old_table()
     legacy.fill_old_table(rows)
-    sql.settle(legacy.TABLE)
+    table = f"old_{rows}"  # The import remembers what it has taken from a table of one name.
+    sql.run(f"ALTER TABLE {legacy.TABLE} RENAME TO {table}")
+    sql.settle(table)
     before = Notification.objects.count()
-    with closing(Process([sys.executable, "-m", "django", "notifications_import"]).start()) as command:
+    with closing(
+        Process([sys.executable, "-m", "django", "notifications_import", "--table", table]).start()
+    ) as command:
         with memory_samples(command.family()) as resident:
             seconds = timed(wait_for, lambda: not command.running, timeout=600)
         expect(
             f"imported, by a command that said {command.output}", Notification.objects.count() - before, rows
         )
-    sql.run(f"DROP TABLE {legacy.TABLE}")
-    Import.objects.all().delete()
+    sql.run(f"DROP TABLE {table}")
     return seconds, max(resident)
 
 

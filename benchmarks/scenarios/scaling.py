@@ -108,7 +108,7 @@ def bundled_list(side: Belfry) -> Turns:
     members = by_form(500, 10_000, 10_000)
     row = Row(f"Bundled list API, with a bundle of {members:,}", "the plain list", cost=2)
     user = data.new_inbox(side, members + 100)
-    rows = Notification.objects.filter(user=user)
+    rows = Notification.objects.filter(user=user.pk)
     newest = rows.filter(position__gt=Inbox(user).version - members)
     newest.update(bundle=1, bundled=True)
     Event.objects.filter(pk__in=newest.values("event")).update(type="liked")

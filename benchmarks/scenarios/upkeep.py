@@ -72,7 +72,7 @@ def busy_sweep(side: Belfry) -> Turns:
     def waking(size: int) -> float:
         user = data.new_inbox(side, size)
         Inbox(user).snooze(ids_of(user), timezone.now() + timedelta(hours=1))
-        Notification.objects.filter(user=user).update(state_at=timezone.now())
+        Notification.objects.filter(user=user.pk).update(state_at=timezone.now())
         seconds = timed(sweep)
         expect("unread", side.unread_count(user), size)
         return seconds
