@@ -2,7 +2,9 @@ import os
 
 from django.core.asgi import get_asgi_application
 
+from notifications.asgi import with_live_updates
+
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 os.environ["BELFRY_PROCESS"] = "web"  # The settings give web processes a connection pool.
 
-application = get_asgi_application()
+application = with_live_updates(get_asgi_application())

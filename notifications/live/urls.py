@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import re_path
 
-urlpatterns: list[URLPattern] = []
+from notifications.live import views
+
+urlpatterns = [
+    re_path(r"^api/notifications/events/?\Z", views.events, name="events"),
+    re_path(r"^ws/notifications/?\Z", views.socket, name="socket"),
+]

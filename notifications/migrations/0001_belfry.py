@@ -16,6 +16,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("accounts", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -64,6 +65,23 @@ class Migration(migrations.Migration):
                 "verbose_name": "inbox",
                 "verbose_name_plural": "inboxes",
                 "db_table": "belfry_inbox",
+            },
+        ),
+        migrations.CreateModel(
+            name="News",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("users", models.TextField()),
+                ("created_at", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_news",
+                "default_permissions": (),
             },
         ),
         migrations.CreateModel(

@@ -13,6 +13,7 @@ from notifications.models.inboxes import (
     Notification,
     State,
 )
+from notifications.models.news import News
 from notifications.models.preferences import Preference
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Import",
     "InboxState",
     "Job",
+    "News",
     "Notification",
     "Preference",
     "Retraction",

@@ -1,0 +1,58 @@
+"""The bell, as the server draws it. bell.js keeps it fresh."""
+
+from functools import lru_cache
+from typing import Any
+
+from django.conf import settings
+from django.template import Context
+from django.templatetags.static import static
+from django.urls import get_script_prefix, get_urlconf, reverse
+from django.utils.safestring import SafeString
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
+
+from notifications import store
+from notifications.live import views
+
+MAX_SHOWN = 99
+
+
+def notification_bell(context: Any) -> SafeString:
+    request = getattr(context, "request", None) or context.get("request")
+    user = getattr(request, "user", None) or context.get("user")
+    if not getattr(user, "is_authenticated", False):
+        return SafeString()
+    if request is not None:
+        keep_out_of_caches(getattr(request, "_request", request))
+    key = store.users.key_of(user, "user")
+    badge = store.reading.badge(key)
+    count, label = badge.unread_count, _("Notifications, unread: {count}")
+    nonce = context.get("csp_nonce", getattr(request, "csp_nonce", None))
+    values = {
+        **addresses(get_urlconf() or settings.ROOT_URLCONF, get_script_prefix(), get_language()),
+        "inbox": views.inbox_tag(key),
+        # As text, or a locale would group their digits.
+        "count": str(count),
+        "version": str(badge.version),
+        "shown": f"{MAX_SHOWN}+" if count > MAX_SHOWN else str(count or ""),
+        "label": label.format(count=count) if count else _("Notifications"),
+        "unread_label": label,
+        "empty_label": _("Notifications"),
+        "nonce": "" if nonce is None else str(nonce),
+        "stylesheet": static("notifications/bell.css"),
+        "script": static("notifications/bell.js"),
+    }
+    return context.template.engine.get_template("notifications/bell.html").render(Context(values))
+
+
+def keep_out_of_caches(request: Any) -> None:
+    # `cache_page` stores a page before the session middleware has added `Vary: Cookie` to it.
+    request._cache_update_cache = False
+    if hasattr(request, "session"):
+        request.session.accessed = True
+
+
+@lru_cache(maxsize=256)
+def addresses(urlconf: str, script_prefix: str, language: str) -> dict[str, str]:
+    """The arguments are all that `reverse` depends on."""
+    return {"inbox_url": reverse("notifications:inbox"), "events_url": reverse("notifications:events")}

@@ -1,0 +1,61 @@
+"""What answers at the streams' URLs when `with_live_updates` does not, as under WSGI."""
+
+import random
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import cache_control
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_safe
+
+from notifications import ids, store
+from notifications.live import logins
+from notifications.store.users import Key
+
+HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "private, no-cache",
+    "Vary": "Cookie, Authorization",
+    "X-Accel-Buffering": "no",
+    "X-Content-Type-Options": "nosniff",
+}
+INBOX_HEADER = "X-Inbox"
+
+
+def inbox_tag(user: Key) -> str:
+    """By this the bell notices that another user has signed in."""
+    return f"{ids.fingerprint('inbox', user):x}"
+
+
+def retry() -> str:
+    return f"retry: {random.randint(2000, 6000)}\n\n"
+
+
+def event(count: int, version: int) -> str:
+    return f'event: notifications.unread\nid: {version}\ndata: {{"count": {count}}}\n\n'
+
+
+@transaction.non_atomic_requests
+@login_not_required
+@csrf_exempt
+@cache_control(private=True, no_cache=True)
+@require_safe
+def events(request: HttpRequest) -> HttpResponse:
+    """One event, after which the client comes back by itself."""
+    user, _token = logins.authenticate(request)
+    if user is None:
+        return JsonResponse({"detail": _("Sign in to get live updates.")}, status=401)
+    key = logins.key_of(user)
+    badge = store.reading.badge(key)
+    body = retry() + event(badge.unread_count, badge.version)
+    return HttpResponse(body, headers={**HEADERS, INBOX_HEADER: inbox_tag(key)})
+
+
+@transaction.non_atomic_requests
+@login_not_required
+@csrf_exempt
+def socket(request: HttpRequest) -> HttpResponse:
+    detail = _("This address takes a WebSocket, and needs an ASGI server.")
+    return JsonResponse({"detail": detail}, status=426, headers={"Cache-Control": "private, no-cache"})

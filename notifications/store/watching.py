@@ -1,0 +1,81 @@
+"""Many inboxes read at once, for the streams that watch them."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from django.db import connection
+
+from notifications import conf
+from notifications.items import Badge
+from notifications.models import Cause, State
+from notifications.store import rows, sql, users
+from notifications.store.users import Key
+
+# An inbox, and the version of it that a client holds.
+Place = tuple[Key, int]
+
+
+@dataclass(slots=True)
+class Step:
+    """What has happened to an inbox since some version."""
+
+    badge: Badge
+    cause: int | None  # known only where it was a single change
+    reset: bool
+    changed: list[tuple[int, rows.Row]]  # each with the version of its last change; none for READ_ALL
+
+
+def badges(keys: Collection[Key]) -> dict[Key, tuple[int, int]]:
+    """The count and version of those of the inboxes that exist."""
+    where, packed = users.among("user_id", keys)
+    found = sql.run(f"SELECT user_id, unread_count, version FROM belfry_inbox WHERE {where}", [packed])
+    return {users.key(user): (count, version) for user, count, version in found}
+
+
+def steps(places: Sequence[Place]) -> dict[Place, Step]:
+    """`reading.changes` for many inboxes. One statement, so each badge is of the same moment as its rows."""
+    limit = conf.MAX_CHANGES + len(places) + 1
+    found = sql.run(f"{steps_sql(limit)} LIMIT {limit}", [json.dumps(places)])
+    if len(found) == limit and len(places) > 1:
+        half = len(places) // 2
+        return steps(places[:half]) | steps(places[half:])
+
+    by_place: dict[Place, Step] = {}
+    for user, since, count, version, floor, cause, changed, *columns in found:
+        place = users.key(user), since
+        if place not in by_place:
+            by_place[place] = Step(Badge(count, version), cause, since < floor, [])
+        if changed is not None:
+            by_place[place].changed.append((changed, rows.Row._make(columns)))
+    for step in by_place.values():
+        if len(step.changed) > conf.MAX_CHANGES:
+            step.reset, step.changed = True, []
+    return by_place
+
+
+def steps_sql(limit: int) -> str:
+    if connection.vendor == "postgresql":
+        places = f"""SELECT (value ->> 0)::{users.key_type()} AS user_id, (value ->> 1)::integer AS since
+                     FROM json_array_elements(%s::json)"""
+        # As a plain join, the planner may read every row of a large inbox.
+        join = f"LATERAL (SELECT * FROM belfry_notification n WHERE {{}} LIMIT {limit}) n ON TRUE"
+    else:
+        places = """SELECT json_extract(value, '$[0]') AS user_id, json_extract(value, '$[1]') AS since
+                    FROM json_each(%s)"""
+        join = "belfry_notification n ON {}"
+    cause = "CASE WHEN i.cause_version = i.version AND i.version = p.since + 1 THEN i.cause END"
+    # A row that has never changed is unread, and its position is the version that it arrived in.
+    arrived = f"""n.user_id = b.user_id AND n.state = {State.UNREAD:d} AND n.bundled IN (FALSE, TRUE)
+                  AND n.position > b.since AND n.position <= b.up_to AND n.changed IS NULL"""
+    changed = "n.user_id = b.user_id AND n.changed > b.since AND n.changed <= b.up_to"
+    select = f"""SELECT b.user_id, b.since, b.unread_count, b.version, b.floor, b.cause,
+                 coalesce(n.changed, n.position), {rows.COLUMNS} FROM behind b"""
+    event = "LEFT JOIN belfry_event e ON e.id = n.event_id"
+    return f"""WITH behind AS MATERIALIZED (
+                   SELECT i.user_id, p.since, i.unread_count, i.version, i.floor, {cause} AS cause,
+                          CASE WHEN p.since < i.floor OR {cause} = {Cause.READ_ALL:d} THEN 0
+                               ELSE i.version END AS up_to
+                   FROM ({places}) p CROSS JOIN belfry_inbox i WHERE i.user_id = p.user_id)
+               {select} LEFT JOIN {join.format(arrived)} {event}
+               UNION ALL {select} JOIN {join.format(changed)} {event}"""

@@ -1,0 +1,62 @@
+"""Real clients of the two streams."""
+
+import json
+
+import httpx
+from websockets.sync.client import connect
+
+TIMEOUT = 20
+
+
+class Events:
+    def __init__(self, server, headers, path="/api/notifications/events"):
+        self.client = httpx.Client(timeout=TIMEOUT, verify=False, trust_env=False)
+        self.response = self.client.send(
+            self.client.build_request("GET", server.url + path, headers=headers), stream=True
+        )
+        self.lines = self.response.iter_lines()
+        self.versions = []
+
+    def block(self):
+        """The fields up to the next empty line, or None at the end of the stream."""
+        fields = {}
+        for line in self.lines:
+            if not line:
+                return fields
+            name, _, value = line.partition(":")
+            fields[name] = value.strip()
+        return None
+
+    def count(self):
+        """The next count, or None at the end of the stream."""
+        while (fields := self.block()) is not None:
+            if fields.get("event") == "notifications.unread":
+                self.versions.append(int(fields["id"]))
+                return json.loads(fields["data"])["count"]
+        return None
+
+    def reach(self, wanted):
+        while (count := self.count()) != wanted:
+            assert count is not None, "the stream ended"
+
+    def close(self):
+        self.client.close()
+
+
+class Socket:
+    def __init__(self, server, headers, path="/ws/notifications", **options):
+        self.connection = connect(
+            server.ws_url + path, additional_headers=headers, proxy=None, close_timeout=1, **options
+        )
+
+    def frame(self):
+        return json.loads(self.connection.recv(TIMEOUT))
+
+    def until(self, version):
+        frames = [self.frame()]
+        while frames[-1]["version"] < version:
+            frames.append(self.frame())
+        return frames
+
+    def close(self):
+        self.connection.close()
