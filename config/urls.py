@@ -10,6 +10,7 @@ from rest_framework.views import APIView
 
 from accounts.limits import limits_guesses
 from config.health import health
+from notifications.live.views import events
 
 
 class IgnoreTrailingSlash(RoutePattern):
@@ -31,6 +32,7 @@ site: list[URLPattern | URLResolver] = [
     path("", include("examples.challenges.urls")),
     path("", include("examples.sensors.urls")),
     path("health", health, name="health"),
+    path("api/events", events),
     path("api/schema", SpectacularAPIView.as_view(), name="schema"),
     path("api/docs", SpectacularSwaggerSplitView.as_view(template_name="api_docs.html"), name="api-docs"),
 ]

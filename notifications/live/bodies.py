@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from notifications import conf
-from notifications.asgi import Application, Message, Receive, Scope, Send
+from rest_framework.exceptions import APIException
 
-TOO_LARGE = f"A request body may hold at most {conf.MAX_BODY_BYTES} bytes (1 MiB)."
+from notifications import conf
+from notifications.api import errors
+from notifications.asgi import Application, Message, Receive, Scope, Send
 
 
 def declared_size(scope: Scope) -> int | None:
@@ -27,7 +28,7 @@ async def pass_if_small(application: Application, scope: Scope, receive: Receive
         size += len(messages[-1].get("body", b""))
         if size <= conf.MAX_BODY_BYTES and not messages[-1].get("more_body"):
             return await application(scope, replay(messages, receive), send)
-    await refuse(send, 413, TOO_LARGE, [(b"Connection", b"close")])
+    await refuse(send, 413, errors.BodyTooLarge(), [(b"Connection", b"close")])
 
 
 def replay(messages: list[Message], receive: Receive) -> Receive:
@@ -39,7 +40,9 @@ def replay(messages: list[Message], receive: Receive) -> Receive:
     return receive_again
 
 
-async def refuse(send: Send, status: int, text: str, headers: Iterable[tuple[bytes, bytes]]) -> None:
+async def refuse(
+    send: Send, status: int, refusal: APIException, headers: Iterable[tuple[bytes, bytes]]
+) -> None:
     headers = [(b"Content-Type", b"application/json"), (b"Cache-Control", b"private, no-cache"), *headers]
     await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": json.dumps({"detail": text}).encode()})
+    await send({"type": "http.response.body", "body": json.dumps(errors.body_of(refusal)).encode()})

@@ -15,7 +15,7 @@ from django.core.exceptions import SuspiciousOperation
 from django.core.handlers.asgi import ASGIRequest
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
-from rest_framework.exceptions import APIException
+from rest_framework.exceptions import APIException, NotAuthenticated
 from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
@@ -35,22 +35,23 @@ class Login:
     checked: float
 
 
+def authenticators() -> list[Any]:
+    return [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]  # type: ignore[operator]
+
+
 def authenticate(request: HttpRequest) -> tuple[Any, Any]:
-    """The user and token, by the host's DRF classes or else by the login cookie. The user may be None."""
-    cookie_user = getattr(request, "user", None)
-    api_request = Request(request)
-    try:
-        for authentication in api_settings.DEFAULT_AUTHENTICATION_CLASSES:
-            if found := authentication().authenticate(api_request):  # type: ignore[operator]
-                user, token = found
-                break
-        else:
-            user, token = cookie_user, None
-    except APIException:
-        return None, None
+    """The user and token, by the host's DRF classes or else by the login cookie. Raises an APIException."""
+    by_cookie, api_request = (getattr(request, "user", None), None), Request(request)
+    user, token = next(filter(None, (one.authenticate(api_request) for one in authenticators())), by_cookie)
     if not (user and user.is_authenticated and user.is_active):
-        return None, None
+        raise NotAuthenticated
     return user, token
+
+
+def challenge(request: HttpRequest) -> dict[str, str]:
+    """Never Basic, for which a browser would ask a signed-out user for a password."""
+    offers = (one.authenticate_header(Request(request)) for one in authenticators())
+    return {"WWW-Authenticate": next((text for text in offers if text and text[:6] != "Basic "), "Cookie")}
 
 
 def log_in(scope: Scope) -> Login | None:
@@ -67,8 +68,9 @@ def log_in(scope: Scope) -> Login | None:
     request.session = sessions(settings.SESSION_ENGINE)(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
     request.user = cookie_user = SimpleLazyObject(lambda: auth.get_user(request))  # type: ignore[assignment]
 
-    user, token = authenticate(request)
-    if user is None:
+    try:
+        user, token = authenticate(request)
+    except APIException:
         return None
     expires = expiry_of(token)
     return Login(

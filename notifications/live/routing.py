@@ -12,6 +12,7 @@ from django.urls import ResolverMatch, URLResolver, get_resolver
 from django.utils import translation
 
 from notifications import conf
+from notifications.api.base import NotUpgraded
 from notifications.asgi import Application, Receive, Scope, Send
 from notifications.live import bodies, logins, views
 from notifications.live.sse import EventStream
@@ -34,7 +35,7 @@ class Router:
             ):
                 return await EventStream(self.application)(scope, receive, send)
         elif scope["type"] == "websocket":
-            if leads_to(views.socket, scope):
+            if leads_to(NotUpgraded, scope):
                 return await Socket()(scope, receive, send)
             if isinstance(self.application, ASGIHandler):  # It could only raise.
                 return await send({"type": "websocket.close"})
@@ -61,7 +62,11 @@ def leads_to(view: Any, scope: Scope) -> bool:
         return False
     path = path_of(scope)
     match = resolve(path) or resolve(path[:-1] if path.endswith("/") else f"{path}/")
-    return match is not None and match.func is view
+    return match is not None and view_in(match.func) is view
+
+
+def view_in(callback: Any) -> Any:
+    return getattr(callback, "view_class", callback)
 
 
 @lru_cache(maxsize=8)
@@ -70,7 +75,7 @@ def endings(resolver: URLResolver, view: Any) -> list[re.Pattern[str]]:
         for route in routes:
             if isinstance(route, URLResolver):
                 yield from find(route.url_patterns)
-            elif route.callback is view:
+            elif view_in(route.callback) is view:
                 yield re.compile(route.pattern.regex.pattern.removeprefix("^"))
 
     return list(set(find(resolver.url_patterns)))

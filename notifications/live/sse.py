@@ -1,5 +1,7 @@
 """The unread count as Server-Sent Events."""
 
+from rest_framework.exceptions import APIException
+
 from notifications.asgi import Application, Message, Receive
 from notifications.live import bodies, views
 from notifications.live.streams import Reason, Stream
@@ -31,7 +33,8 @@ class EventStream(Stream):
         return {"type": "http.response.body"}
 
     async def refuse(self, reason: Reason) -> None:
-        await bodies.refuse(self.base_send, reason.status, reason.text, [(b"Retry-After", b"5")])
+        refusal = APIException(reason.text, "too_many_streams" if reason is self.TOO_MANY else "unavailable")
+        await bodies.refuse(self.base_send, reason.status, refusal, [(b"Retry-After", b"5")])
 
     async def refuse_stranger(self, receive: Receive) -> None:
         # The view words the refusal. It may also know the user after all, through the host's middleware.

@@ -4,5 +4,4 @@ from notifications.live import views
 
 urlpatterns = [
     re_path(r"^api/notifications/events/?\Z", views.events, name="events"),
-    re_path(r"^ws/notifications/?\Z", views.socket, name="socket"),
 ]

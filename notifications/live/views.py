@@ -1,16 +1,17 @@
-"""What answers at the streams' URLs when `with_live_updates` does not, as under WSGI."""
+"""What answers at the event stream's URL when `with_live_updates` does not, as under WSGI."""
 
 import random
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.utils.translation import gettext as _
 from django.views.decorators.cache import cache_control
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
+from rest_framework.exceptions import APIException
 
 from notifications import ids, store
+from notifications.api import errors
 from notifications.live import logins
 from notifications.store.users import Key
 
@@ -44,18 +45,11 @@ def event(count: int, version: int) -> str:
 @require_safe
 def events(request: HttpRequest) -> HttpResponse:
     """One event, after which the client comes back by itself."""
-    user, _token = logins.authenticate(request)
-    if user is None:
-        return JsonResponse({"detail": _("Sign in to get live updates.")}, status=401)
+    try:
+        user, _token = logins.authenticate(request)
+    except APIException as refusal:
+        return JsonResponse(errors.body_of(refusal), status=401, headers=logins.challenge(request))
     key = logins.key_of(user)
     badge = store.reading.badge(key)
     body = retry() + event(badge.unread_count, badge.version)
     return HttpResponse(body, headers={**HEADERS, INBOX_HEADER: inbox_tag(key)})
-
-
-@transaction.non_atomic_requests
-@login_not_required
-@csrf_exempt
-def socket(request: HttpRequest) -> HttpResponse:
-    detail = _("This address takes a WebSocket, and needs an ASGI server.")
-    return JsonResponse({"detail": detail}, status=426, headers={"Cache-Control": "private, no-cache"})

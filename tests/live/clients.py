@@ -46,7 +46,12 @@ class Events:
 class Socket:
     def __init__(self, server, headers, path="/ws/notifications", **options):
         self.connection = connect(
-            server.ws_url + path, additional_headers=headers, proxy=None, close_timeout=1, **options
+            server.ws_url + path,
+            additional_headers=headers,
+            proxy=None,
+            close_timeout=1,
+            legacy=True,
+            **options,
         )
 
     def frame(self):
