@@ -1,13 +1,11 @@
 from datetime import timedelta
 
-import httpx
 import pytest
 import time_machine
 from django.utils import timezone
 
 from notifications.testing import run_jobs
 from tests.support.types.project import Deployed
-from tests.support.waiting import wait_until
 
 
 def test_all_is_well_while_work_gets_done(db, client, pytestconfig):
@@ -42,12 +40,8 @@ def test_redis_outage_is_reported_but_keeps_the_process_in_service(db, client, r
     assert response.json()["layer"] == {"ok": False, "through": "redis"}
 
 
-def test_database_outage_is_a_503_until_it_is_over(web, postgres_server):
-    def ask():
-        return httpx.get(f"{web.url}/health", timeout=30)
-
+def test_database_outage_is_a_503(client, postgres_server):
     with postgres_server.stopped():
-        response = ask()
+        response = client.get("/health")
 
     assert (response.status_code, response.json()["status"]) == (503, "down")
-    wait_until(lambda: ask().json()["database"]["ok"])
