@@ -123,6 +123,10 @@ REST_FRAMEWORK = {
         "rest_framework.authentication.SessionAuthentication",
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": [
+        f"notifications.api.parsers.{name}Parser" for name in ("JSON", "Form", "MultiPart")
+    ],
+    "EXCEPTION_HANDLER": "notifications.api.errors.exception_handler",
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
     # A client can forge X-Forwarded-For, so only what this many proxies added to it is believed.
