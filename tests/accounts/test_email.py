@@ -1,0 +1,78 @@
+import re
+from datetime import timedelta
+
+from django.utils import timezone
+
+from accounts.models import User
+from tests.social.clients import app, browser
+from tests.support.waiting import wait_until
+
+
+def link_in(message):
+    return re.search(r"http://testserver(/\S+)", message.body)[1]
+
+
+def addresses(username):
+    return User.objects.values_list(User.get_email_field_name(), "unconfirmed_email").get(username=username)
+
+
+def test_address_counts_only_once_its_link_is_posted(client, sent_mail):
+    client.post("/sign-up", {"username": "dana", "password": "two brass bells", "email": "dana@example.com"})
+    (message,) = sent_mail()
+    assert message.to == ["dana@example.com"]
+    client.logout()
+    client.get(link_in(message))  # As a mail scanner does.
+    assert addresses("dana") == ("", "dana@example.com")
+    assert [client.post(link_in(message)).status_code for _ in range(2)] == [302, 302]
+    assert addresses("dana") == ("dana@example.com", "")
+
+
+def test_old_address_serves_until_the_newest_is_confirmed(ana, client, sent_mail):
+    for address in ("typo@example.com", "new@example.com"):
+        app(ana).patch("/api/me", {"email": address})
+        sent_mail()
+    outdated, newest = map(link_in, sent_mail())
+    assert client.post(outdated).status_code == 400
+    assert addresses("ana") == ("ana@example.com", "new@example.com")
+    client.post(newest)
+    assert addresses("ana") == ("new@example.com", "")
+
+
+def test_altered_or_expired_link_confirms_nothing(ana, client, sent_mail, time_machine):
+    app(ana).patch("/api/me", {"email": "new@example.com"})
+    link = link_in(sent_mail()[0])
+    assert client.post(link + "x").status_code == client.post("/confirm-email/%00é").status_code == 400
+    time_machine.move_to(timezone.now() + timedelta(days=4))
+    assert client.post(link).status_code == 400
+    assert addresses("ana") == ("ana@example.com", "new@example.com")
+
+
+def test_link_is_sent_again_only_on_request(ana, sent_mail):
+    for bio in ("One", "Two"):
+        browser(ana).post("/settings", {"email": "new@example.com", "bio": bio})
+    assert len(sent_mail()) == 1
+    browser(ana).post("/settings/resend-confirmation")
+    assert len(sent_mail()) == 2
+
+
+def test_blank_address_removes_both(ana):
+    app(ana).patch("/api/me", {"email": "new@example.com"})
+    browser(ana).post("/settings", {"email": ""})
+    assert addresses("ana") == ("", "")
+
+
+def test_password_is_reset_through_a_confirmed_address_only(ana, client, sent_mail):
+    User.objects.update(unconfirmed_email="new@example.com")
+    for address in ("new@example.com", " ANA@example.com"):
+        assert client.post("/password-reset", {"email": address}).url == "/sign-in"
+    (message,) = sent_mail()
+    assert message.to == ["ana@example.com"]
+    form = client.get(link_in(message)).url
+    client.post(form, {"new_password1": "two brass bells", "new_password2": "two brass bells"})
+    assert client.login(username="ana", password="two brass bells")
+    assert "already used" in client.get(link_in(message)).text
+
+
+def test_real_worker_sends_the_link(ana, worker):
+    app(ana).patch("/api/me", {"email": "through-the-worker@example.com"})
+    assert wait_until(lambda: "To: through-the-worker@example.com" in worker.output)

@@ -1,0 +1,185 @@
+import json
+from datetime import timedelta
+from functools import partial
+
+import httpx
+import pytest
+from django.contrib.auth.models import Permission
+from django.utils import timezone
+
+from examples.sensors import alerts
+from examples.sensors.models import Building, Domain, Room
+from tests.social.clients import ODD_JSON, app, at_once, browser, told
+from tests.support.credentials import jwt_headers
+from tests.support.factories import UserFactory
+
+READING = {"buildingId": "library", "roomId": "101", "temperature": 31.5}
+ALERT = "Library, room 101 is at 31.5 °C"
+TYPE = "temperature_alert"
+
+
+@pytest.fixture(autouse=True)
+def campus(ana, ben):
+    """The library is in two domains. Ana is a member of campus, and Ben of labs."""
+    campus, labs = (Domain.objects.create(name=name) for name in ("campus", "labs"))
+    campus.members.add(ana)
+    labs.members.add(ben)
+    library = Building.objects.create(code="library", name="Library")
+    library.domains.add(campus, labs)
+    Room.objects.bulk_create(Room(building=library, code=code) for code in ("101", "102"))
+    return campus
+
+
+@pytest.fixture
+def sensor(db):
+    user = UserFactory()
+    user.user_permissions.add(Permission.objects.get(codename="report_temperature"))
+    return user
+
+
+@pytest.fixture
+def report(sensor):
+    return lambda **changes: app(sensor).post("/push/temperature", READING | changes)
+
+
+def opted_in(user):
+    return {
+        each["domainName"]: each["enabled"] for each in app(user).get("/preferences").json()["preferences"]
+    }
+
+
+def test_one_alert_per_room_and_domain_in_five_minutes(ana, ben, report, time_machine):
+    assert report(domainName=" CAMPUS ").json() == {
+        "status": "dispatched",
+        "domains": {"campus": "dispatched"},
+    }
+    assert (told(ana), told(ben)) == ([ALERT], [])
+    assert report().json() == {
+        "status": "dispatched",
+        "domains": {"campus": "throttled", "labs": "dispatched"},
+    }
+    assert report(roomId=102).json()["status"] == "dispatched"
+
+    start = timezone.now()
+    time_machine.move_to(start + timedelta(seconds=270))
+    throttled = report(buildingId="Library", temperature="40")
+    assert (throttled.status_code, throttled.json()["status"]) == (200, "throttled")
+    time_machine.move_to(start + timedelta(seconds=301))
+    assert report().json()["status"] == "dispatched"
+    assert len(told(ana)) == len(told(ben)) == 3
+
+
+def test_fifty_readings_at_once_over_two_web_processes_make_one_alert(ana, sensor, web, second_web):
+    with httpx.Client(headers=jwt_headers(sensor), timeout=60, trust_env=False) as http:
+        post = partial(http.post, json=READING | {"domainName": "campus"})
+        responses = at_once(
+            *[partial(post, f"{process.url}/push/temperature") for process in (web, second_web)] * 25
+        )
+    assert {response.status_code for response in responses} == {200}
+    assert sorted(response.json()["status"] for response in responses) == ["dispatched"] + ["throttled"] * 49
+    assert told(ana) == [ALERT]
+
+
+def test_reading_needs_a_token_with_the_permission(ana, sensor):
+    statuses = [
+        client.post("/push/temperature", READING).status_code for client in (app(), browser(sensor), app(ana))
+    ]
+    assert statuses == [401, 401, 403]
+    assert told(ana) == []
+
+
+@pytest.mark.parametrize("lookup", [lambda building: 1 / 0, lambda building: []])
+def test_failed_lookup_is_a_500_and_starts_no_cooldown(report, monkeypatch, lookup):
+    with monkeypatch.context() as patch:
+        patch.setattr(alerts, "domains_of", lookup)
+        response = report()
+    assert response.status_code == 500
+    assert "library" in response.text
+    assert report().json()["domains"] == {"campus": "dispatched", "labs": "dispatched"}
+
+
+def test_bad_reading_is_a_400_that_names_the_field(ana, sensor):
+    bad = [(field, {key: value for key, value in READING.items() if key != field}) for field in READING]
+    bad += [(field, READING | {field: "unknown"}) for field in [*READING, "domainName"]]
+    bad += [
+        ("temperature", READING | {"temperature": odd})
+        for odd in ["NaN", "-inf", "1e999", 10**400, True, None]
+    ]
+    for field, body in bad:
+        response = app(sensor).post("/push/temperature", body)
+        assert (response.status_code, f'"{field}"' in response.text) == (400, True), body
+    assert told(ana) == []
+
+
+@pytest.mark.parametrize("spelling", ["domainName", "domainId"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda enabled: {"type": TYPE, "enabled": enabled},
+        lambda enabled: {"types": [TYPE], "enabled": enabled},
+        lambda enabled: {"preferences": [{"type": TYPE, "enabled": enabled}]},
+    ],
+)
+def test_opt_in_takes_each_shape_and_can_be_repeated(ana, spelling, shape):
+    assert opted_in(ana) == {"campus": False}
+    for enabled in (True, True, False):
+        assert app(ana).post("/preferences", {spelling: "campus", **shape(enabled)}).status_code == 200
+        assert opted_in(ana) == {"campus": enabled}
+
+
+def test_opt_in_can_be_posted_as_a_form(ana):
+    app(ana).post("/preferences", {"domainId": "Campus", "type": TYPE, "enabled": "True"}, format="multipart")
+    assert opted_in(ana) == {"campus": True}
+
+
+def test_account_is_the_tokens_whatever_is_named(ana, ben):
+    app(ben).post(
+        "/preferences/ana", {"accountName": "ana", "domainName": "campus", "type": TYPE, "enabled": True}
+    )
+    assert opted_in(ana) == {"campus": False}
+    assert app(ben).get("/preferences/ana").json()["accountName"] == "ben"
+
+
+@pytest.mark.parametrize(
+    ("field", "body"),
+    [
+        ("domainName", {"type": TYPE, "enabled": True}),
+        ("domainName", {"domainName": "campus", "domainId": "labs", "type": TYPE, "enabled": True}),
+        ("domainId", {"domainId": "unknown", "type": TYPE, "enabled": True}),
+        ("enabled", {"domainName": "campus", "type": TYPE}),
+        ("type", {"domainName": "campus", "enabled": True}),
+        ("types", {"domainName": "campus", "types": [TYPE, "follow_received"], "enabled": True}),
+    ],
+)
+def test_bad_opt_in_is_a_400_and_changes_nothing(ana, field, body):
+    response = app(ana).post("/preferences", body)
+    assert response.status_code == 400
+    assert f'"{field}' in response.text
+    assert opted_in(ana) == {"campus": False}
+
+
+def test_odd_json_is_never_a_server_error(sensor):
+    client = app(sensor)
+    for path, body in [
+        ("/push/temperature", READING | {"domainName": "campus"}),
+        ("/preferences", {"domainId": "campus", "types": [TYPE], "enabled": True}),
+        ("/preferences", {"domainName": "campus", "preferences": []}),
+    ]:
+        for odd in ODD_JSON:
+            for sent in [odd, *(body | {field: odd} for field in body)]:
+                assert client.post(path, json.dumps(sent), content_type="application/json").status_code < 500
+
+
+def test_page_plays_with_sample_domains_only(ben, campus):
+    client, page = browser(ben), "/examples/sensors"
+    overheat = f"{page}/campus/rooms/{Room.objects.get(code='101').pk}/overheat"
+    assert client.post(f"{page}/campus/join").status_code == 404
+    Domain.objects.filter(pk=campus.pk).update(is_sample=True)
+    assert client.post(overheat).status_code == 404
+
+    client.post(f"{page}/campus/join")
+    client.post(f"{page}/campus/push-on")
+    assert opted_in(ben) == {"campus": True, "labs": False}
+    assert "Dispatched" in client.post(overheat, follow=True).text
+    assert "Throttled" in client.post(overheat, follow=True).text
+    assert told(ben) == [ALERT]

@@ -1,0 +1,63 @@
+"""How the tests of the site act as its users."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+from django.db import connections
+from django.test import Client
+from rest_framework.test import APIClient
+
+from notifications import Inbox
+from notifications.testing import run_jobs
+from tests.support.credentials import jwt_for
+
+ODD_TEXT = [
+    "\x00",
+    "a\x00b",
+    "x" * 6000,
+    "9" * 30,
+    "-1",
+    "NaN",
+    "<script>",
+    "{0.__class__}",
+    "%s",
+    "(\\",
+    "a\r\nb",
+    " ",
+]
+ODD_JSON = [*ODD_TEXT, "\ud800", None, True, 10**400, 1.5, [], [[]], {}, {"a": {}}]
+
+
+def browser(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+def app(user=None):
+    client = APIClient()
+    client.default_format = "json"
+    if user:
+        client.credentials(HTTP_AUTHORIZATION=f"Bearer {jwt_for(user)}")
+    return client
+
+
+def told(user):
+    """The texts in a user's inbox, newest first, once the worker has caught up."""
+    run_jobs()
+    return [item.text for item in Inbox(user).page().items]
+
+
+def at_once(*calls):
+    """Run each call in a thread of its own, all starting together, and return their results."""
+    start = Barrier(len(calls))
+
+    def run(call):
+        start.wait()
+        try:
+            return call()
+        finally:
+            connections.close_all()
+
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(run, calls))
