@@ -6,7 +6,6 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 from rest_framework_simplejwt import views as jwt_views
 from rest_framework_simplejwt.authentication import JWTAuthentication
 from rest_framework_simplejwt.serializers import TokenObtainPairSerializer, TokenRefreshSerializer
@@ -15,18 +14,7 @@ from rest_framework_simplejwt.tokens import RefreshToken
 from accounts import flows, forms
 from accounts.limits import PasswordAttempt, client_address, count_attempt
 from accounts.models import User
-
-
-class SignedInAPIRequest(Request):
-    """For type checking: a request that `IsAuthenticated` let through."""
-
-    user: User
-
-
-def validated(serializer: type[serializers.BaseSerializer], data: Any, **options: Any) -> Any:
-    checker = serializer(data=data, **options)
-    checker.is_valid(raise_exception=True)
-    return checker.validated_data
+from accounts.routes import Route, SignedInAPIRequest, validated
 
 
 def _cleaned(form: Form | forms.SignUpForm) -> dict[str, Any]:
@@ -85,7 +73,7 @@ class RefreshSerializer(TokenRefreshSerializer):
 
 
 @extend_schema(tags=["account"])
-class SignUp(APIView):
+class SignUp(Route):
     authentication_classes = ()
     permission_classes = ()
 
@@ -102,7 +90,7 @@ class SignUp(APIView):
 
 
 @extend_schema(tags=["account"])
-class Token(jwt_views.TokenObtainPairView):
+class Token(Route, jwt_views.TokenObtainPairView):
     @extend_schema(request=CredentialsSerializer, responses=TokensSerializer)
     def post(self, request: Request, *args: Any, **kwargs: Any) -> Response:
         """Sign in. Send the access token as `Authorization: Bearer …`."""
@@ -115,7 +103,7 @@ class Token(jwt_views.TokenObtainPairView):
 
 
 @extend_schema(tags=["account"])
-class TokenRefresh(jwt_views.TokenRefreshView):
+class TokenRefresh(Route, jwt_views.TokenRefreshView):
     """Exchange a refresh token for a new access token."""
 
     serializer_class = RefreshSerializer
@@ -126,7 +114,7 @@ class TokenRefresh(jwt_views.TokenRefreshView):
 
 
 @extend_schema(tags=["account"], request=AccountSerializer, responses=AccountSerializer)
-class Me(APIView):
+class Me(Route):
     def get(self, request: SignedInAPIRequest) -> Response:
         """Your account."""
         return Response(AccountSerializer(request.user).data)
@@ -138,7 +126,7 @@ class Me(APIView):
 
 
 @extend_schema(tags=["account"], request=PasswordSerializer, responses={204: None})
-class DeleteMe(APIView):
+class DeleteMe(Route):
     def post(self, request: SignedInAPIRequest) -> Response:
         """Delete your account, with its activities, follows and notifications."""
         form = forms.DeleteAccountForm(request.user, validated(PasswordSerializer, request.data))

@@ -36,7 +36,7 @@ def password_field(autocomplete: str, help_text: str = "") -> forms.CharField:
 
 
 class SignUpForm(forms.ModelForm):
-    email = email_field("Optional. It gets mail only after you confirm it.")
+    email = email_field("It gets mail only after you confirm it.")
     password = password_field("new-password", "At least 8 characters, and not a common one.")
 
     field_order = ("username", "password", "first_name", "last_name", "email", "is_private")

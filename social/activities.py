@@ -1,6 +1,7 @@
 """Who sees which activity, and every change to one."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -9,28 +10,28 @@ from django.utils import timezone
 
 from accounts.flows import lock_users
 from accounts.models import User
-from social.models import Activity, Follow, FollowState, Visibility
+from social.models import Activity, FollowState, Visibility
 from social.people import Viewer
 
 DOUBLE_CLICK = timedelta(seconds=5)
 
 
-def _own_or_followed(viewer: Viewer) -> Q:
-    follows = Follow.objects.filter(follower=viewer.pk, state=FollowState.ACCEPTED)
-    shared = Q(owner__in=follows.values("followed")) & ~Q(visibility=Visibility.PRIVATE)
-    return Q(owner=viewer.pk) | shared
+def _circle_of(user: User) -> QuerySet[Any]:
+    """The ids of the user and of those they follow. A union, as an OR would use no index."""
+    followed = user.following.filter(state=FollowState.ACCEPTED).values("followed")
+    return followed.union(User.objects.filter(pk=user.pk).values("pk"), all=True)
 
 
 def visible_to(viewer: Viewer) -> QuerySet[Activity]:
     """Every page and route reads activities through this."""
     allowed = Q(visibility=Visibility.PUBLIC, owner__is_private=False)
     if viewer.is_authenticated:
-        allowed |= _own_or_followed(viewer)
+        allowed |= Q(owner=viewer) | (Q(owner__in=_circle_of(viewer)) & ~Q(visibility=Visibility.PRIVATE))
     return Activity.objects.filter(allowed, owner__is_active=True).select_related("owner")
 
 
 def feed_of(user: User) -> QuerySet[Activity]:
-    return visible_to(user).filter(_own_or_followed(user))
+    return visible_to(user).filter(owner__in=_circle_of(user))
 
 
 @transaction.atomic

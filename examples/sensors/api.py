@@ -8,10 +8,11 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 from rest_framework_simplejwt.authentication import JWTAuthentication
 
-from accounts.api import SignedInAPIRequest, validated
+from accounts.routes import Route, SignedInAPIRequest, validated
 from examples.sensors import alerts, serializers
 from examples.sensors.notifications import TemperatureAlert
 from notifications import Inbox
+from notifications.api.errors import ErrorSerializer
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +25,14 @@ class IsSensorService(BasePermission):
 
 
 @extend_schema(tags=["sensors example"])
-class Temperature(APIView):
+class Temperature(Route):
     authentication_classes = (JWTAuthentication,)
     permission_classes = (IsSensorService,)
 
-    @extend_schema(request=serializers.ReadingSerializer, responses=serializers.ReadingOutcomeSerializer)
+    @extend_schema(
+        request=serializers.ReadingSerializer,
+        responses={200: serializers.ReadingOutcomeSerializer, 500: ErrorSerializer},
+    )
     def post(self, request: Request) -> Response:
         """Report a hot room, as often as you like: a domain is alerted once in 300 seconds."""
         try:
@@ -45,7 +49,7 @@ class Temperature(APIView):
     request=serializers.OptInChangeSerializer,
     responses=serializers.OptInsSerializer,
 )
-class OptIns(APIView):
+class OptIns(Route):
     def get(self, request: SignedInAPIRequest, **ignored: str) -> Response:
         """For which domains you get push. The account is yours, whatever the URL names."""
         preferences = [

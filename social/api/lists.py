@@ -7,6 +7,7 @@ from rest_framework import exceptions, generics, pagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from accounts.routes import Route
 from social.paging import BadQuery, page_of
 
 
@@ -29,7 +30,7 @@ class NewestFirst(pagination.BasePagination):
         return [{"name": "cursor", "in": "query", "description": "From `next`.", "schema": schema}]
 
 
-class ListView(generics.ListAPIView):
+class ListView(Route, generics.ListAPIView):
     pagination_class = NewestFirst
 
     def rows(self, user: Any, **route: Any) -> QuerySet[Any]:

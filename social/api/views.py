@@ -6,10 +6,9 @@ from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import exceptions
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from accounts.api import SignedInAPIRequest, validated
 from accounts.models import User
+from accounts.routes import Route, SignedInAPIRequest, validated
 from social import activities, follows, people
 from social.api import serializers
 from social.api.lists import ListView
@@ -31,7 +30,7 @@ class People(ListView):
 
 
 @extend_schema(tags=["people"], responses=serializers.ProfileSerializer)
-class Profile(APIView):
+class Profile(Route):
     def get(self, request: SignedInAPIRequest, username: str) -> Response:
         """One person."""
         person = people.get_person(request.user, username)
@@ -54,7 +53,7 @@ class FollowList(ListView):
 
 
 @extend_schema(tags=["follows"], request=None, responses=serializers.FollowStateSerializer)
-class MyFollow(APIView):
+class MyFollow(Route):
     def post(self, request: SignedInAPIRequest, username: str) -> Response:
         """Follow a public account, or ask a private one. Safe to repeat."""
         try:
@@ -71,7 +70,7 @@ class MyFollow(APIView):
 
 
 @extend_schema(tags=["follows"], responses={204: None})
-class MyFollower(APIView):
+class MyFollower(Route):
     def delete(self, request: SignedInAPIRequest, username: str) -> Response:
         """Remove one of your followers."""
         follows.remove_follower(request.user, people.get_person(request.user, username))
@@ -89,14 +88,14 @@ class Requests(ListView):
 
 
 @extend_schema(tags=["follows"], responses=serializers.RequestCountSerializer)
-class RequestCount(APIView):
+class RequestCount(Route):
     def get(self, request: SignedInAPIRequest) -> Response:
         """How many requests wait for your answer."""
         return Response({"count": follows.count_requests(request.user)})
 
 
 @extend_schema(tags=["follows"], request=None, responses={204: None})
-class AnswerRequest(APIView):
+class AnswerRequest(Route):
     def post(self, request: SignedInAPIRequest, id: int, approve: bool) -> Response:
         """Answer a request. Only an approval is told to the asker."""
         answer = follows.approve if approve else follows.reject
@@ -142,7 +141,7 @@ class MyActivities(ListView):
 
 
 @extend_schema(tags=["activities"], request=ActivitySerializer, responses=ActivitySerializer)
-class OneActivity(APIView):
+class OneActivity(Route):
     def get(self, request: SignedInAPIRequest, id: int) -> Response:
         """One activity. One that you may not see answers as an unknown one does."""
         activity = get_object_or_404(activities.visible_to(request.user), pk=id)

@@ -1,7 +1,7 @@
 from datetime import datetime, timedelta
 
 from django import template
-from django.utils import timezone
+from django.utils import timezone, translation
 from django.utils.html import format_html
 from django.utils.timesince import timesince
 
@@ -37,7 +37,8 @@ def icon(name: str) -> str:
 @register.simple_tag
 def time_ago(moment: datetime) -> str:
     is_fresh = timezone.now() - moment < timedelta(minutes=1)
-    text = "just now" if is_fresh else f"{timesince(moment, depth=1)} ago"
+    with translation.override("en"):  # As the page around it is.
+        text = "just now" if is_fresh else f"{timesince(moment, depth=1)} ago"
     return format_html('<time datetime="{}">{}</time>', moment.isoformat(timespec="seconds"), text)
 
 
