@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Literal
 
 PEER = "the peer"
 
@@ -13,7 +12,7 @@ class Row:
 
     name: str
     beside: str = PEER
-    unit: Literal["s", "B", "queries"] = "s"
+    unit: str = "s"  # s, B, or the plural of what is counted
     gain: float | None = None  # the baseline divided by ours is at least this
     cost: float | None = None  # ours divided by the baseline is at most this
     limit: float | None = None  # ours is at most this

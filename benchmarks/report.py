@@ -9,12 +9,12 @@ DATABASES = {"postgres": "PostgreSQL", "sqlite": "SQLite"}
 SCALES: dict[str, list[tuple[float, str]]] = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
     "B": [(2**20, "MiB"), (2**10, "KiB"), (1, "B")],
-    "queries": [(1, "queries")],
 }
 
 
 def amount(value: float, unit: str) -> str:
-    scale, name = next((step for step in SCALES[unit] if value >= step[0]), SCALES[unit][-1])
+    scales = SCALES.get(unit, [(1, unit)])
+    scale, name = next((step for step in scales if value >= step[0]), scales[-1])
     return f"{digits(value / scale)} {name}"
 
 

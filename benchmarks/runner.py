@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import psycopg
 from benchmarks import report
 from benchmarks.figures import Row, Sample
 from benchmarks.results import Results
-from benchmarks.scenario import Scenario
+from benchmarks.scenario import Function, Scenario
 from config.state import BASE_DIR, new_vapid_key, state_path
 from tests.support.servers import Postgres, Redis
 
@@ -42,7 +42,7 @@ class SideFailed(Exception):
 class Player:
     """One side's process. benchmarks.player is its other end."""
 
-    def __init__(self, function: Callable[..., object] | str, env: dict[str, str]) -> None:
+    def __init__(self, function: Function | str, env: dict[str, str]) -> None:
         name = function if isinstance(function, str) else f"{function.__module__}.{function.__name__}"
         self.side = env["BENCH_SIDE"]
         self.process = subprocess.Popen(
@@ -110,11 +110,7 @@ class Runner:
             with self.step(f"{database}, {data} data: seeding") as players:
                 module = "site_data" if data.endswith("site") else "data"
                 players += [Player(f"benchmarks.{module}.seed", env) for env in envs]
-                for player in players:
-                    player.end_turn()
-                    player.begin_turn()
-                for player in players:
-                    player.end_turn()
+                alternate(players, prepares=True)
             if self.results.failures[-1:] == [f"{database}, {data} data: seeding"]:
                 return
 
@@ -122,7 +118,8 @@ class Runner:
                 layer = {"REDIS_URL": redis.url} if scenario.redis else {}
                 with self.step(f"{database}, {data} data: {scenario.name}") as players:
                     players += [Player(scenario.function, env | layer) for env in envs[: 1 + scenario.peer]]
-                    figures = {s.row.name: self.results.add(database, s) for s in alternate(players)}
+                    samples = alternate(players, scenario.prepares)
+                    figures = {s.row.name: self.results.add(database, s) for s in samples}
                     for figure in figures.values():
                         if figure.ours:
                             print(report.line(figure), flush=True)
@@ -164,10 +161,14 @@ class Runner:
             self.results.save(self.path)
 
 
-def alternate(players: list[Player]) -> list[Sample]:
+def alternate(players: list[Player], prepares: bool) -> list[Sample]:
     """Only one side works at a time. No sample counts unless both sides pass all of their checks."""
     samples: list[Sample] = []
     waiting = [player for player in players if player.end_turn() is not None]
+    if prepares:
+        for player in waiting:
+            player.begin_turn()
+        samples += [sample for player in waiting for sample in player.end_turn() or []]
     while waiting:
         player = waiting.pop(0)
         player.begin_turn()

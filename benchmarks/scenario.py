@@ -2,22 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 from benchmarks.figures import Sample
 
 Turns = Iterator[list[Sample]]
-Runs = Literal["always", "unless quick", "on request"]
-Function = TypeVar("Function", bound=Callable[..., Turns])
+Function = Callable[..., Turns]
 
 
 @dataclass(frozen=True)
 class Scenario:
-    function: Callable[..., Turns]
-    data: tuple[str, ...]
-    peer: bool
-    redis: bool
-    runs: Runs
+    function: Function  # takes the side, if it has a use for it
+    data: tuple[str, ...]  # it runs on each of these data sets
+    peer: bool = False  # it runs in the peer too
+    redis: bool = True
+    prepares: bool = False  # its first turn times nothing, so both sides take it at once
+    runs: Literal["always", "unless quick", "on request"] = "always"
 
     @property
     def name(self) -> str:
@@ -27,13 +27,9 @@ class Scenario:
 SCENARIOS: list[Scenario] = []
 
 
-def scenario(
-    *data: str, peer: bool = False, redis: bool = True, runs: Runs = "always"
-) -> Callable[[Function], Function]:
-    """Run the function on each of these data sets: in Belfry and, if `peer`, in the peer too."""
-
+def scenario(*data: str, **options: Any) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        SCENARIOS.append(Scenario(function, data, peer, redis, runs))
+        SCENARIOS.append(Scenario(function, data, **options))
         return function
 
     return register

@@ -44,6 +44,10 @@ class Side(ABC):
         """Notify the followers of each post's author, and return when the last row is committed."""
 
     @abstractmethod
+    def fan_out_live(self, post: Post) -> None:
+        """Set off all that it takes to notify the followers and tell their open pages."""
+
+    @abstractmethod
     def reached(self, post: Post) -> int:
         """How many unread notifications are about the post."""
 

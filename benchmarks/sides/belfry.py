@@ -83,6 +83,8 @@ class Belfry(Side):
     def publish(self, post: Post) -> None:
         Posted.publish(actor=post.author, subject=post, key=str(post.pk))
 
+    fan_out_live = publish
+
     def wait_for_jobs(self) -> None:
         """A job's row goes in the transaction that does its last step. A leased one is due within two minutes."""
         wait_for(lambda: not sql.run(f"SELECT 1 FROM belfry_job WHERE due_at < {sql.ago('-120')} LIMIT 1"))

@@ -49,6 +49,12 @@ class Peer(Side):
             # A QuerySet becomes one bulk_create, and needs no more of each user than the key.
             self.send(followers_of(post.author).only("pk"), post)
 
+    def fan_out_live(self, post: Post) -> None:
+        followers = list(followers_of(post.author).only("pk"))
+        self.send(followers, post)
+        for user in followers:
+            self.tell(user)
+
     def reached(self, post: Post) -> int:
         kind = ContentType.objects.get_for_model(Post)
         return (
