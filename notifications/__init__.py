@@ -8,6 +8,7 @@ from notifications.errors import InvalidInput, NotificationNotFound
 from notifications.inbox import Inbox
 from notifications.items import Item
 from notifications.links import Links
+from notifications.signals import notify
 from notifications.status import health
 from notifications.types import ALWAYS, OFF, ON, NotificationType, Result, aretract, retract
 
@@ -25,5 +26,6 @@ __all__ = [
     "Result",
     "aretract",
     "health",
+    "notify",
     "retract",
 ]

@@ -4,6 +4,8 @@ from django.conf import settings
 from django.db import migrations, models
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
+import notifications.models.events
+
 
 def leave_room_for_updates(apps: object, schema_editor: BaseDatabaseSchemaEditor) -> None:
     # A fan-out updates every row of a page at once. With room beside them, PostgreSQL need not touch the index.
@@ -183,8 +185,8 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
-                ("users", models.JSONField(default=list)),
-                ("excluded", models.JSONField(default=list)),
+                ("users", notifications.models.events.UserKeys(default=list)),
+                ("excluded", notifications.models.events.UserKeys(default=list)),
                 ("cursor", models.JSONField(null=True)),
                 ("rank", models.IntegerField(default=0)),
                 ("due_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
@@ -215,7 +217,14 @@ class Migration(migrations.Migration):
                 (
                     "pk",
                     models.CompositePrimaryKey(
-                        "slot", "user", "born", blank=True, editable=False, primary_key=True, serialize=False
+                        "user",
+                        "state",
+                        "bundled",
+                        "position",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
                     ),
                 ),
                 ("slot", models.BigIntegerField()),
@@ -379,9 +388,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="notification",
-            index=models.Index(
-                fields=["user", "state", "bundled", "position"], name="belfry_notification_list"
-            ),
+            index=models.Index(fields=["slot", "user"], name="belfry_notification_slot"),
         ),
         migrations.AddIndex(
             model_name="notification",

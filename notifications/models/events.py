@@ -1,6 +1,8 @@
 """What happened, and the work that is still to do about it."""
 # ruff: noqa: DJ001
 
+import json
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -66,6 +68,19 @@ class Event(models.Model):
         return f"{self.type} #{self.pk}"
 
 
+class UserKeys(models.JSONField):
+    """JSON kept as text. Turning thousands of keys into jsonb and back would slow a fan-out by a tenth."""
+
+    def db_type(self, connection: object) -> str:
+        return "text"
+
+    def db_check(self, connection: object) -> None:
+        return None
+
+    def get_db_prep_value(self, value: object, connection: object, prepared: bool = False) -> str:
+        return json.dumps(value, separators=(",", ":"))
+
+
 class Job(models.Model):
     """Work that commits with the host's transaction, and is done after it in steps that can be repeated."""
 
@@ -78,8 +93,8 @@ class Job(models.Model):
 
     kind = models.CharField(max_length=10, choices=Kind)
     event = models.ForeignKey(Event, null=True, **LOOSE)
-    users = models.JSONField(default=list)  # for a retraction, none means everyone
-    excluded = models.JSONField(default=list)  # users for whom the event was retracted before it reached them
+    users = UserKeys(default=list)  # for a retraction, none means everyone
+    excluded = UserKeys(default=list)  # users for whom the event was retracted before it reached them
     cursor = models.JSONField(null=True)
     # Which chunk of its event this is. Low ranks go first, so a large fan-out never holds up a small one.
     rank = models.IntegerField(default=0)

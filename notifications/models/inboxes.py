@@ -60,7 +60,8 @@ class Notification(models.Model):
     `born`, `position` and `changed` are versions of the inbox, which unlike ids are in commit order.
     """
 
-    pk = models.CompositePrimaryKey("slot", "user", "born")
+    # The key is the order of the list. What names a row for life is (slot, user, born).
+    pk = models.CompositePrimaryKey("user", "state", "bundled", "position")
     slot = models.BigIntegerField()
     event = models.ForeignKey(Event, db_index=False, **LOOSE)
     created_at = models.DateTimeField()
@@ -80,7 +81,8 @@ class Notification(models.Model):
         db_table = "belfry_notification"
         default_permissions = ()
         indexes = (
-            models.Index(name="belfry_notification_list", fields=["user", "state", "bundled", "position"]),
+            # No wider: only for two columns does PostgreSQL fill the pages that a fan-out adds to the middle.
+            models.Index(name="belfry_notification_slot", fields=["slot", "user"]),
             models.Index(name="belfry_notification_event", fields=["event", "state"]),
             models.Index(
                 name="belfry_notification_changed",

@@ -45,3 +45,10 @@ def sum_up(keys: Collection[Key], touched: Iterable[int | None]) -> None:
             GROUP BY user_id, bundle, state""",
         params,
     )
+
+
+def with_unread(user: Key) -> list[int]:
+    found = sql.run(
+        f'SELECT "key" FROM belfry_bundle WHERE user_id = %s AND state = {State.UNREAD:d}', [user]
+    )
+    return [key for (key,) in found]

@@ -22,9 +22,8 @@ from notifications.types import Result
 CHUNKS_A_STEP = 20
 
 
-def chunks(event: Event, keys: Sequence[Key], first_rank: int = 0) -> Iterator[Job]:
-    for rank, start in enumerate(range(0, len(keys), sql.CHUNK), first_rank):
-        part = keys[start : start + sql.CHUNK]
+def chunks(event: Event, keys: Sequence[Key]) -> Iterator[Job]:
+    for rank, part in enumerate(sql.chunked(keys)):
         yield Job(kind=Job.Kind.SEND, event=event, users=part, rank=rank, due_at=event.created_at)
 
 

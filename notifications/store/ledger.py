@@ -1,17 +1,18 @@
 """Keeps each inbox's count and version in step with its rows.
 
-Every write locks the inbox first, and several inboxes in ascending order, so that two writers never wait in a circle.
+Every write locks the inbox first, and several inboxes in ascending order, so that two writers never wait
+in a circle.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
 from django.db import connection
-from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.dispatch import Signal
 
-from notifications.models import Cause, InboxState, Notification, State
+from notifications.models import Cause, State
 from notifications.store import bundles, sql, users
 from notifications.store.users import Key
 
@@ -19,15 +20,26 @@ from notifications.store.users import Key
 changed = Signal()
 
 
+class Entry(NamedTuple):
+    """A notification row, as it is while its inbox is locked."""
+
+    user: Key
+    slot: int
+    born: int
+    state: int
+    bundle: int | None
+    event_id: int
+    read: bool
+    state_at: datetime | None
+
+
 def lock(keys: Collection[Key], *, skip_busy: bool = False) -> dict[Key, int]:
     """Lock those of the inboxes that exist, and return their versions."""
     where, packed = users.among("user_id", keys)
     # A SQLite transaction holds the whole database already.
-    for_update = (
-        connection.ops.for_update_sql(skip_locked=skip_busy) if connection.vendor == "postgresql" else ""
-    )
+    how = connection.ops.for_update_sql(skip_locked=skip_busy) if connection.vendor == "postgresql" else ""
     rows = sql.run(
-        f"SELECT user_id, version FROM belfry_inbox WHERE {where} ORDER BY user_id {for_update}", [packed]
+        f"SELECT user_id, version FROM belfry_inbox WHERE {where} ORDER BY user_id {how}", [packed]
     )
     return {users.key(user): version for user, version in rows}
 
@@ -43,6 +55,7 @@ def expect_one_unread(keys: Collection[Key]) -> list[Key]:
     One statement does it all, which saves a fan-out a pass. The caller takes back what turns out not to be new.
     """
     active, params = users.active_sql()
+    keys = sorted(keys)
     where, packed = users.among("belfry_user", keys)
     rows = sql.run(
         f"""INSERT INTO belfry_inbox (user_id, version, unread_count)
@@ -52,7 +65,7 @@ def expect_one_unread(keys: Collection[Key]) -> list[Key]:
             RETURNING user_id""",
         [*params, packed],
     )
-    return [users.key(user) for (user,) in rows]
+    return keys if len(rows) == len(keys) else [users.key(user) for (user,) in rows]
 
 
 def adjust(keys: Collection[Key], *, version: int = 0, unread: int = 0, cause: Cause | None = None) -> None:
@@ -71,31 +84,56 @@ def announce(keys: Collection[Key]) -> None:
         changed.send(None, users=list(keys))
 
 
-def change(
-    rows: QuerySet[Notification], *, on_top: bool = False, cause: Cause | None = None, **columns: Any
-) -> int:
-    """Update rows of locked inboxes, as one new version of each, and return how many there were."""
-    unread: Counter[Key] = Counter()
-    bundle_keys = {columns.get("bundle")}
-    total = 0
-    for user, state, bundle, count in rows.values_list("user_id", "state", "bundle").annotate(Count("state")):
-        after = columns.get("state", state)
-        unread[users.key(user)] += count * ((after == State.UNREAD) - (state == State.UNREAD))
-        bundle_keys.add(bundle)
-        total += count
-    if not total:
-        return 0
+def entries(source: str, params: list[Any]) -> list[Entry]:
+    """The rows `n` of a FROM clause."""
+    rows = sql.run(
+        f"""SELECT n.user_id, n.slot, n.born, n.state, n.bundle, n.event_id, n.read_at IS NOT NULL, n.state_at
+            FROM {source}""",
+        params,
+    )
+    return [Entry(users.key(row[0]), *row[1:7], sql.moment(row[7])) for row in rows]  # type: ignore[call-arg]
 
+
+def holding(places: Collection[tuple[int, Key]]) -> list[Entry]:
+    """The rows that hold these (slot, user) places. A join finds them by key, however large an inbox or an event."""
+    if not places:
+        return []
+    given, params = sql.table(places, slot="bigint", user_id=users.key_type())
+    join = "n.slot = k.slot AND n.user_id = k.user_id"
+    return entries(
+        f"{given} k CROSS JOIN belfry_notification n WHERE {join} AND n.state <> {State.GONE:d}", params
+    )
+
+
+def write(rows: Collection[Entry], columns: dict[str, Any], *computed: str) -> None:
+    """Set columns of rows, and nothing else. `computed` are further assignments, in SQL."""
+    places = [(row.slot, row.user, row.born) for row in rows]
+    given, params = sql.table(places, slot="bigint", user_id=users.key_type(), born="integer")
+    assignments = ", ".join([*(f"{name} = %s" for name in columns), *computed])
+    sql.run(
+        f"""UPDATE belfry_notification AS n SET {assignments} FROM {given} k
+            WHERE n.slot = k.slot AND n.user_id = k.user_id AND n.born = k.born""",
+        [*columns.values(), *params],
+    )
+
+
+def change(
+    rows: Collection[Entry], *, on_top: bool = False, cause: Cause | None = None, **columns: Any
+) -> int:
+    """Update rows of locked inboxes, as one new version of each inbox, and return how many there were."""
+    if not rows:
+        return 0
+    unread: Counter[Key] = Counter()
+    for row in rows:
+        unread[row.user] += (columns.get("state", row.state) == State.UNREAD) - (row.state == State.UNREAD)
     by_step = defaultdict(list)
     for user, step in unread.items():
         by_step[step].append(user)
     for step, keys in by_step.items():
         adjust(keys, version=1, unread=step, cause=cause)
 
-    # With one inbox the subquery doesn't depend on the row, so the database runs it once.
-    owner = next(iter(unread)) if len(unread) == 1 else OuterRef("user_id")
-    version = Subquery(InboxState.objects.filter(user_id=owner).values("version"))
-    rows.update(changed=version, **columns, **({"position": version} if on_top else {}))
-    bundles.sum_up(unread, bundle_keys)
+    version = "(SELECT version FROM belfry_inbox i WHERE i.user_id = n.user_id)"
+    write(rows, columns, f"changed = {version}", *([f"position = {version}"] if on_top else []))
+    bundles.sum_up(unread, {columns.get("bundle"), *(row.bundle for row in rows)})
     announce(unread)
-    return total
+    return len(rows)

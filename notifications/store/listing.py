@@ -22,13 +22,15 @@ def page(
     cursor: str | None,
     limit: int,
     bundled: bool,
+    snoozed: bool = False,
 ) -> Page:
     limit = max(1, min(arguments.version("limit", limit), conf.MAX_PAGE_SIZE))
-    states = states_for(unread, archived)
+    states = states_for(unread, archived, snoozed)
+    bundled = bundled and not snoozed  # Each member has its own time to return.
     of_type, names = type_filter(types)
     params = [user, position_of(cursor), *names]
     if not states:
-        states, params[1] = [State.ARCHIVED], 0  # Nothing is both archived and unread.
+        states, params[1] = [State.ARCHIVED], -conf.MAX_VERSION  # The filters exclude each other.
 
     selects: list[rows.Select] = []
     for state in states:
@@ -44,9 +46,9 @@ def page(
     )
 
 
-def states_for(unread: bool | None, archived: bool) -> list[State]:
-    states = (State.ARCHIVED,) if archived else LISTED
-    return [state for state in states if unread is None or unread == (state == State.UNREAD)]
+def states_for(unread: bool | None, archived: bool, snoozed: bool) -> list[State]:
+    states = [State.ARCHIVED] * archived + [State.SNOOZED] * snoozed or LISTED
+    return [state for state in states if unread is None or unread == (state in (State.UNREAD, State.SNOOZED))]
 
 
 def position_of(cursor: object) -> int:
@@ -55,8 +57,8 @@ def position_of(cursor: object) -> int:
         return conf.MAX_VERSION
     if (
         not isinstance(cursor, str)
-        or not re.fullmatch("[0-9]{1,10}", cursor)
-        or int(cursor) > conf.MAX_VERSION
+        or not re.fullmatch("-?[0-9]{1,10}", cursor)
+        or abs(int(cursor)) > conf.MAX_VERSION
     ):
         raise InvalidInput("cursor", _("This is not a cursor that an earlier page gave."))
     return int(cursor)

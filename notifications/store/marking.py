@@ -1,21 +1,20 @@
 """What a user does to their own notifications."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import DateTimeField, F, Q, QuerySet, Value
-from django.db.models.functions import Coalesce
+from django.db.models import F
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from notifications import arguments, ids, types
+from notifications import arguments, conf, ids, types
 from notifications.errors import InvalidInput
-from notifications.models import LISTED, LIVE, VISIBLE, Bundle, Cause, InboxState, Notification, State
+from notifications.models import LISTED, LIVE, VISIBLE, Bundle, Cause, Event, InboxState, Notification, State
 from notifications.signals import notifications_read
-from notifications.store import ledger, sql, transactions
+from notifications.store import bundles, ledger, sql, transactions
+from notifications.store.ledger import Entry
 from notifications.store.users import Key
 
 Ids = Iterable[object]
@@ -24,37 +23,45 @@ Ids = Iterable[object]
 def mark_read(user: Key, given: Ids, bundled: bool) -> int:
     wanted = ids.parse_all(given)
     with transactions.atomic():
-        rows, states = select(user, wanted, bundled)
-        count = 0
-        if State.HIDDEN in states:
-            # Opening a push or a mail reads a hidden notification too, which stops its other deliveries.
-            hidden = rows.filter(state=State.HIDDEN, read_at=None)
-            signal_read(user, hidden)
-            count += hidden.update(read_at=timezone.now())
-        if State.UNREAD in states:
-            cause = Cause.READ_ONE if len(wanted) == 1 else Cause.READ_MANY
-            count += read(user, rows.filter(state=State.UNREAD), cause)
-        return count
+        rows = [row for row in select(user, wanted, bundled) if not row.read and row.state != State.SNOOZED]
+        signal_read(user, {row.event_id for row in rows})
+        # Opening a push or a mail reads a hidden notification too, which stops its other deliveries.
+        if hidden := [row for row in rows if row.state == State.HIDDEN]:
+            ledger.write(hidden, {"read_at": timezone.now()})
+        unread = [row for row in rows if row.state == State.UNREAD]
+        cause = Cause.READ_ONE if len(wanted) == len(unread) == 1 else Cause.READ_MANY
+        return len(hidden) + ledger.change(unread, cause=cause, state=State.READ, read_at=timezone.now())
 
 
 def mark_all_read(user: Key, version: int | None) -> int:
-    unread = Notification.objects.filter(user=user, state=State.UNREAD)
-    up_to = None if version is None else arguments.version("version", version)
+    up_to = conf.MAX_VERSION if version is None else arguments.version("version", version)
     with transactions.atomic():
-        current = ledger.lock([user]).get(user, 0)
-        if up_to is not None and up_to < current and unread.filter(position__gt=up_to).exists():
-            return read(user, unread.filter(position__lte=up_to), Cause.READ_MANY)
-        return read(user, unread, Cause.READ_ALL)
+        ledger.lock([user])
+        inbox = sql.run("SELECT version + 1, unread_count FROM belfry_inbox WHERE user_id = %s", [user])
+        if not inbox:
+            return 0
+        [(new_version, unread_count)] = inbox
+        rows = Notification.objects.filter(user=user, state=State.UNREAD, position__lte=up_to)
+        signal_read(user, rows.values("event"))
+        # Past the limit, every client must load the list again, so no row needs to say that it changed.
+        resets = unread_count > conf.MAX_CHANGES and rows[conf.MAX_CHANGES :].exists()
+        count = rows.update(
+            state=State.READ, read_at=timezone.now(), **({} if resets else {"changed": new_version})
+        )
+        if not count:
+            return 0
+        cause = Cause.READ_ALL if count == unread_count else Cause.READ_MANY
+        ledger.adjust([user], version=1, unread=-count, cause=cause)
+        if resets:
+            InboxState.objects.filter(user=user).update(floor=new_version)
+        bundles.sum_up([user], bundles.with_unread(user))
+        ledger.announce([user])
+        return count
 
 
-def read(user: Key, rows: QuerySet[Notification], cause: Cause) -> int:
-    signal_read(user, rows)
-    return ledger.change(rows, cause=cause, state=State.READ, read_at=timezone.now())
-
-
-def signal_read(user: Key, rows: QuerySet[Notification]) -> None:
+def signal_read(user: Key, event_ids: Any) -> None:
     if notifications_read.receivers:
-        for name in rows.values_list("event__type", flat=True).distinct():
+        for name in Event.objects.filter(pk__in=event_ids).values_list("type", flat=True).distinct():
             if kind := types.declared().get(name):
                 transactions.signal_after_commit(notifications_read, kind, [user])
 
@@ -65,11 +72,13 @@ def mark_unread(user: Key, given: Ids, bundled: bool) -> int:
 
 
 def archive(user: Key, given: Ids, bundled: bool) -> int:
-    now = timezone.now()
-    read_at = Coalesce("read_at", Value(now, DateTimeField()))
-    return move(
-        user, given, bundled, (*LISTED, State.SNOOZED), state=State.ARCHIVED, read_at=read_at, state_at=now
-    )
+    wanted, now = ids.parse_all(given), timezone.now()
+    with transactions.atomic():
+        rows = [row for row in select(user, wanted, bundled) if row.state in (*LISTED, State.SNOOZED)]
+        if unread := [row for row in rows if not row.read]:
+            signal_read(user, {row.event_id for row in unread})
+            ledger.write(unread, {"read_at": now})
+        return ledger.change(rows, state=State.ARCHIVED, state_at=now)
 
 
 def unarchive(user: Key, given: Ids, bundled: bool) -> int:
@@ -92,44 +101,37 @@ def clear(user: Key) -> None:
         ledger.open_and_lock(user)
         Notification.objects.filter(user=user).delete()
         Bundle.objects.filter(user=user).delete()
-        InboxState.objects.filter(user=user).update(
-            version=F("version") + 1, floor=F("version") + 1, unread_count=0
-        )
+        version = F("version") + 1
+        InboxState.objects.filter(user=user).update(version=version, floor=version, unread_count=0)
         ledger.announce([user])
 
 
 def move(user: Key, given: Ids, bundled: bool, allowed: Collection[State], **columns: Any) -> int:
     wanted = ids.parse_all(given)
     with transactions.atomic():
-        rows, states = select(user, wanted, bundled)
-        if states.isdisjoint(allowed):
-            return 0
-        if columns["state"] == State.ARCHIVED:
-            signal_read(user, rows.filter(state=State.UNREAD))
-        return ledger.change(rows.filter(state__in=allowed), **columns)
+        return ledger.change(
+            [row for row in select(user, wanted, bundled) if row.state in allowed], **columns
+        )
 
 
-def select(user: Key, wanted: set[UUID], bundled: bool) -> tuple[QuerySet[Notification], set[int]]:
-    """Lock the inbox. Return the rows that the ids name, and the states that those may be in."""
+def select(user: Key, wanted: set[UUID], bundled: bool) -> list[Entry]:
+    """Lock the inbox, and return the rows that the ids name."""
     ledger.lock([user])
-    where, packed = sql.among("slot", {ids.slot_of(id) for id in wanted}, "bigint")
-    candidates = sql.run(
-        f"SELECT slot, born, state, bundle FROM belfry_notification WHERE {where} AND user_id = %s",
-        [packed, user],
+    found = ledger.holding({(ids.slot_of(id), user) for id in wanted})
+    named = [
+        row for row in found if row.state in LIVE and ids.notification_id(user, row.slot, row.born) in wanted
+    ]
+    # A bundle's card stands for the members that are in the same list as it is. Snoozed ones are shown singly.
+    cards = {
+        (row.bundle, state)
+        for row in named
+        if bundled and row.bundle is not None and row.state != State.SNOOZED
+        for state in (LISTED if row.state in LISTED else [row.state])
+    }
+    if not cards:
+        return named
+    where, packed = sql.among("n.bundle", {bundle for bundle, _state in cards}, "bigint")
+    members = ledger.entries(
+        f"belfry_notification n WHERE n.user_id = %s AND {where} AND n.bundle IS NOT NULL", [user, packed]
     )
-    slots, members = set(), defaultdict(set)
-    states: set[int] = set()
-    for slot, born, state, bundle in candidates:
-        if state in LIVE and ids.notification_id(user, slot, born) in wanted:
-            # A bundle's card stands for the members that are in the same list as it is.
-            if bundled and bundle is not None and state != State.SNOOZED:
-                alike = LISTED if state in LISTED else (state,)
-                members[alike].add(bundle)
-                states.update(alike)
-            else:
-                slots.add(slot)
-                states.add(state)
-    named = Q(sql.Among("slot", slots)) if slots else Q(slot__in=[])
-    for alike, bundle_keys in members.items():
-        named |= Q(sql.Among("bundle", bundle_keys), bundle__isnull=False, state__in=alike)
-    return Notification.objects.filter(named, user=user), states
+    return list({*named, *(row for row in members if (row.bundle, row.state) in cards)})

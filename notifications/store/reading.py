@@ -20,9 +20,8 @@ def row(user: Key, id: object, *, hidden: bool = False) -> rows.Row:
         wanted = ids.parse(id)
     except InvalidInput as error:
         raise NotificationNotFound(str(error)) from None
-    _, _, found = rows.read(
-        user, [(f"{ALL} AND slot = %s AND state <> {State.GONE:d}", [user, ids.slot_of(wanted)])], 1
-    )
+    by_slot = f"{ALL} AND slot = %s AND state <> {State.GONE:d}"
+    _, _, found = rows.read(user, [(by_slot, [user, ids.slot_of(wanted)])], 1)
     if not found or found[0].id(user) != wanted or found[0].state not in (LIVE if hidden else VISIBLE):
         raise NotificationNotFound(f"This inbox holds no notification {wanted}.")
     return found[0]
@@ -37,7 +36,10 @@ def changes(user: Key, since: int) -> Changes:
     limit = conf.MAX_CHANGES + 1
     # A row that has never changed is unread, and its position is the version that it arrived in.
     arrived = f"{ALL} AND state = {State.UNREAD:d} AND bundled IN (FALSE, TRUE) AND position > %s AND changed IS NULL"
-    selects = [(f"{text} LIMIT {limit}", [user, since]) for text in (arrived, f"{ALL} AND changed > %s")]
+    selects = [
+        (f"{text} LIMIT {limit}", [user, since])
+        for text in (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
+    ]
     now, floor, found = rows.read(user, list(selects), limit)
     # A client that is ahead of us has seen a database that has since been restored from a backup.
     if len(found) > conf.MAX_CHANGES or not floor <= since <= now.version:

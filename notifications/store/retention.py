@@ -2,12 +2,11 @@
 
 from datetime import timedelta
 
-from django.db.models import Exists, Max, OuterRef, Q, Subquery
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from notifications import conf
-from notifications.models import HELD, Event, InboxState, Job, Notification, State
+from notifications.models import HELD, Event, Job, Notification, State
 from notifications.store import ledger, retracting, sql, timers, transactions, users
 
 
@@ -47,15 +46,24 @@ def forget_removals() -> bool:
         Q(state__in=[State.RETRACTED, State.GONE], state_at__lt=now - conf.MAX_ABSENCE)
         | Q(state=State.DELETED, state_at__lt=now - max(conf.MAX_ABSENCE, conf.retention()))
     )
-    found = list(stale.values_list("user", flat=True)[: sql.CHUNK])
+    found = list(stale.values_list("slot", "user", "born", "changed")[: sql.CHUNK])
     if not found:
         return False
-    keys = list(set(map(users.key, found)))
-    ledger.lock(keys)
-    # A client that has not seen these removals can no longer be told of them.
-    last = stale.filter(user=OuterRef("user")).values("user").annotate(last=Max("changed")).values("last")
-    InboxState.objects.filter(sql.Among("user", keys)).update(
-        floor=Greatest("floor", Coalesce(Subquery(last), 0))
+    rows = [(slot, users.key(user), born, changed or 0) for slot, user, born, changed in found]
+    ledger.lock({row[1] for row in rows})
+    key_type = users.key_type()
+    given, params = sql.table(rows, slot="bigint", user_id=key_type, born="integer", changed="integer")
+    # With `changed`, so that a row that has come back since is spared.
+    sql.run(
+        f"""DELETE FROM belfry_notification
+            WHERE (slot, user_id, born, COALESCE(changed, 0)) IN (SELECT * FROM {given} k)""",
+        params,
     )
-    stale.filter(sql.Among("user", keys)).delete()
+    # A client that has not seen these removals can no longer be told of them.
+    sql.run(
+        f"""UPDATE belfry_inbox AS i SET floor = k.last
+            FROM (SELECT user_id, max(changed) AS last FROM {given} k GROUP BY user_id) k
+            WHERE i.user_id = k.user_id AND i.floor < k.last""",
+        params,
+    )
     return True

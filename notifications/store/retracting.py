@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from django.db.models import Exists, Model, OuterRef
@@ -12,6 +13,7 @@ from notifications.drafts import reference
 from notifications.errors import InvalidInput
 from notifications.models import LIVE, Event, Job, Notification, Retraction, State
 from notifications.store import jobs, ledger, sql, transactions, users
+from notifications.store.ledger import Entry
 from notifications.store.users import Key
 from notifications.types import NotificationType
 
@@ -54,13 +56,15 @@ def retract(
     else:
         found = events.filter(Exists(rows.filter(event=OuterRef("pk"))) | Exists(carried)).values_list("pk")
     if event_ids := [id for (id,) in found]:
-        jobs.run_after_commit([queue_job(event_ids, keys)])
+        parts = sql.chunked(keys) or [keys]
+        with transactions.atomic():
+            queued = [queue_job(event_ids, part) for part in parts]
+        jobs.run_after_commit(queued)
 
 
 def queue_job(event_ids: Iterable[int], keys: Sequence[Key] = ()) -> Job:
-    with transactions.atomic():
-        job = Job.objects.create(kind=Job.Kind.RETRACT, users=keys)
-        Retraction.objects.bulk_create((Retraction(job=job, event_id=id) for id in event_ids), EVENTS_A_STEP)
+    job = Job.objects.create(kind=Job.Kind.RETRACT, users=keys)
+    Retraction.objects.bulk_create((Retraction(job=job, event_id=id) for id in event_ids), EVENTS_A_STEP)
     return job
 
 
@@ -115,15 +119,20 @@ def cancel_jobs(event_ids: list[int], keys: Sequence[Key] = ()) -> None:
 
 def withdraw(event_ids: list[int], states: Collection[State], to: State, only: Sequence[Key] = ()) -> bool:
     """Move a chunk of the events' rows from `states` to `to`. Says whether there may be more."""
-    rows = Notification.objects.filter(event__in=event_ids, state__in=states)
+    events = set(event_ids)
+
+    def matching(places: list[tuple[int, Key]]) -> list[Entry]:
+        return [row for row in ledger.holding(places) if row.event_id in events and row.state in states]
+
     if only:
         slots = set(Event.objects.filter(pk__in=event_ids).values_list("slot", flat=True))
-        rows = rows.filter(sql.Among("user", only), slot__in=slots)
-    found = list(rows.values_list("user", "slot")[: sql.CHUNK])
-    keys = ledger.lock({users.key(user) for user, _ in found}) if found else {}
-    if keys:
-        slots = {slot for _, slot in found}
-        # With its slot, a large event's rows are found by key. Many small events are found by their own index.
-        narrow = rows.filter(slot__in=slots) if len(found) == sql.CHUNK else rows
-        ledger.change(narrow.filter(sql.Among("user", list(keys))), state=to, state_at=timezone.now())
-    return len(found) == sql.CHUNK
+        held = chain.from_iterable(matching([(slot, user) for user in only]) for slot in slots)
+        places = [(row.slot, row.user) for row in islice(held, sql.CHUNK)]
+    else:
+        rows = Notification.objects.filter(sql.Among("event", event_ids), state__in=states)
+        places = [(slot, users.key(user)) for slot, user in rows.values_list("slot", "user")[: sql.CHUNK]]
+    if places:
+        ledger.lock({user for _, user in places})
+        # Again, now that they cannot change.
+        ledger.change(matching(places), state=to, state_at=timezone.now())
+    return len(places) == sql.CHUNK

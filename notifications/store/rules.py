@@ -2,10 +2,10 @@
 
 from datetime import datetime
 from enum import Enum, auto
-from typing import NamedTuple
 
 from notifications import conf
 from notifications.models import Event, State
+from notifications.store.ledger import Entry
 
 
 class Outcome(Enum):
@@ -18,13 +18,6 @@ class Outcome(Enum):
     REPLACE = auto()
 
 
-class Held(NamedTuple):
-    event: Event
-    state: int
-    read: bool
-    state_at: datetime | None
-
-
 def is_older(event: Event, other: Event) -> bool:
     # A scheduled event counts from when it is due, not from when it got its id.
     if event.scheduled or other.scheduled:
@@ -32,9 +25,8 @@ def is_older(event: Event, other: Event) -> bool:
     return event.pk < other.pk
 
 
-def decide(event: Event, held: Held, *, resurface: bool, now: datetime) -> Outcome:
-    """The first match wins. docs/types.md has this as a table."""
-    old = held.event
+def decide(event: Event, held: Entry, old: Event, *, resurface: bool, now: datetime) -> Outcome:
+    """`old` is the event of the held row. The first match wins; docs/types.md has this as a table."""
     same_type = old.type == event.type
     age = now - (held.state_at or now)
     update = Outcome.RESURFACE if resurface else Outcome.UPDATE

@@ -40,7 +40,7 @@ def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[st
     """`column IN values`, with one parameter however many values there are."""
     if len(values) == 1:
         return f"{column} = %s", next(iter(values))
-    packed = json.dumps(list(values), separators=(",", ":"))
+    packed = pack(values)
     if connection.vendor == "postgresql":
         # The subquery hides the array's length, so the planner probes the index instead of scanning the table.
         return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s)::{db_type}))", packed
@@ -60,3 +60,26 @@ class Among(Lookup):
         column, params = compiler.compile(self.lhs)
         text, packed = among(column, self.values, self.lhs.output_field.db_type(connection))
         return text, (*params, packed)
+
+
+def table(rows: Collection[Sequence[Any]], **columns: str | None) -> tuple[str, list[Any]]:
+    """A subquery that gives these rows. `columns` are their names and database types."""
+    postgres = connection.vendor == "postgresql"
+    if len(rows) == 1:
+        fields = (f"%s::{kind} AS {name}" if postgres else f"%s AS {name}" for name, kind in columns.items())
+        return f"(SELECT {', '.join(fields)})", list(next(iter(rows)))
+    if not postgres:
+        fields = (f"json_extract(value, '$[{index}]') AS {name}" for index, name in enumerate(columns))
+        return f"(SELECT {', '.join(fields)} FROM json_each(%s))", [pack(rows)]
+    # The planner takes this for ten rows, and so probes an index for each instead of scanning a table.
+    arrays = ", ".join(f"ARRAY(SELECT json_array_elements_text(%s)::{kind})" for kind in columns.values())
+    values = list(zip(*rows, strict=True)) or [()] * len(columns)
+    return f"(SELECT * FROM unnest({arrays}) given ({', '.join(columns)}))", list(map(pack, values))
+
+
+def chunked(values: Sequence[Any]) -> list[Sequence[Any]]:
+    return [values[start : start + CHUNK] for start in range(0, len(values), CHUNK)]
+
+
+def pack(values: Collection[Any]) -> str:
+    return json.dumps(list(values), separators=(",", ":"))

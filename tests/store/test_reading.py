@@ -160,7 +160,7 @@ def test_filters(inbox):
     assert sizes == [4, 3, 1, 1, 4, 2, 1, 0]
 
 
-@pytest.mark.parametrize("cursor", ["x", "-1", "9" * 30, "٣", 5])
+@pytest.mark.parametrize("cursor", ["x", "1.5", "9" * 30, "٣", 5])
 def test_malformed_cursor_is_refused(inbox, cursor):
     with pytest.raises(ValueError, match="not a cursor"):
         inbox.page(cursor=cursor)
