@@ -36,11 +36,9 @@ def changes(user: Key, since: int) -> Changes:
     limit = conf.MAX_CHANGES + 1
     # A row that has never changed is unread, and its position is the version that it arrived in.
     arrived = f"{ALL} AND state = {State.UNREAD:d} AND bundled IN (FALSE, TRUE) AND position > %s AND changed IS NULL"
-    selects = [
-        (f"{text} LIMIT {limit}", [user, since])
-        for text in (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
-    ]
-    now, floor, found = rows.read(user, list(selects), limit)
+    parts = (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
+    selects: list[rows.Select] = [(f"{text} LIMIT {limit}", [user, since]) for text in parts]
+    now, floor, found = rows.read(user, selects, limit)
     # A client that is ahead of us has seen a database that has since been restored from a backup.
     if len(found) > conf.MAX_CHANGES or not floor <= since <= now.version:
         return Changes(now.unread_count, now.version, changed=[], removed=[], reset=True)

@@ -6,7 +6,7 @@ from django.db import connection
 from django.utils import timezone
 
 from notifications.models import Event, Notification, State
-from notifications.store import bundles, ledger, retention, retracting, sql, timers, transactions, users
+from notifications.store import bundles, ledger, news, retention, retracting, sql, timers, transactions, users
 from notifications.store.users import Key
 
 
@@ -15,7 +15,7 @@ def sweep() -> bool:
     with transactions.atomic():
         timers.note_sweep()
     retention.start_if_due()
-    return queue_expiries() | wake_snoozed()
+    return queue_expiries() | wake_snoozed() | news.prune()
 
 
 def queue_expiries() -> bool:
