@@ -90,8 +90,9 @@ def latency(side: Side, row: Row) -> Turns:
 
     with served_badges() as badges:
         badges.connect(logins(user.number, 1))
+        send(user, 1)
         times = []
-        for count in range(1, by_form(10, 30, 60) + 1):
+        for count in range(2, by_form(10, 30, 60) + 2):
             time.sleep(pauses.uniform(0, 0.1))  # So that sends do not fall into step with a poll.
             times.append(timed(send, user, count))
     yield [row.ours(quantiles(times, n=20, method="inclusive")[-1])]

@@ -1,5 +1,8 @@
 """Requests and the bell, beside the peer."""
 
+import re
+from typing import Any
+
 from django.conf import settings
 from django.template import engines
 from django.test import RequestFactory, override_settings
@@ -49,21 +52,17 @@ def count_api(side: Side) -> Turns:
 @scenario("full", peer=True)
 def bell(side: Side) -> Turns:
     template = engines["django"].from_string(side.bell)
-
-    def draw(user: object) -> str:
-        request = RequestFactory().get("/")
-        request.user = user  # type: ignore[assignment]
-        return template.render({}, request)
-
+    request: Any = RequestFactory().get("/")
     cases = [
         (SMALL, 0, Row(f"The bell, inbox of {SMALL:,}", gain=1)),
         (LARGEST, 0, Row(f"The bell, inbox of {LARGEST:,}", gain=5)),
         (LARGEST, 2, Row(f"The bell again within 2 s, inbox of {LARGEST:,}", "the peer's cached count")),
     ]
     for size, cache_seconds, row in cases:
-        user = data.owner_of_inbox(size)
+        request.user = data.owner_of_inbox(size)
         config = getattr(settings, "DJANGO_NOTIFICATIONS_CONFIG", {}) | {"CACHE_TIMEOUT": cache_seconds}
         with override_settings(DJANGO_NOTIFICATIONS_CONFIG=config):
-            expect("the count is drawn", str(unread_of(size)) in draw(user).replace(",", ""), True)
+            drawn = re.findall(r'[>"](\d+)[<"]', template.render({}, request))
+            expect("the count is drawn", str(unread_of(size)) in drawn, True)
             for _ in rounds():
-                yield [side.sample(row, typical(draw, user))]
+                yield [side.sample(row, typical(template.render, {}, request))]

@@ -11,6 +11,7 @@ from benchmarks.host.notifications import Posted
 from benchmarks.measuring import by_database, wait_for
 from benchmarks.sides import Side
 from notifications import Inbox, store
+from notifications.live import publisher
 from notifications.models import Notification, State
 from tests.support.processes import Process
 
@@ -106,7 +107,10 @@ class Belfry(Side):
     def send(self, user: User, post: Post) -> None:
         Posted.send(user, actor=post.author, subject=post)
 
-    send_live = send
+    def send_live(self, user: User, post: Post) -> None:
+        self.send(user, post)
+        # A real caller does not wait for this thread. Without the wait, sends in a row would share one message.
+        publisher._publisher.finish()
 
     def mark_all_read(self, user: User) -> int:
         return Inbox(user).mark_all_read()
