@@ -12,6 +12,7 @@ class NotificationsConfig(AppConfig):
 
     def ready(self) -> None:
         from notifications import checks, deletions, message, types  # noqa: F401
+        from notifications.delivery import logins  # noqa: F401
         from notifications.live import news  # noqa: F401
 
         deletions.watch_users(get_user_model())

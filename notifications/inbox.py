@@ -8,7 +8,9 @@ from uuid import UUID
 from notifications import store
 
 if TYPE_CHECKING:
+    from notifications.explanations import Explanation
     from notifications.items import Badge, Changes, Item, Page
+    from notifications.timing import Settings
     from notifications.types import NotificationType
 
     Ids = Iterable[UUID | str]
@@ -111,3 +113,24 @@ class Inbox:
     def set_preferences(self, preferences: Iterable[Mapping[str, Any]]) -> None:
         """All or nothing. An `enabled` of None forgets the choice."""
         store.preferences.choose(self.key, preferences)
+
+    def settings(self) -> Settings:
+        return store.settings.of(self.key)
+
+    def configure(
+        self,
+        *,
+        language: object = ...,
+        timezone: object = ...,
+        quiet_hours: object = ...,
+        digest: object = ...,
+    ) -> Settings:
+        """All or nothing. What is left out stays as it is, and None clears. docs/preferences.md has the spellings."""
+        given = {"language": language, "timezone": timezone, "quiet_hours": quiet_hours, "digest": digest}
+        return store.settings.configure(
+            self.key, {name: value for name, value in given.items() if value is not ...}
+        )
+
+    def explain(self, id: UUID | str) -> list[Explanation]:
+        """What became of a notification on each channel and device, and why."""
+        return store.explaining.explain(self.user, self.key, id)

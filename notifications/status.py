@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from notifications import store
@@ -11,8 +11,12 @@ class Health:
     lag_seconds: float  # how long the oldest due job has waited
     due_jobs: int
     failed_jobs: int
+    # Apart from the jobs, as these also rise when a push service or the mail server is down.
+    delivery_lag_seconds: float = 0.0
+    due_deliveries: int = 0
+    failed_deliveries: int = 0
 
 
 def health() -> Health:
     """How the workers are keeping up. Cheap enough for a health endpoint."""
-    return store.jobs.health()
+    return replace(store.jobs.health(), **store.outbox.health())

@@ -26,3 +26,9 @@ def tick() -> None:
     """Runs each minute, the shortest schedule that django-q has, and spreads three sweeps over that minute."""
     for seconds in (0, 20, 40):
         store.queue.nudge("sweep", at=timezone.now() + timedelta(seconds=seconds))
+
+
+def tally() -> None:
+    """Count a day for the admin's chart."""
+    if store.statistics.tally_stalest_day():
+        store.queue.nudge("tally")

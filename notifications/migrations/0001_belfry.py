@@ -18,6 +18,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ("accounts", "0001_initial"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
@@ -109,6 +110,68 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="UserSettings",
+            fields=[
+                (
+                    "user",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                ("language", models.CharField(default="", max_length=35)),
+                ("browser_language", models.CharField(default="", max_length=35)),
+                ("timezone", models.CharField(default="", max_length=100)),
+                ("quiet_start", models.TimeField(null=True)),
+                ("quiet_end", models.TimeField(null=True)),
+                ("digest_hour", models.SmallIntegerField(null=True)),
+                ("digest_weekday", models.SmallIntegerField(null=True)),
+            ],
+            options={
+                "db_table": "belfry_settings",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Device",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("endpoint", models.TextField()),
+                ("endpoint_hash", models.CharField(max_length=64, unique=True)),
+                ("service", models.TextField()),
+                ("p256dh", models.TextField()),
+                ("auth", models.TextField()),
+                ("vapid_key", models.TextField()),
+                ("name", models.TextField()),
+                ("login", models.CharField(default="", max_length=64)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("seen_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "device",
+                "verbose_name_plural": "devices",
+                "db_table": "belfry_device",
+            },
+        ),
+        migrations.CreateModel(
             name="Event",
             fields=[
                 (
@@ -161,6 +224,107 @@ class Migration(migrations.Migration):
                         name="belfry_event_expiry",
                     ),
                 ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Delivery",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("slot", models.BigIntegerField()),
+                ("born", models.IntegerField()),
+                ("channel", models.CharField(max_length=100)),
+                ("lane", models.TextField()),
+                ("device_name", models.TextField(db_default="")),
+                (
+                    "state",
+                    models.SmallIntegerField(
+                        choices=[(0, "Waiting"), (1, "Sending"), (2, "Sent"), (3, "Dropped"), (4, "Failed")],
+                        db_default=0,
+                    ),
+                ),
+                (
+                    "reason",
+                    models.CharField(
+                        choices=[
+                            ("queued", "It is about to be sent."),
+                            ("email_after", "It waits to see whether you read it here first."),
+                            ("digest", "It waits for your digest."),
+                            ("quiet_hours", "It waits for your quiet hours to end."),
+                            ("read", "You read it before it was due."),
+                            ("snoozed", "You snoozed it before it was due."),
+                            ("deleted", "You deleted it before it was due."),
+                            ("retracted", "It was withdrawn before it was due."),
+                            ("expired", "It expired before it was due."),
+                            ("off", "This is switched off for this type of notification."),
+                            ("off_for_topic", "This is switched off for this topic."),
+                            ("off_then", "This was switched off or not set up at the time."),
+                            ("inactive", "Your account was not active."),
+                            ("no_device", "No device of yours was set up for push."),
+                            ("no_address", "Your account had no email address."),
+                            ("device_removed", "The device was removed before it was due."),
+                            ("not_configured", "This site is not set up to send it."),
+                            ("forgotten", "It is too long ago: no record is kept."),
+                            ("device_gone", "The device's subscription has ended, so it was removed."),
+                            ("key_refused", "The push service refused this site's key."),
+                            ("refused", "It was refused."),
+                            ("busy", "The service was busy or out of order."),
+                            ("unreachable", "The service could not be reached."),
+                            ("timeout", "The service did not answer in time."),
+                            ("interrupted", "Sending was interrupted."),
+                            ("error", "Something went wrong on this site."),
+                        ],
+                        db_default="",
+                        max_length=20,
+                    ),
+                ),
+                ("detail", models.TextField(db_default="")),
+                ("attempts", models.SmallIntegerField(db_default=0)),
+                ("message", models.BigIntegerField(null=True)),
+                ("in_doubt", models.BooleanField(db_default=False)),
+                ("created_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "device",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.device",
+                    ),
+                ),
+                (
+                    "event",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="notifications.event",
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "delivery",
+                "verbose_name_plural": "deliveries",
+                "db_table": "belfry_delivery",
             },
         ),
         migrations.CreateModel(
@@ -381,6 +545,38 @@ class Migration(migrations.Migration):
                 "default_permissions": (),
                 "indexes": [models.Index(fields=["user", "state", "position"], name="belfry_bundle_list")],
             },
+        ),
+        migrations.AddIndex(
+            model_name="device",
+            index=models.Index(fields=["login"], name="belfry_device_login"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(fields=["user", "slot"], name="belfry_delivery_of"),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)),
+                fields=["lane", "due_at"],
+                name="belfry_delivery_due",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("due_at__isnull", False)),
+                fields=["user", "due_at"],
+                name="belfry_delivery_pending",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("finished_at__isnull", False)),
+                fields=["state", "finished_at"],
+                name="belfry_delivery_log",
+            ),
         ),
         migrations.AddIndex(
             model_name="job",

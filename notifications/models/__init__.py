@@ -1,6 +1,7 @@
 """The tables. They are not public: read and write through `Inbox` and the types."""
 
 from notifications.models.bookkeeping import Import, Tally
+from notifications.models.deliveries import Delivery, Device, Reason, UserSettings
 from notifications.models.events import Event, Job, Retraction, Timer
 from notifications.models.inboxes import (
     HELD,
@@ -23,6 +24,8 @@ __all__ = [
     "VISIBLE",
     "Bundle",
     "Cause",
+    "Delivery",
+    "Device",
     "Event",
     "Import",
     "InboxState",
@@ -30,8 +33,10 @@ __all__ = [
     "News",
     "Notification",
     "Preference",
+    "Reason",
     "Retraction",
     "State",
     "Tally",
     "Timer",
+    "UserSettings",
 ]

@@ -1,8 +1,27 @@
-from collections.abc import Collection
+"""Puts deliveries into the outbox, and looks after it. `leasing` takes them out, and `settling` records how they fared.
 
-from notifications.models import Event
+A row's `due_at` only says when to look at it. The user's own delays are applied then, so a fan-out reads no settings.
+"""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import connection
+from django.db.models import F, Q, QuerySet
+from django.utils import timezone
+
+from notifications import store, timing, vapid
+from notifications.models import Delivery, Device, Event, Reason, State
+from notifications.store import queue, sql, transactions, users
 from notifications.store.users import Key
 from notifications.types import NotificationType
+
+KEEP_LOG = timedelta(days=30)
+FINISHED = (Delivery.State.SENT, Delivery.State.DROPPED, Delivery.State.FAILED)
+PUSH_LANE = "push:"
 
 
 def add(
@@ -12,4 +31,155 @@ def add(
     alerted: Collection[Key],
     restored: Collection[Key],
 ) -> None:
-    """Queue a channel's deliveries, in the transaction that wrote the notifications. No channel exists yet."""
+    """Queue a channel's deliveries, in the transaction that wrote the notifications."""
+    if channel == "push" and not vapid.is_on():
+        return
+    now = timezone.now()
+    due_at = timing.not_before(kind, channel, timing.Settings(), now, now).at
+    lanes = insert(event, channel, alerted, now, due_at) if alerted else set()
+    if restored:
+        lanes |= revive(event, channel, restored, now)
+    if due_at <= now:
+        wake(lanes)
+
+
+def insert(event: Event, channel: str, keys: Collection[Key], now: datetime, due_at: datetime) -> set[str]:
+    """One statement, which reads no notification of a user who cannot be reached. Returns the lanes."""
+    targets, params = targets_sql(channel)
+    where, packed = users.among("belfry_user", keys)
+    rows = sql.run(
+        f"""INSERT INTO belfry_delivery
+                (user_id, lane, device_id, device_name, born, slot, event_id, channel, created_at, due_at)
+            SELECT t.*, (SELECT born FROM belfry_notification n
+                         WHERE n.slot = %s AND n.user_id = t.belfry_user AND n.state <> {State.GONE:d}),
+                   %s, %s, %s, %s, %s
+            FROM ({targets}) t WHERE {where} RETURNING lane""",
+        [event.slot, event.slot, event.pk, channel, now, due_at, *params, packed],
+    )
+    return {lane for (lane,) in rows}
+
+
+@cache
+def targets_sql(channel: str) -> tuple[str, tuple[Any, ...]]:
+    """Where a channel can deliver, as rows of user, lane, device and the device's name."""
+    if channel == "push":
+        return (
+            f"SELECT user_id AS belfry_user, '{PUSH_LANE}' || service AS lane, id, name FROM belfry_device",
+            (),
+        )
+    model = get_user_model()
+    reachable, address = model._base_manager.order_by(), model.get_email_field_name()
+    # An address that is a property cannot be asked for in SQL. Its absence is noticed when the mail is due.
+    if channel == "email" and any(field.name == address for field in model._meta.concrete_fields):
+        reachable = reachable.filter(**{f"{address}__isnull": False}).exclude(**{address: ""})
+    text, params = reachable.values(belfry_user=F("pk")).query.sql_with_params()
+    columns = "belfry_user, %s AS lane, CAST(NULL AS bigint) AS id, '' AS name"
+    return f"SELECT {columns} FROM ({text}) reachable", (channel, *params)
+
+
+def revive(event: Event, channel: str, keys: Collection[Key], now: datetime) -> set[str]:
+    """A retraction was undone. Only what it stopped goes out now, so nothing is repeated."""
+    rows = Delivery.objects.filter(sql.Among("user", keys), slot=event.slot, channel=channel)
+    # A worker may be dropping one at this moment. Wait for it, or keep it off until it can see this commit.
+    list(rows.filter(state=Delivery.State.WAITING).select_for_update().values_list("pk"))
+    return reopen(rows.filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED), now, created_at=now)
+
+
+def reopen(rows: QuerySet[Delivery], now: datetime, **columns: Any) -> set[str]:
+    lanes = set(rows.order_by().values_list("lane", flat=True).distinct())
+    if lanes:
+        rows.update(state=Delivery.State.WAITING, reason="", due_at=now, finished_at=None, **columns)
+    return lanes
+
+
+def look_again(user: Key) -> None:
+    """The user's settings have changed, so what they held back may be due."""
+    held = Q(reason__in=[Reason.EMAIL_AFTER, Reason.DIGEST, Reason.QUIET_HOURS], state=Delivery.State.WAITING)
+    wake(reopen(Delivery.objects.filter(held, user=user, due_at__isnull=False), timezone.now()))
+
+
+def retry(deliveries: QuerySet[Delivery]) -> int:
+    """Give those that have failed for good a new set of attempts."""
+    failed = deliveries.filter(state=Delivery.State.FAILED)
+    with transactions.atomic():
+        count = failed.count()
+        wake(reopen(failed, timezone.now(), attempts=0))
+    return count
+
+
+def add_test(user: Key, device_id: object = None) -> int:
+    """Queue a test push to one of the user's devices, or to all. Returns how many devices that is."""
+    now = timezone.now()
+    chosen = (
+        Device.objects.filter(user=user) if device_id is None else store.devices.numbered(user, device_id)
+    )
+    with transactions.atomic():
+        devices = list(chosen)
+        # Only the last test is kept, so that pressing the button cannot fill the table.
+        Delivery.objects.filter(user=user, slot=0, born=0, device__in=devices).delete()
+        tests = Delivery.objects.bulk_create(
+            Delivery(
+                user_id=user,
+                slot=0,
+                born=0,
+                channel="push",
+                lane=PUSH_LANE + device.service,
+                device=device,
+                device_name=device.name,
+                created_at=now,
+                due_at=now,
+            )
+            for device in devices
+        )
+        wake({test.lane for test in tests})
+    return len(tests)
+
+
+def wake(lanes: Iterable[str], at: datetime | None = None) -> None:
+    for lane in lanes:
+        queue.nudge("deliver", lane, at=at)
+
+
+def due_lanes() -> dict[str, datetime]:
+    """The lanes with something due, and since when. It hops from lane to lane, however much waits in each."""
+    rows = sql.run(
+        """WITH RECURSIVE lanes (name) AS (
+               SELECT min(lane) FROM belfry_delivery WHERE due_at IS NOT NULL
+               UNION ALL
+               SELECT (SELECT min(lane) FROM belfry_delivery WHERE due_at IS NOT NULL AND lane > lanes.name)
+               FROM lanes WHERE lanes.name IS NOT NULL)
+           SELECT name, (SELECT min(due_at) FROM belfry_delivery WHERE lane = lanes.name AND due_at <= %s)
+           FROM lanes WHERE name IS NOT NULL""",
+        [timezone.now()],
+    )
+    return {lane: sql.moment(since) for lane, since in rows if since is not None}
+
+
+def is_due(lane: str) -> bool:
+    text = "SELECT 1 FROM belfry_delivery WHERE lane = %s AND due_at <= %s LIMIT 1"
+    return bool(sql.run(text, [lane, timezone.now()]))
+
+
+def health() -> dict[str, Any]:
+    now, lanes = timezone.now(), due_lanes()
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__isnull=False)
+    return {
+        "delivery_lag_seconds": (now - min(lanes.values(), default=now)).total_seconds(),
+        "due_deliveries": Delivery.objects.filter(lane__in=lanes, due_at__lte=now).count(),
+        "failed_deliveries": failed.count(),
+    }
+
+
+def prune() -> bool:
+    """Delete a chunk of the old log. Says whether there may be more."""
+    old = Delivery.objects.filter(state__in=FINISHED, finished_at__lt=timezone.now() - KEEP_LOG)
+    found = list(old.values_list("pk", flat=True)[: sql.CHUNK])
+    if found:
+        old.filter(sql.Among("id", found)).delete()
+    return len(found) == sql.CHUNK
+
+
+def take_turns(key: int) -> None:
+    """Wait for any other transaction that has this key. On SQLite, writers take turns anyway."""
+    if connection.vendor == "postgresql":
+        sql.run("SELECT pg_advisory_xact_lock(%s)", [key])

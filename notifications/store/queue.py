@@ -25,11 +25,11 @@ class Broker(ORM):
         return int(row.pk)
 
 
-def nudge(task: str, at: datetime | None = None) -> None:
+def nudge(task: str, *args: str, at: datetime | None = None) -> None:
     """Joins the caller's transaction."""
     broker = Broker()
     broker.at = at
-    async_task(f"notifications.tasks.{task}", broker=broker, save=False, sync=False, ack_failure=True)
+    async_task(f"notifications.tasks.{task}", *args, broker=broker, save=False, sync=False, ack_failure=True)
 
 
 def schedule_sweep() -> None:

@@ -1,0 +1,76 @@
+"""The browsers that each user can be reached on by push."""
+
+import re
+from collections.abc import Collection
+from hashlib import sha256
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.translation import gettext as _
+
+from notifications import conf, ids, subscriptions, vapid
+from notifications.errors import InvalidInput
+from notifications.models import Device
+from notifications.store import ledger, outbox, sql, transactions
+from notifications.store.users import Key
+
+
+def of(user: Key) -> list[Device]:
+    """The one that was seen last comes first."""
+    return list(Device.objects.filter(user=user).order_by("-seen_at", "-pk"))
+
+
+def register(
+    user: Key, given: Any, *, user_agent: str = "", login: str = "", replaces: object = None
+) -> tuple[Device, bool]:
+    """Store a PushSubscription, and say whether it is new. `replaces` is the endpoint that it renews."""
+    vapid_key = vapid.public_key()
+    if vapid_key is None:
+        raise InvalidInput("push", _("Push is not set up on this site."))
+    subscription = subscriptions.parse(given)
+    replaces = replaces or given.get("replaces")
+    digest = endpoint_hash(subscription.endpoint)
+    same, mine = Device.objects.filter(endpoint_hash=digest), Device.objects.filter(user=user)
+    with transactions.atomic():
+        ledger.open_and_lock(user)
+        outbox.take_turns(ids.fingerprint("endpoint", digest))
+        # Deleted rather than handed over, so that nothing that waits for its last owner reaches it.
+        same.exclude(user=user).delete()
+        renewed = mine.filter(endpoint_hash=endpoint_hash(replaces)).first() if replaces else None
+        device = same.first() or renewed or Device(user_id=user)
+        if renewed and renewed != device:
+            renewed.delete()
+        created = device.pk is None
+        if device.endpoint != subscription.endpoint:
+            device.vapid_key = vapid_key
+        device.endpoint, device.service, device.p256dh, device.auth = subscription
+        device.name = subscriptions.device_name(user_agent) or device.name or device.service
+        device.endpoint_hash, device.login, device.seen_at = digest, login, timezone.now()
+        device.save()
+        if created:
+            mine.filter(pk__in=mine.order_by("-seen_at", "-pk").values("pk")[conf.MAX_DEVICES :]).delete()
+    return device, created
+
+
+def remove(user: Key, *, endpoint: object = None, id: object = None) -> bool:
+    """Says whether the user had such a device."""
+    if id is None:
+        return bool(Device.objects.filter(user=user, endpoint_hash=endpoint_hash(endpoint)).delete()[0])
+    return bool(numbered(user, id).delete()[0])
+
+
+def numbered(user: Key, id: object) -> QuerySet[Device]:
+    if not isinstance(id, str | int) or not re.fullmatch("[0-9]{1,18}", str(id).strip()):
+        raise InvalidInput("id", _("This is not the id of a device."))
+    return Device.objects.filter(user=user, pk=int(id))
+
+
+def end_logins(logins: Collection[str], *, but_for: Key | None = None) -> None:
+    """Remove the devices that these logins registered."""
+    if logins:
+        Device.objects.filter(sql.Among("login", logins)).exclude(user=but_for).delete()
+
+
+def endpoint_hash(endpoint: object) -> str:
+    return sha256(subscriptions.parse_endpoint(endpoint)[0].encode()).hexdigest()
