@@ -44,11 +44,11 @@ def test_writing_the_docs_replaces_the_figures_and_nothing_else(tmp_path):
     assert "4×" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
 
 
-@pytest.mark.sqlite
+@pytest.mark.postgres
 @pytest.mark.redis
 def test_a_scenario_runs_on_seeded_data(tmp_path):
     output = tmp_path / "results.json"
-    options = ["--smoke", "--database", "sqlite", "--only", "retract", "--output", output]
+    options = ["--smoke", "--database", "postgres", "--only", "retract", "--output", output]
     subprocess.run([sys.executable, "-m", "benchmarks", *options], cwd=ROOT, check=True)
 
     [figure] = Results.load(output).figures
