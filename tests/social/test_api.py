@@ -90,3 +90,11 @@ def test_unknown_route_answers_in_json(client):
 def test_schema_is_valid_and_has_no_warnings(tmp_path):
     call_command("spectacular", validate=True, fail_on_warn=True, file=tmp_path / "schema.yml")
     assert "/push/temperature:" in (tmp_path / "schema.yml").read_text()
+
+
+@pytest.mark.parametrize("path", ["/api/activities", "/api/token", "/preferences"])
+def test_deep_or_huge_body_is_refused(ana, path):
+    def status(body):
+        return app(ana).post(path, body, content_type="application/json").status_code
+
+    assert (status("[" * 100_000), status(json.dumps({"title": "x" * 2**20}))) == (400, 413)
