@@ -12,6 +12,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.project.environment import bare_environment
+from tests.support.browser import bell
+from tests.support.factories import PASSWORD
 from tests.support.processes import Process, free_port, is_alive, is_listening
 from tests.support.waiting import wait_until
 
@@ -114,3 +116,44 @@ def test_database_url_selects_postgresql(servers, tmp_path):
         assert httpx.get(f"{run.url}/health").json()["database"]["ok"]
         assert database.execute("SELECT count(*) FROM accounts_user WHERE is_superuser").fetchone() == (1,)
     assert not (tmp_path / "db.sqlite3").exists()
+
+
+@pytest.mark.sqlite
+def test_social_loop_rings_each_bell_without_a_reload(run, new_context):
+    def sign_up(name, private=False):
+        page = new_context(run.url).new_page()
+        page.goto("/sign-up")
+        page.get_by_label("Username").fill(name)
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_label("Private account").set_checked(private)
+        if private:
+            page.get_by_label("Email").fill(f"{name}@example.com")
+        page.get_by_role("button", name="Create my account").click()
+        expect(bell(page)).to_have_text("")
+        return page
+
+    ada, bo, cy = sign_up("ada"), sign_up("bo"), sign_up("cy", private=True)
+    wait_until(lambda: "To: cy@example.com" in run.output, message="mail is printed")
+
+    ada.goto("/users/bo")
+    ada.get_by_role("button", name="Follow bo").click()
+    expect(bell(bo)).to_have_text("1")
+
+    bo.goto("/users/cy")
+    bo.get_by_role("button", name="Ask to follow").click()
+    expect(bell(cy)).to_have_text("1")
+    cy.get_by_role("link", name="Follow requests").click()
+    cy.get_by_role("button", name="Approve").click()
+    expect(bell(bo)).to_have_text("2")
+
+    bo.goto("/activities/new")
+    bo.get_by_label("What did you do?").fill("Rang the bell")
+    bo.get_by_label("Who can see it").select_option("public")
+    bo.get_by_role("button", name="Publish").click()
+    expect(bell(ada)).to_have_text("1")
+
+    bell(ada).click()
+    ada.get_by_role("button", name="bo published Rang the bell").click()
+    expect(ada).to_have_url(re.compile(r"/activities/\d+$"))
+    expect(ada.get_by_role("heading", name="Rang the bell")).to_be_visible()
+    expect(bell(ada)).to_have_text("")

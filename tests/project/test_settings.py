@@ -1,6 +1,5 @@
 import json
 import os
-import subprocess
 import sys
 from base64 import urlsafe_b64decode
 
@@ -10,7 +9,7 @@ from django.core.management import call_command
 
 from config.state import new_vapid_key
 from tests.project.environment import bare_environment
-from tests.support.processes import ROOT
+from tests.support.processes import output_of
 
 PRINT_SETTINGS = """
 import json, config.settings as settings
@@ -20,17 +19,17 @@ print(json.dumps({name: value for name, value in vars(settings).items() if name.
 
 @pytest.fixture
 def python(tmp_path):
-    def run(*arguments, **variables):
-        env = {**os.environ, **bare_environment(tmp_path), **variables}
-        env = {name: value for name, value in env.items() if value is not None}
-        return subprocess.run([sys.executable, *arguments], env=env, cwd=ROOT, capture_output=True, text=True)
+    def run(*arguments, status=0, **variables):
+        return output_of(
+            [sys.executable, *arguments], env=bare_environment(tmp_path) | variables, status=status
+        )
 
     return run
 
 
 @pytest.fixture
 def settings_with(python):
-    return lambda **variables: json.loads(python("-c", PRINT_SETTINGS, **variables).stdout)
+    return lambda **variables: json.loads(python("-c", PRINT_SETTINGS, **variables))
 
 
 def test_no_variable_is_needed(settings_with, tmp_path):
@@ -42,17 +41,13 @@ def test_no_variable_is_needed(settings_with, tmp_path):
 
 
 def test_debug_off_refuses_to_start_without_a_secret_key(python):
-    result = python("-c", "import config.asgi", DEBUG="off")
-
-    assert result.returncode != 0
-    assert "SECRET_KEY must be set when DEBUG is off" in result.stderr
+    assert "SECRET_KEY must be set" in python("-c", "import config.asgi", status=1, DEBUG="off")
 
 
 def test_debug_off_passes_the_deployment_checks(python):
     variables = {"DEBUG": "False", "SECRET_KEY": os.environ["SECRET_KEY"], "ALLOWED_HOSTS": "example.com"}
-    result = python("manage.py", "check", "--deploy", "--fail-level=WARNING", **variables)
 
-    assert result.returncode == 0, result.stderr
+    assert "no issues" in python("manage.py", "check", "--deploy", **variables)
 
 
 def test_values_are_taken_as_typed(settings_with):

@@ -15,6 +15,11 @@ TIMEOUT_MS = 20_000
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 
+def bell(page):
+    """The bell's count, which has no text while nothing is unread."""
+    return page.locator("[data-belfry-count]")
+
+
 @contextmanager
 def launch_chromium():
     expect.set_options(timeout=TIMEOUT_MS)

@@ -39,6 +39,27 @@ def is_alive(process):
         return False
 
 
+def environment_with(changes):
+    """This process's environment with `changes`, in which a value of None removes a variable."""
+    env = {**os.environ, "PYTHONUNBUFFERED": "1", **(changes or {})}
+    return {name: str(value) for name, value in env.items() if value is not None}
+
+
+def output_of(command, *, env=None, cwd=ROOT, status=0):
+    """Run a command to its end, check its exit status, and return all that it printed."""
+    result = subprocess.run(
+        command,
+        env=environment_with(env),
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if result.returncode != status:
+        raise RuntimeError(f"{command} ended with status {result.returncode}:\n{result.stdout}")
+    return result.stdout
+
+
 class Process:
     """`with Process(command) as process:` starts it and waits until it is ready; leaving stops it.
 
@@ -49,7 +70,7 @@ class Process:
 
     def __init__(self, command, *, env=None, cwd=ROOT, port=None, user=None):
         self.command = [str(part) for part in command]
-        self.env = env or {}
+        self.env = dict(env or {})
         self.cwd = cwd
         self.port = port
         self.user = user
@@ -82,10 +103,9 @@ class Process:
     def start(self, wait=True):
         """Start it, unless it runs. With `wait=False` several can start side by side."""
         if not self.running:
-            env = {**os.environ, "PYTHONUNBUFFERED": "1", **self.env}
             self.popen = subprocess.Popen(
                 self.command,
-                env={name: str(value) for name, value in env.items() if value is not None},
+                env=environment_with(self.env),
                 cwd=self.cwd,
                 user=self.user,
                 stdin=subprocess.DEVNULL,
