@@ -1,7 +1,6 @@
 """What every route shares: who may call it, how its input is read, and how it refuses."""
 
-from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -9,7 +8,7 @@ from django.db import connections, transaction
 from django.http import HttpResponse
 from django.utils.translation import gettext as _
 from rest_framework.authentication import BaseAuthentication, SessionAuthentication
-from rest_framework.exceptions import NotFound, ParseError
+from rest_framework.exceptions import NotFound
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
 from rest_framework.renderers import JSONRenderer
@@ -18,8 +17,7 @@ from rest_framework.settings import api_settings
 from rest_framework.views import APIView
 
 from notifications import ids
-from notifications.api import errors, parsers, responses
-from notifications.api.inputs import Input
+from notifications.api import errors, inputs, parsers, reading, responses
 from notifications.errors import InvalidInput
 from notifications.inbox import Inbox
 
@@ -79,33 +77,14 @@ class Route(APIView):
     def inbox(self) -> Inbox:
         return Inbox(self.request.user)
 
-    def given(self, shape: type[Input]) -> dict[str, Any]:
-        """The checked input. A write takes each field from its body or, failing that, from the query."""
-        query = self.request.query_params
-        if self.request.method in SAFE_METHODS:
-            return reader(shape).run_validation(query)
-        body: Any = self.request.data
-        if not isinstance(body, Mapping):
-            raise ParseError(_("The body must be a JSON object."))
-        if not body:
-            body = query
-        elif extra := query.keys() & reader(shape).fields.keys() - body.keys():
-            merged = body = body.copy()  # type: ignore[attr-defined]
-            for name in extra:
-                merged[name] = query[name]
-        return reader(shape).run_validation(body)
+    def given(self, shape: type[inputs.Input]) -> dict[str, Any]:
+        return reading.read(shape, self.request)
 
     def unchanged(self) -> HttpResponse | None:
         """A 304, if the client holds this version. It costs one small query, and reads no notification."""
         if "HTTP_IF_NONE_MATCH" not in self.request.META:
             return None
         return responses.not_modified(self.request, responses.etag(self.request, self.inbox.version))
-
-
-@cache
-def reader(shape: type[Input]) -> Input:
-    """Building a serializer costs more than the count's query, and `run_validation` keeps no state in it."""
-    return shape()
 
 
 class OneRoute(Route):

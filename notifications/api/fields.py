@@ -11,9 +11,26 @@ from django.utils.translation import gettext as _
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 from rest_framework.fields import empty
+from rest_framework.utils import html
 
 from notifications import conf, ids
 from notifications.errors import InvalidInput
+
+
+class Raw(serializers.Field[Any, Any, Any, Any]):
+    """An optional value that the store checks in full."""
+
+    def __init__(self) -> None:
+        super().__init__(required=False, allow_null=True)
+
+    def get_value(self, dictionary: Any) -> Any:
+        parts = (
+            html.is_html_input(dictionary) and html.parse_html_dict(dictionary, str(self.field_name)).dict()
+        )
+        return parts or super().get_value(dictionary)
+
+    def to_internal_value(self, data: Any) -> Any:
+        return data
 
 
 class Flag(serializers.BooleanField):
@@ -54,7 +71,7 @@ class Batch(serializers.ListField):
 
     def get_value(self, dictionary: Any) -> Any:
         values = super().get_value(dictionary)
-        if hasattr(dictionary, "getlist") and values is not empty and all(isinstance(v, str) for v in values):
+        if html.is_html_input(dictionary) and values is not empty and all(isinstance(v, str) for v in values):
             return [part for value in values for part in value.split(",") if part.strip()]
         return values
 

@@ -97,6 +97,11 @@ class Detail(Change):
         return self.change(Inbox.delete)
 
 
+class Deliveries(OneRoute):
+    def get(self, request: Request, id: str) -> HttpResponse:
+        return tagged(request, {"results": [one.as_json() for one in self.inbox.explain(self.id)]})
+
+
 class Read(Change):
     def post(self, request: Request, id: str) -> HttpResponse:
         return self.change(Inbox.mark_read)

@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
 from notifications import conf, types
-from notifications.api.fields import Batch, Flag, Id, Moment, Name
+from notifications.api.fields import Batch, Flag, Id, Moment, Name, Raw
 
 
 class Input(serializers.Serializer[Any]):
@@ -97,3 +97,21 @@ class PreferenceChoice(Strict):
 
 class PreferenceChoices(Input):
     preferences = Batch(child=PreferenceChoice(), max_length=conf.MAX_PREFERENCES)
+
+
+class Settings(Strict):
+    language = Raw()
+    timezone = Raw()
+    quiet_hours = Raw()
+    digest = Raw()
+
+
+class Subscription(Input):
+    endpoint = Raw()
+    keys = Raw()
+    replaces = Raw()
+
+
+class DeviceChoice(Input):
+    endpoint = serializers.CharField(required=False, help_text="The subscription's endpoint.")
+    id = serializers.IntegerField(required=False, min_value=0, help_text="Or else the device's id.")

@@ -41,3 +41,11 @@ class Preferences(Route):
             ],
             "topics": [str(topic) for topic in kind().topics(self.request.user)],
         }
+
+
+class Settings(Route):
+    def get(self, request: Request) -> HttpResponse:
+        return tagged(request, self.inbox.settings().as_json())
+
+    def patch(self, request: Request) -> HttpResponse:
+        return json_response(self.inbox.configure(**self.given(inputs.Settings)).as_json())

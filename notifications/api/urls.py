@@ -1,7 +1,7 @@
 from django.apps import apps
 from django.urls import URLPattern, include, path, re_path
 
-from notifications.api import inbox, preferences
+from notifications.api import inbox, preferences, push
 from notifications.api.base import NoRoute, NotUpgraded, Route
 
 if apps.is_installed("drf_spectacular"):
@@ -22,6 +22,7 @@ about_one = [
     *route("<id>/archive", inbox.Archive, "archive"),
     *route("<id>/unarchive", inbox.Unarchive, "unarchive"),
     *route("<id>/snooze", inbox.Snooze, "snooze"),
+    *route("<id>/deliveries", inbox.Deliveries, "deliveries"),
 ]
 
 under_the_list = [
@@ -30,6 +31,9 @@ under_the_list = [
     *route("read", inbox.ReadBatch, "read-batch"),
     *route("read-all", inbox.ReadAll, "read-all"),
     *route("preferences", preferences.Preferences, "preferences"),
+    *route("settings", preferences.Settings, "settings"),
+    *route("push/key", push.Key, "push-key"),
+    *route("push/subscriptions", push.Subscriptions, "push-subscriptions"),
     *described_only,
     *about_one,
     re_path("", NoRoute.as_view(schema=None)),

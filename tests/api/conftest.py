@@ -2,8 +2,11 @@ import json
 from datetime import timedelta
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.test import Client
 
+from notifications import vapid
 from tests.support.credentials import jwt_headers
 
 
@@ -45,3 +48,15 @@ def caller():
 @pytest.fixture
 def api(ana):
     return Caller(ana)
+
+
+@pytest.fixture(scope="session")
+def subscription():
+    """`subscription(name)`: what a browser gives. These tests only store it, and never push to it."""
+    point = ec.generate_private_key(ec.SECP256R1()).public_key()
+    p256dh = vapid.encode(point.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint))
+    return lambda name="one": {
+        "endpoint": f"https://127.0.0.1:1/{name}",
+        "expirationTime": None,
+        "keys": {"p256dh": p256dh, "auth": vapid.encode(b"sixteen bytes ok")},
+    }

@@ -52,7 +52,7 @@ def describe(
     answer: Any = shapes.State,
     *,
     query: type[inputs.Input] | None = None,
-    body: type[inputs.Input] | None = None,
+    body: type[inputs.Input | shapes.Shape] | None = None,
     statuses: dict[Any, Any] | None = None,
 ) -> None:
     """The first line of `text` is the summary. Without `statuses`, a GET is conditional."""

@@ -3,7 +3,7 @@
 from django.urls import path
 from drf_spectacular.utils import OpenApiExample, OpenApiResponse
 
-from notifications.api import inbox, inputs, preferences
+from notifications.api import inbox, inputs, preferences, push
 from notifications.api.base import NoRoute, NotUpgraded
 from notifications.api.errors import ErrorSerializer
 from notifications.api.openapi import shapes
@@ -76,6 +76,13 @@ describe(
     "Snooze one\nIt leaves the list and the count, and returns on top, unread, within a minute of `until`.",
     body=inputs.Snooze,
 )
+describe(
+    inbox.Deliveries,
+    "get",
+    "deliveries",
+    "Why was I told, or not?\nWhat became of one notification on each channel and device.",
+    shapes.Deliveries,
+)
 
 describe(preferences.Preferences, "get", "preferences", "List the switches", shapes.Preferences)
 describe(
@@ -85,6 +92,43 @@ describe(
     "Set some switches\nAll or nothing, and safe to repeat. Switches that it doesn't name stay as they are.",
     shapes.Preferences,
     body=inputs.PreferenceChoices,
+)
+describe(preferences.Settings, "get", "settings", "Get the user's settings", shapes.Settings)
+describe(
+    preferences.Settings,
+    "patch",
+    "configure",
+    "Change some settings\nAll or nothing. A field that is left out stays, null clears it, and an unknown one is refused.",
+    shapes.Settings,
+    body=shapes.Settings,
+)
+
+describe(push.Key, "get", "push_key", "Get the key to subscribe with", shapes.PushKey)
+describe(push.Subscriptions, "get", "devices", "List the devices that get Web Push", shapes.Devices)
+describe(
+    push.Subscriptions,
+    "post",
+    "subscribe",
+    """Register a device for Web Push
+
+    Safe to repeat. An endpoint belongs to the last user who registered it. One that is registered by cookie is
+    removed when that login ends; with a token, remove it yourself on sign-out. Past 50, the stalest gives way.
+    """,
+    shapes.Device,
+    body=shapes.Subscription,
+    statuses={201: OpenApiResponse(shapes.Device, "A new device.")},
+)
+describe(
+    push.Subscriptions,
+    "delete",
+    "unsubscribe",
+    """Remove a device
+
+    Safe to repeat. Answers with the devices that are left. Better send `endpoint` in a JSON body, which keeps it
+    out of access logs.
+    """,
+    shapes.Devices,
+    query=inputs.DeviceChoice,
 )
 
 

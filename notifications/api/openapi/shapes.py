@@ -5,6 +5,7 @@ from typing import Any
 from rest_framework.serializers import (
     BooleanField,
     CharField,
+    ChoiceField,
     DateTimeField,
     DictField,
     IntegerField,
@@ -115,6 +116,81 @@ class Preferences(Shape):
         many=True, help_text="Each type and channel as it stands, then the topic choices."
     )
     types = Type(many=True)
+
+
+class QuietHours(Shape):
+    """Push and mail wait from `start` to `end`, in the user's time zone. The inbox doesn't wait."""
+
+    start = CharField(help_text="As in `22:00`.")
+    end = CharField(help_text="As in `07:00`.")
+
+
+class Digest(Shape):
+    """Mail is gathered, and sent at a local hour."""
+
+    every = ChoiceField(["daily", "weekly"])
+    hour = IntegerField(min_value=0, max_value=23)
+    weekday = IntegerField(
+        min_value=0,
+        max_value=6,
+        allow_null=True,
+        required=False,
+        help_text="0 is Monday. Null for a daily one.",
+    )
+
+
+class Settings(Shape):
+    """Null means the site's default, or off."""
+
+    language = CharField(allow_null=True, help_text="Of push and mail, as in `de`.")
+    timezone = CharField(allow_null=True, help_text="As in `Europe/Berlin`.")
+    quiet_hours = QuietHours(allow_null=True)
+    digest = Digest(allow_null=True)
+
+
+class PushKey(Shape):
+    public_key = CharField(allow_null=True, help_text="The VAPID key, in base64url. Null while push is off.")
+
+
+class SubscriptionKeys(Shape):
+    p256dh = CharField(help_text="A P-256 public key, in base64url.")
+    auth = CharField(help_text="16 bytes, in base64url.")
+
+
+class Subscription(Shape):
+    """A browser's `PushSubscription`, as JSON."""
+
+    endpoint = CharField(help_text="An https URL of a push service that the site allows.")
+    keys = SubscriptionKeys()
+    replaces = CharField(required=False, allow_null=True, help_text="The endpoint that this one renews.")
+
+
+class Device(Shape):
+    id = IntegerField()
+    name = CharField(help_text="Its browser and system.")
+    service = CharField(help_text="The host of its push service.")
+    endpoint = CharField()
+    created_at = DateTimeField()
+    seen_at = DateTimeField(help_text="When it last registered.")
+
+
+class Devices(Shape):
+    results = Device(many=True)
+
+
+class Delivery(Shape):
+    channel = CharField()
+    device = CharField(allow_null=True, help_text="The device's name, for a push.")
+    status = CharField(help_text="`sent`, `waiting`, `failed` or `not_sent`.")
+    reason = CharField(help_text="A code, such as `quiet_hours` or `no_device`. Expect new ones.")
+    text = CharField(help_text="What happened and why, in the request's language.")
+    at = DateTimeField(allow_null=True, help_text="When it happened or, while it waits, when it is due.")
+    attempts = IntegerField()
+    link = CharField(allow_null=True, help_text="The page with the switch that would change this.")
+
+
+class Deliveries(Shape):
+    results = Delivery(many=True)
 
 
 FRAMES = {
