@@ -20,4 +20,7 @@ def open_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
         return render(
             request, "notifications/open.html", {"text": item.text, "action": action_label(item.type)}
         )
-    return HttpResponseRedirect(item.links.web or next_path(request) or reverse("notifications:inbox"))
+    # With no link, a card returns to its list. A push or a mail shows it in full: the list may not hold it.
+    return HttpResponseRedirect(
+        item.links.web or next_path(request) or reverse("notifications:details", args=[item.id])
+    )

@@ -5,6 +5,7 @@ const page = document.querySelector("[data-belfry-inbox]");
 const form = page.querySelector("form");
 const notice = form.querySelector(".belfry-notice");
 const PAGE_SIZE = 25;
+const MENU_MARGIN = 72; // Room for a host's fixed bars.
 // Relative times age by the minute. Without a bell on the page, this is also the only news.
 const REFRESH_MS = 60_000;
 const POLL_MS = 10_000;
@@ -109,6 +110,16 @@ for (const type of ["click", "auxclick"]) {
   });
 }
 
+// A menu opens upwards where there is more room above. `toggle` doesn't bubble, so it is captured.
+form.addEventListener(
+  "toggle",
+  ({ target: menu }) => {
+    const { top, bottom } = menu.getBoundingClientRect();
+    const height = menu.lastElementChild.offsetHeight + MENU_MARGIN;
+    menu.classList.toggle("belfry-upwards", menu.open && bottom + height > innerHeight && top > height);
+  },
+  true,
+);
 document.addEventListener("click", (event) => closeMenus(event.target));
 document.addEventListener("focusin", (event) => form.contains(event.target) && closeMenus(event.target));
 document.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus());

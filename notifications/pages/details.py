@@ -1,0 +1,35 @@
+"""One notification in full, and what happened to it on each channel and device."""
+
+from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils import timezone
+
+from notifications import Inbox, NotificationNotFound, types
+from notifications.pages.access import signed_in
+from notifications.pages.cards import cards
+from notifications.pages.notices import redirect_with
+from notifications.pages.switches import channel_label
+
+
+@signed_in()
+def details_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
+    try:
+        item, explanations = inbox.peek(id), inbox.explain(id)
+    except NotificationNotFound:
+        return redirect_with("gone", reverse("notifications:inbox"))
+    kind = types.declared().get(item.type)
+    query = f"?{urlencode({'topic': item.topic})}" if item.topic else ""
+    context = {
+        "item": item,
+        "card": cards([item])[0],
+        "label": kind and kind.label,
+        "switches": f"{reverse('notifications:preferences')}{query}#type-{item.type}",
+        "explanations": [(channel_label(one.channel), one) for one in explanations],
+    }
+    zone = inbox.settings().timezone
+    with timezone.override(ZoneInfo(zone) if zone else timezone.get_current_timezone()):
+        return render(request, "notifications/details.html", context)

@@ -1,0 +1,56 @@
+{% load i18n %}{% translate "New notification" as fallback %}// Shows pushes, and renews the subscription. Its scope holds no page, so a host's own worker stays in charge.
+
+const INBOX = new URL("{% url 'notifications:inbox' %}", location).href;
+const STATE = "{% url 'notifications:push-state' %}";
+const KEY = "{% url 'notifications:api-push-key' %}";
+const SUBSCRIPTIONS = "{% url 'notifications:api-push-subscriptions' %}";
+// Who turned push on. It is kept in this script's address, where no clearing of caches can lose it.
+const CONSENTED = new URL(location).searchParams.get("for");
+
+addEventListener("install", () => skipWaiting());
+addEventListener("push", (event) => event.waitUntil(show(event)));
+addEventListener("notificationclick", (event) => event.waitUntil(follow(event.notification)));
+addEventListener("pushsubscriptionchange", (event) => event.waitUntil(renew(event)));
+
+async function show(event) {
+  if (event.notification) return; // The browser reads this shape itself, and shows it.
+  const message = read(event.data);
+  const { title, navigate, ...options } = message.notification ?? {};
+  const url = new URL(navigate || INBOX, location).href;
+  // A browser ends the subscription of a worker that shows nothing, so even a broken message shows.
+  await registration.showNotification(title || "{{ fallback|escapejs }}", { ...options, data: { url } });
+  if (Number.isInteger(message.app_badge)) await navigator.setAppBadge?.(message.app_badge).catch(() => {});
+}
+
+function read(data) {
+  try {
+    return data.json() ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** Only a tab on the inbox is sent elsewhere: any other may hold unsaved work. */
+async function follow(notification) {
+  notification.close();
+  const url = notification.data?.url ?? INBOX;
+  const tabs = await clients.matchAll({ type: "window", includeUncontrolled: true });
+  const there = tabs.find((tab) => tab.url === url);
+  if (there) return there.focus();
+  const inbox = tabs.find((tab) => tab.url.replace(/\/?([?#].*)?$/, "") === INBOX);
+  if (!inbox || new URL(url).origin !== location.origin) return clients.openWindow(url);
+  inbox.postMessage({ belfryOpen: url });
+  return inbox.focus();
+}
+
+async function renew({ oldSubscription, newSubscription }) {
+  const answer = await fetch(STATE, { redirect: "manual" });
+  const state = answer.ok && (await answer.json());
+  // Whoever has signed in since has not agreed to pushes on this browser.
+  if (!state || state.account !== CONSENTED) return;
+  const { public_key: key } = await (await fetch(KEY)).json();
+  const subscription =
+    newSubscription ?? (await registration.pushManager.subscribe({ userVisibleOnly: true, applicationServerKey: key }));
+  const body = JSON.stringify({ ...subscription.toJSON(), replaces: oldSubscription?.endpoint });
+  await fetch(SUBSCRIPTIONS, { method: "POST", headers: state.headers, body });
+}
