@@ -22,13 +22,17 @@ def details_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
     except NotificationNotFound:
         return redirect_with("gone", reverse("notifications:inbox"))
     kind = types.declared().get(item.type)
+    # The topic's row may be on a later page of the preferences.
     query = f"?{urlencode({'topic': item.topic})}" if item.topic else ""
     context = {
         "item": item,
         "card": cards([item])[0],
         "label": kind and kind.label,
         "switches": f"{reverse('notifications:preferences')}{query}#type-{item.type}",
-        "explanations": [(channel_label(one.channel), one) for one in explanations],
+        "explanations": [
+            (channel_label(one.channel), one, (one.link or "").replace("#", f"{query}#"))
+            for one in explanations
+        ],
     }
     zone = inbox.settings().timezone
     with timezone.override(ZoneInfo(zone) if zone else timezone.get_current_timezone()):

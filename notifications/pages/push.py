@@ -16,14 +16,13 @@ from django.views.decorators.http import require_safe
 
 from notifications import Inbox, InvalidInput, ids, store, vapid
 from notifications.pages.access import signed_in
-from notifications.pages.actions import whole_number
 from notifications.pages.notices import redirect_with
 
 
 def push_toggle(context: Context) -> dict[str, Any]:
     """The markup names no user and holds no token, so it is safe in a cached page."""
     user = getattr(context.get("request"), "user", context.get("user"))
-    return {"offered": bool(user and user.is_authenticated and vapid.public_key())}
+    return {"offered": bool(user and user.is_authenticated and vapid.is_on())}
 
 
 @transaction.non_atomic_requests
@@ -51,10 +50,10 @@ def state(request: HttpRequest, inbox: Inbox) -> JsonResponse:
 def devices(request: HttpRequest, inbox: Inbox) -> HttpResponse:
     form, notice = request.POST, None
     if "remove" in form:
-        removed = store.devices.remove(inbox.key, id=whole_number("device", form["remove"]))
+        removed = store.devices.remove(inbox.key, id=form["remove"])
         notice = "device-removed" if removed else "device-gone"
     elif "test" in form:
-        queued = store.outbox.add_test(inbox.key, whole_number("device", form["test"]))
+        queued = store.outbox.add_test(inbox.key, form["test"])
         notice = "test-sent" if queued else "device-gone"
     elif request.method == "POST":
         raise InvalidInput("action", _("The form did not say what to do."))

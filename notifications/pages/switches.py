@@ -60,7 +60,7 @@ class Grid:
         self.chosen = {(one["type"], one["channel"], one["topic"]): one["enabled"] for one in preferences}
         self.kinds = sorted(types.declared().values(), key=lambda kind: str(kind.label).casefold())
         offered = {channel for kind in self.kinds for channel in kind.channels}
-        if not vapid.public_key():
+        if not vapid.is_on():
             offered.discard("push")
         self.channels = [channel for channel in conf.channel_names() if channel in offered]
         self.kinds = [kind for kind in self.kinds if not offered.isdisjoint(kind.channels)]
@@ -85,7 +85,9 @@ class Grid:
 
     def row(self, kind: Kind, topic: str | None) -> Row:
         switches = [self.switch(kind, channel, topic) for channel in self.channels]
-        overrides = bool(topic) and any((kind.name, channel, topic) in self.chosen for channel in kind.channels)
+        overrides = bool(topic) and any(
+            (kind.name, channel, topic) in self.chosen for channel in kind.channels
+        )
         return Row(kind.name, str(kind.label), topic, switches, overrides)
 
     def switch(self, kind: Kind, channel: str, topic: str | None) -> Switch | None:

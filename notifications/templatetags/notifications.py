@@ -1,9 +1,8 @@
 from django import template
-from django.utils.module_loading import import_string
+
+from notifications.live.bell import notification_bell
+from notifications.pages.push import push_toggle
 
 register = template.Library()
-
-
-@register.simple_tag(takes_context=True)
-def notification_bell(context: template.Context) -> str:
-    return import_string("notifications.live.bell.notification_bell")(context)
+register.simple_tag(notification_bell, takes_context=True)
+register.inclusion_tag("notifications/push_toggle.html", takes_context=True)(push_toggle)

@@ -149,7 +149,9 @@ def test_get_never_acts(signed_in, ana):
     assert Inbox(ana).unread_count == 1
 
 
-@pytest.mark.parametrize("name", ["<script>alert(1)</script>", '"><img src=x>', "{0.__class__} %s {{ root }}"])
+@pytest.mark.parametrize(
+    "name", ["<script>alert(1)</script>", '"><img src=x>', "{0.__class__} %s {{ root }}"]
+)
 def test_names_stay_text(signed_in, ana, name):
     id = write(ana, name)
     assert texts(signed_in.get(URL)) == [f"{name} wrote to you"]

@@ -3,6 +3,8 @@ from uuid import uuid4
 import pytest
 
 from notifications import Inbox
+from notifications.ids import notification_id
+from notifications.models import Notification, State
 from tests.support.types.pages import Applause, Letter
 
 
@@ -43,3 +45,15 @@ def test_gone_unknown_and_foreign_ids_all_land_in_the_inbox(client, ana, ben, le
         assert response.redirect_chain == [("/notifications?notice=gone", 302)]
         assert "no longer available" in response.text
     assert Inbox(ben).unread_count == 1
+
+
+def test_one_that_went_by_push_alone_opens_too(client, ana, letter):
+    Inbox(ana).set_preference(Applause, "inbox", enabled=False)
+    Applause.send(ana)
+    row = Notification.objects.get(state=State.HIDDEN)
+    id = notification_id(Inbox(ana).key, row.slot, row.born)
+    assert "Someone applauded" in client.get(f"/notifications/{id}/open").text
+    response = client.post(f"/notifications/{id}/open", follow=True)
+    assert response.redirect_chain == [(f"/notifications/{id}/details", 302)]
+    assert "Someone applauded" in response.text
+    assert Inbox(ana).peek(id).read_at

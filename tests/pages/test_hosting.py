@@ -1,0 +1,94 @@
+"""The pages in projects that are set up otherwise than the site."""
+
+import json
+from uuid import uuid4
+
+import pytest
+from asgiref.sync import async_to_sync
+from django.conf import global_settings
+from django.template import Context, Template
+from django.urls import include, path
+
+from notifications import Inbox, store
+from tests.pages.markup import find
+from tests.support.types.pages import Letter
+
+urlpatterns = [path("app/", include("notifications.urls"))]
+
+PAGES = ["", "/preferences", "/devices", "/export", "/push/state", f"/{uuid4()}/open", f"/{uuid4()}/details"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.split("/")[-1])
+def test_a_visitor_is_asked_to_sign_in(client, db, page):
+    response = client.get(f"/notifications{page}")
+    assert response.url.endswith(f"?next=/notifications{page}")
+    assert response["Cache-Control"] == "private, no-cache"
+
+
+@pytest.mark.parametrize("debug", [True, False])
+def test_a_project_with_no_sign_in_page_says_so(client, db, settings, bare, debug):
+    settings.LOGIN_URL, settings.DEBUG = global_settings.LOGIN_URL, debug
+    settings.MIDDLEWARE = [*settings.MIDDLEWARE, "django.contrib.auth.middleware.LoginRequiredMiddleware"]
+    response = client.get("/notifications")
+    assert response.status_code == 403
+    assert "Sign in to see your notifications" in response.text
+    assert ("LOGIN_URL" in response.text) == debug
+    assert client.get("/notifications/push/worker.js").status_code == 200
+
+
+@pytest.mark.urls(__name__)
+def test_every_address_keeps_the_prefix(signed_in, ana, bare):
+    Letter.send(ana, payload={"url": "/letters"})
+    id = Inbox(ana).page().items[0].id
+    for page in ("", "/preferences", f"/{id}/details"):
+        response = signed_in.get(f"/app/notifications{page}")
+        found = [one for tag in ("a", "form", "button") for one in find(response, tag)]
+        urls = {one.get(name) for one in found for name in ("href", "action", "formaction")} - {None, "/"}
+        assert urls
+        assert all(url.startswith("/app/notifications") for url in urls)
+    assert (
+        '"/app/api/notifications/push/subscriptions"'
+        in signed_in.get("/app/notifications/push/worker.js").text
+    )
+
+
+def test_numbers_in_forms_are_not_localised(signed_in, ana, settings):
+    settings.USE_THOUSAND_SEPARATOR = True
+    Letter.send(ana)
+    store.sql.run("UPDATE belfry_inbox SET version = 12345")
+    assert find(signed_in.get("/notifications"), "button", name="read-all", value="12345")
+
+
+def test_the_toggle_is_drawn_only_for_someone_signed_in(rf, ana):
+    toggle, request = Template("{% load notifications %}{% push_toggle %}"), rf.get("/")
+    assert not toggle.render(Context({"request": request})).strip()
+    request.user = ana
+    assert "data-belfry-push" in toggle.render(Context({"request": request}))
+
+
+def test_the_export_holds_own_data_only(signed_in, ana, ben):
+    Letter.send(ana, payload={"url": "/for-ana"})
+    Letter.send(ben, payload={"url": "/for-ben"})
+    response = signed_in.get("/notifications/export")
+    assert response["Content-Disposition"].startswith("attachment")
+    exported = json.dumps(json.loads(response.getvalue()))
+    assert "/for-ana" in exported
+    assert "/for-ben" not in exported
+
+
+def test_the_export_is_made_as_it_is_sent(signed_in, async_client, ana, monkeypatch):
+    made, chunks = [], store.export.chunks
+    monkeypatch.setattr(
+        store.export, "chunks", lambda user: (made.append(one) or one for one in chunks(user))
+    )
+    next(iter(signed_in.get("/notifications/export")))
+    assert len(made) == 1
+
+    async def made_by_each_chunk():
+        return [len(made) async for _ in await async_client.get("/notifications/export")]
+
+    made.clear()
+    async_client.force_login(ana)
+    progress = async_to_sync(made_by_each_chunk)()
+    assert len(progress) > 1
+    assert progress == list(range(1, len(made) + 1))

@@ -1,0 +1,193 @@
+import pytest
+
+from notifications import Inbox, store
+from notifications.models import Delivery
+from notifications.pages.switches import switch_name
+from tests.pages.markup import filled, find
+from tests.pages.subscriptions import new_subscription
+from tests.support.types.pages import Forecast, Letter
+
+URL = "/notifications/preferences"
+SOUTH = switch_name("forecast", "push", "South")
+
+
+def choice(type, channel, enabled, topic=None):
+    return {"type": type, "channel": channel, "enabled": enabled, "topic": topic}
+
+
+@pytest.fixture
+def form(signed_in):
+    return filled(signed_in.get(URL))
+
+
+def test_shows_defaults_choices_and_topics(signed_in, ana):
+    Inbox(ana).set_preference(Forecast, "push", enabled=True)
+    Inbox(ana).set_preference(Forecast, "push", enabled=False, topic="Left <behind>")
+    response = signed_in.get(URL)
+    switches = {
+        one["aria-label"]: "checked" in one
+        for one in find(response, "input", role="switch")
+        if "aria-label" in one
+    }
+    assert {
+        "Letters: Inbox": True,
+        "Letters: Email": False,
+        "Forecasts: Push": True,
+        "Forecasts, North <coast>: Push": True,
+        "Forecasts, Left <behind>: Push": False,
+    }.items() <= switches.items()
+    assert "Forecasts: Inbox" not in switches
+    assert not find(response, "coast")
+    assert response["Cache-Control"] == "private, no-cache"
+
+
+def test_an_untouched_form_stores_nothing(signed_in, ana, form):
+    before = Inbox(ana).settings()
+    assert signed_in.post(URL, form).url == f"{URL}?notice=saved"
+    assert (Inbox(ana).preferences(), Inbox(ana).settings()) == ([], before)
+
+
+def test_saves_the_switches_that_were_flipped(signed_in, ana, form):
+    del form["letter/push"]
+    signed_in.post(
+        URL, form | {"letter/email": "on", SOUTH: "on", "forecast/inbox": "", "unknown/push": "on"}
+    )
+    assert Inbox(ana).preferences() == [
+        choice("forecast", "push", True, "South"),
+        choice("letter", "email", True),
+        choice("letter", "push", False),
+    ]
+
+
+def test_a_stale_form_undoes_nothing_that_was_chosen_elsewhere(signed_in, ana):
+    inbox = Inbox(ana)
+    inbox.configure(quiet_hours={"start": "22:00", "end": "07:00"})
+    form = filled(signed_in.get(URL))
+    elsewhere = [choice("forecast", "push", True, "Unshown"), choice("letter", "push", False)]
+    inbox.set_preferences(elsewhere)
+    inbox.configure(language="de", digest="daily", quiet_hours={"start": "21:00", "end": "07:00"})
+    signed_in.post(URL, form | {"letter/email": "on", "quiet_end": "08:00"})
+    assert inbox.preferences() == [elsewhere[0], choice("letter", "email", True), elsewhere[1]]
+    settings = inbox.settings().as_json()
+    assert (settings["language"], settings["digest"]["every"]) == ("de", "daily")
+    assert settings["quiet_hours"] == {"start": "21:00", "end": "08:00"}
+
+
+def test_reset_lets_a_topic_follow_its_type_again(signed_in, ana):
+    Inbox(ana).set_preference(Forecast, "push", enabled=True, topic="South")
+    page = signed_in.get(URL)
+    (button,) = find(page, "button", name="reset")
+    signed_in.post(URL, filled(page) | {"reset": button["value"]})
+    assert Inbox(ana).preferences() == []
+
+
+def test_thousands_of_topics_come_in_pages_that_can_be_saved(signed_in, ana):
+    Inbox(ana).set_preferences(choice("letter", "email", True, f"T{number:04}") for number in range(2000))
+    url = URL + find(signed_in.get(URL), "a", rel="next")[0]["href"]
+    form = filled(signed_in.get(url))
+    del form[switch_name("letter", "email", "T0150")]
+    assert signed_in.post(url, form).url == f"{url}&notice=saved"
+    assert [one["topic"] for one in Inbox(ana).preferences() if not one["enabled"]] == ["T0150"]
+    assert switch_name("letter", "email", "T1999") in filled(signed_in.get(URL, {"topic": "T1999"}))
+
+
+def test_a_type_whose_topics_fail_spoils_nothing(signed_in, monkeypatch):
+    monkeypatch.setattr(Forecast, "topics", lambda self, user: 1 / 0)
+    assert find(signed_in.get(URL), "input", name="forecast/push")
+
+
+def test_settings_are_saved_shown_and_cleared(signed_in, ana, form):
+    entered = {"language": "fr", "timezone": " europe/paris ", "quiet": "on", "quiet_start": "23:30"}
+    signed_in.post(URL, form | entered | {"digest": "weekly", "digest_weekday": "4", "digest_hour": "0"})
+    assert Inbox(ana).settings().as_json() == {
+        "language": "fr",
+        "timezone": "Europe/Paris",
+        "quiet_hours": {"start": "23:30", "end": "07:00"},
+        "digest": {"every": "weekly", "hour": 0, "weekday": 4},
+    }
+    form = filled(signed_in.get(URL))
+    assert (form.pop("quiet"), form["digest_hour"], form["digest_weekday"]) == ("on", "0", "4")
+    signed_in.post(URL, form | {"language": "", "timezone": "", "digest": "off"})
+    assert set(Inbox(ana).settings().as_json().values()) == {None}
+
+
+def test_a_mistake_saves_nothing_and_loses_nothing(signed_in, ana, form):
+    refused = signed_in.post(URL, form | {"letter/email": "on", "timezone": "Mars/Base", "quiet": "on"})
+    assert refused.status_code == 400
+    assert "Mars/Base" in str(refused.context["error"])
+    assert Inbox(ana).preferences() == []
+    signed_in.post(URL, filled(refused) | {"timezone": "UTC"})
+    assert Inbox(ana).preferences() == [choice("letter", "email", True)]
+    assert Inbox(ana).settings().quiet_hours
+
+
+def test_a_form_drawn_for_ana_changes_nothing_once_ben_is_signed_in(client, ana, ben, form):
+    client.force_login(ben)
+    assert client.post(URL, form | {"letter/email": "on"}).status_code == 400
+    assert Inbox(ana).preferences() == Inbox(ben).preferences() == []
+
+
+@pytest.mark.parametrize(
+    "value", ["\0", "", "9" * 5000, "-1", "NaN", "../../etc", "25:61", "é"], ids=lambda v: ascii(v[:8])
+)
+def test_odd_input_is_saved_or_refused(signed_in, form, value):
+    form |= {"quiet": "on", "digest": "weekly"}
+    fields = (
+        "shown",
+        "reset",
+        "language",
+        "timezone",
+        "quiet_start",
+        "digest",
+        "digest_hour",
+        "digest_weekday",
+    )
+    for field in fields:
+        assert signed_in.post(URL, form | {field: value}).status_code in (302, 400)
+    assert signed_in.get(URL, {"page": value, "topic": value}).status_code == 200
+    for field in ("remove", "test", "neither"):
+        assert signed_in.post("/notifications/devices", {field: value}).status_code == 400
+
+
+def test_a_device_can_be_tested_and_removed_by_its_owner_alone(client, ana, ben):
+    device, _ = store.devices.register(Inbox(ana).key, new_subscription())
+    client.force_login(ben)
+    assert not find(client.get(URL), "button", name="remove")
+    for button in ("test", "remove"):
+        assert "device-gone" in client.post("/notifications/devices", {button: device.id}).url
+    assert not Delivery.objects.exists()
+
+    client.force_login(ana)
+    page = client.get(URL)
+    assert device.endpoint not in page.text
+    client.post("/notifications/devices", {"test": find(page, "button", name="test")[0]["value"]})
+    assert Delivery.objects.get().device_id == device.id
+    client.post("/notifications/devices", {"remove": find(page, "button", name="remove")[0]["value"]})
+    assert store.devices.of(Inbox(ana).key) == []
+
+
+def test_push_is_not_offered_without_a_key(signed_in, settings):
+    settings.NOTIFICATIONS = {"SITE_URL": "http://testserver"}
+    response = signed_in.get(URL)
+    assert not find(response, "input", name="letter/push")
+    assert "data-belfry-push" not in response.text
+
+
+def test_details_say_why_and_link_to_the_switch(signed_in, ana):
+    Forecast.send(ana, topic="North <coast>")
+    response = signed_in.get(f"/notifications/{Inbox(ana).page().items[0].id}/details")
+    assert [(one.channel, one.status) for _, one, _ in response.context["explanations"]] == [
+        ("inbox", "sent"),
+        ("push", "not_sent"),
+    ]
+    link = response.context["explanations"][1][2]
+    assert find(response, "a", href=link)
+    switches = signed_in.get(link)
+    assert find(switches, "tbody", id=link.split("#")[1])
+    assert find(switches, "input", name=switch_name("forecast", "push", "North <coast>"))
+
+
+def test_details_of_another_inbox_are_as_unknown(signed_in, ben):
+    Letter.send(ben)
+    response = signed_in.get(f"/notifications/{Inbox(ben).page().items[0].id}/details")
+    assert response.url == "/notifications?notice=gone"
