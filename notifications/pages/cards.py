@@ -28,8 +28,9 @@ def cards(items: Iterable[Item]) -> list[dict[str, Any]]:
     return [
         {
             "id": str(item.id),
-            # A bundle stays the same card when a newer member comes to stand for it.
-            "key": item.bundle_key or str(item.id),
+            # A bundle stays the same card when a newer member comes to stand for it. Snoozed ones are listed singly.
+            "key": item.bundle_key if item.bundle_key and not item.snoozed_until else str(item.id),
+            "snoozed_until": item.snoozed_until,
             "state": state_of(item),
             "text": item.text,
             "initial": item.actor.name[:1].upper() if item.actor else "",

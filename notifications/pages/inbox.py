@@ -28,18 +28,19 @@ def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         return redirect_with(done, next_path(request) or reverse("notifications:inbox"))
     if LIST_ONLY not in request.headers:
         return render(request, "notifications/inbox.html", listing(request, inbox))
-    response = render(request, "notifications/list.html", listing(request, inbox))
+    response = render(request, "notifications/inbox_list.html", listing(request, inbox))
     response[LIST_ONLY] = "true"
     return response
 
 
 def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
-    tab = next((name for name in ("archived", "unread") if flag(request, name)), "")
+    tab = next((name for name in ("archived", "snoozed", "unread") if flag(request, name)), "")
     chosen = [name for given in request.GET.getlist("type") if (name := given.strip())]
     cursor = request.GET.get("cursor", "").strip()
     page = inbox.page(
         unread=tab == "unread" or None,
         archived=tab == "archived",
+        snoozed=tab == "snoozed",
         types=chosen,
         cursor=cursor,
         limit=actions.whole_number("limit", request.GET.get("limit") or 25),
@@ -53,7 +54,7 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
         return f"{root}?{query}" if query else root
 
     labels = {name: str(kind.label) for name, kind in types.declared().items() if "inbox" in kind.channels}
-    tabs = {"": _("All"), "unread": _("Unread"), "archived": _("Archived")}
+    tabs = {"": _("All"), "unread": _("Unread"), "snoozed": _("Snoozed"), "archived": _("Archived")}
     # A type's name needs no quoting.
     of_type = url(names=[]) + ("&type=" if tab else "?type=")
     return {
@@ -70,7 +71,7 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
         "newest": cursor and url(),
         "older": page.next_cursor and url(cursor=page.next_cursor),
         # Elsewhere the button would also read what has just arrived out of sight.
-        "can_read_all": page.unread_count > 0 and not (chosen or cursor or tab == "archived"),
+        "can_read_all": page.unread_count > 0 and tab in ("", "unread") and not (chosen or cursor),
         "notice": notice_for(request),
     }
 

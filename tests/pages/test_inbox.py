@@ -94,6 +94,9 @@ def test_snoozing_hides_it_until_then(signed_in, ana, button, hours):
     with time_machine.travel(now, tick=False):
         assert texts(press(signed_in, button)) == []
     assert abs(Inbox(ana).get(id).snoozed_until - now - timedelta(hours=hours)) < timedelta(seconds=1)
+    assert "Back in" in signed_in.get(f"{URL}?snoozed=true").text
+    press(signed_in, "unread", f"{URL}?snoozed=true")
+    assert Inbox(ana).unread_count == 1
 
 
 def test_mark_all_read_spares_what_arrived_after_the_page_was_drawn(signed_in, ana):

@@ -1,5 +1,5 @@
 // Keeps the list fresh, and sends its buttons without leaving the page. The server draws every card.
-import { remember, update } from "./list.js";
+// One file, so that a storage which hashes file names has no import to rewrite.
 
 const page = document.querySelector("[data-belfry-inbox]");
 const form = page.querySelector("form");
@@ -10,8 +10,10 @@ const MENU_MARGIN = 72; // Room for a host's fixed bars.
 const REFRESH_MS = 60_000;
 const POLL_MS = 10_000;
 
-let latest = { count: Number(form.dataset.count), version: Number(form.dataset.version) };
-let heardBell = false;
+const bell = document.querySelector("[data-belfry-bell]");
+const badgeOf = ({ dataset }) => ({ count: Number(dataset.count), version: Number(dataset.version) });
+
+let latest = badgeOf(bell ?? form); // The bell is drawn after the list is read, so it may be ahead.
 let refreshedAt = Date.now();
 let refreshWaiting = false;
 // One request at a time, so that an older list never replaces a newer one.
@@ -26,6 +28,7 @@ function listUrl() {
 }
 
 async function fetchList(url, options) {
+  const known = latest;
   const response = await fetch(url, {
     ...options,
     headers: { "Notifications-List-Only": "true" },
@@ -33,7 +36,9 @@ async function fetchList(url, options) {
     signal: AbortSignal.timeout(30_000),
   });
   if (!response.ok || !response.headers.has("Notifications-List-Only")) throw response;
-  return new DOMParser().parseFromString(await response.text(), "text/html").querySelector("form");
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("form");
+  if (latest === known) latest = badgeOf(fresh);
+  return fresh;
 }
 
 function show(fresh) {
@@ -45,13 +50,11 @@ function show(fresh) {
     const text = arrived.querySelector(".belfry-text").textContent;
     page.querySelector("[data-announcer]").textContent = `${page.dataset.arrived} ${text}`;
   }
-  const detail = { count: Number(fresh.dataset.count), version: Number(fresh.dataset.version) };
-  if (detail.version >= latest.version) latest = detail;
-  document.dispatchEvent(new CustomEvent("notifications:badge", { detail }));
+  document.dispatchEvent(new CustomEvent("notifications:badge", { detail: badgeOf(fresh) }));
 }
 
 const isBehind = () => latest.version > Number(form.dataset.version);
-const isDue = () => isBehind() || Date.now() - refreshedAt >= (heardBell ? REFRESH_MS : POLL_MS);
+const isDue = () => isBehind() || Date.now() - refreshedAt >= (bell ? REFRESH_MS : POLL_MS);
 
 function refreshIfDue() {
   if (refreshWaiting || document.hidden || !isDue()) return;
@@ -130,10 +133,11 @@ form.addEventListener("pointerover", ({ target }) => {
 });
 
 document.addEventListener("notifications:unread", ({ detail }) => {
-  heardBell = true;
   if (detail.version > latest.version) latest = detail;
   refreshIfDue();
 });
+// Someone else has signed in, or nobody is: this list and its version are not theirs.
+document.addEventListener("notifications:user", () => location.reload());
 document.addEventListener("visibilitychange", refreshIfDue);
 setInterval(refreshIfDue, POLL_MS / 2);
 
@@ -149,4 +153,90 @@ navigator.serviceWorker?.addEventListener("message", ({ data }) => {
   if (data?.belfryOpen) location.assign(data.belfryOpen);
 });
 
+// Bringing the list in line with a fresh copy, while leaving focus, scroll and open menus as they are.
+
+const CONTROLS = "a, button, summary";
+// Each part as the server drew it. The live element differs from that once a menu is open.
+const drawn = new WeakMap();
+
+const cardsOf = (form) => [...form.querySelector(".belfry-cards").children];
+const partsOf = (form) => new Map([...form.querySelectorAll("[data-key]")].map((part) => [part.dataset.key, part]));
+
+function remember(form) {
+  for (const part of partsOf(form).values()) drawn.set(part, part.outerHTML);
+}
+
+/** Returns the newest card that has arrived, if any has. */
+function update(form, fresh) {
+  remember(fresh);
+  const restoreFocus = holdFocus(form);
+  const restoreScroll = holdScroll(form, fresh);
+  const before = partsOf(form);
+  const after = partsOf(fresh);
+  const order = cardsOf(fresh).map((card) => card.dataset.key);
+
+  for (const [key, part] of before) {
+    const successor = after.get(key);
+    if (!successor) part.remove();
+    else if (drawn.get(successor) === drawn.get(part)) after.set(key, part);
+    else {
+      if (part.querySelector("details[open]")) successor.querySelector("details").open = true;
+      part.replaceWith(successor);
+    }
+  }
+
+  const list = form.querySelector(".belfry-cards");
+  order.forEach((key, index) => {
+    if (list.children[index] !== after.get(key)) list.insertBefore(after.get(key), list.children[index] ?? null);
+  });
+  restoreScroll();
+  restoreFocus();
+
+  // Cards that appear further down are older ones, filling the page.
+  const firstKnown = order.findIndex((key) => before.has(key));
+  const arrived = cardsOf(form)
+    .slice(0, firstKnown < 0 ? undefined : firstKnown)
+    .filter((card) => card.matches(".belfry-unread"));
+  for (const card of arrived) card.classList.add("belfry-arrived");
+  return arrived[0];
+}
+
+/** Focus returns to the same control, or to that of the nearest card if its own has gone. */
+function holdFocus(form) {
+  const focused = document.activeElement;
+  const part = focused.closest("[data-key]");
+  if (!form.contains(part)) return () => {};
+  const control = [...part.querySelectorAll(CONTROLS)].indexOf(focused);
+  const place = cardsOf(form).indexOf(part);
+  return () => {
+    if (document.activeElement === focused) return;
+    const cards = cardsOf(form);
+    const home = partsOf(form).get(part.dataset.key) ?? cards[place] ?? cards.at(-1);
+    const target = home?.querySelectorAll(CONTROLS)[control];
+    target?.focus({ preventScroll: true });
+    if (document.activeElement !== target) form.parentElement.querySelector("h1").focus({ preventScroll: true });
+  };
+}
+
+/** Once the top of the list is out of view, the first card in view stays where it is. */
+function holdScroll(form, fresh) {
+  const top = (element) => element.getBoundingClientRect().top;
+  const staying = partsOf(fresh);
+  const scroller = scrollerOf(form);
+  const edge = scroller === document.scrollingElement ? 0 : top(scroller);
+  const cards = cardsOf(form);
+  // A bundle that has grown moves to the top, and must not take the view along.
+  const rising = cardsOf(fresh)[0]?.dataset.key;
+  const anchor = cards.find((card) => top(card) >= edge && staying.has(card.dataset.key) && card.dataset.key !== rising);
+  if (!anchor || top(cards[0]) >= edge) return () => {};
+  const was = top(anchor);
+  return () => scroller.scrollBy({ top: top(partsOf(form).get(anchor.dataset.key)) - was, behavior: "instant" });
+}
+
+function scrollerOf(element) {
+  while (element && !element.scrollTop) element = element.parentElement;
+  return element ?? document.scrollingElement;
+}
+
 remember(form);
+refreshIfDue();
