@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from notifications import Inbox, NotificationNotFound, types
 from notifications.pages.access import signed_in
-from notifications.pages.cards import cards
+from notifications.pages.cards import action_label
 from notifications.pages.notices import redirect_with
 from notifications.pages.switches import channel_label
 
@@ -26,7 +26,7 @@ def details_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
     query = f"?{urlencode({'topic': item.topic})}" if item.topic else ""
     context = {
         "item": item,
-        "card": cards([item])[0],
+        "action": item.links.web and action_label(item.type),
         "label": kind and kind.label,
         "switches": f"{reverse('notifications:preferences')}{query}#type-{item.type}",
         "explanations": [

@@ -13,7 +13,7 @@ from rest_framework.fields import BooleanField
 from notifications import Inbox, InvalidInput, store, types
 from notifications.pages import actions
 from notifications.pages.access import next_path, signed_in
-from notifications.pages.cards import cards
+from notifications.pages.cards import draw_cards
 from notifications.pages.notices import notice_for, redirect_with
 
 # The page's script sends this to get the list without the host's page around it. The answer repeats it.
@@ -60,7 +60,7 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
     of_type = url(names=[]) + ("&type=" if tab else "?type=")
     return {
         "root": root,
-        "cards": cards(page.items),
+        "cards": draw_cards(page.items, root),
         "unread_count": str(page.unread_count),
         "version": str(page.version),
         "tab": tab,

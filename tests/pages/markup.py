@@ -1,5 +1,7 @@
 """Reads a page as a browser without scripts would."""
 
+import re
+from html import unescape
 from html.parser import HTMLParser
 
 
@@ -35,4 +37,4 @@ def filled(response):
 
 
 def texts(response):
-    return [card["text"] for card in response.context["cards"]]
+    return [unescape(text) for text in re.findall('class="belfry-text"[^>]*>([^<]*)</span>', response.text)]

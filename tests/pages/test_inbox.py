@@ -222,3 +222,9 @@ def test_a_refusal_names_its_cause(signed_in):
     response = signed_in.get(URL, {"cursor": "tampered"})
     assert response.status_code == 400
     assert "not a cursor" in response.text
+
+
+def test_each_reader_gets_cards_in_their_own_language(signed_in, ana):
+    write(ana, "Cy")
+    for language, delete in (("en", "Delete"), ("de", "Löschen"), ("en", "Delete")):
+        assert f">{delete}</button>" in signed_in.get(URL, headers={"Accept-Language": language}).text
