@@ -114,7 +114,7 @@ def test_settings_are_saved_shown_and_cleared(signed_in, ana, form):
 def test_a_mistake_saves_nothing_and_loses_nothing(signed_in, ana, form):
     refused = signed_in.post(URL, form | {"letter/email": "on", "timezone": "Mars/Base", "quiet": "on"})
     assert refused.status_code == 400
-    assert "Mars/Base" in str(refused.context["error"])
+    assert "name of a time zone" in refused.text
     assert Inbox(ana).preferences() == []
     signed_in.post(URL, filled(refused) | {"timezone": "UTC"})
     assert Inbox(ana).preferences() == [choice("letter", "email", True)]
