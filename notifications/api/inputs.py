@@ -28,7 +28,7 @@ class Strict(Input):
                     if known
                     else _("This route takes no fields.")
                 )
-                raise ValidationError({key[:50]: message.format(known=known)})
+                raise ValidationError({key[:50] or '""': message.format(known=known)})
         return super().to_internal_value(data)
 
 

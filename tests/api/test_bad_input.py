@@ -110,7 +110,7 @@ def test_odd_text_in_every_query_form_and_path(api, id):
 @pytest.mark.parametrize("charset", ["hex", "idna", "utf-16", "unicode_escape", "undefined", "nonsense"])
 def test_odd_charset(api, charset):
     for kind in ("application/json", "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"):
-        response = api.post("/read?a=%FF", rb"ids=\ud800%FF", content_type=f"{kind}; charset={charset}")
+        response = api.post("/read", rb"ids=\ud800%FF", content_type=f"{kind}; charset={charset}")
         assert response.status_code in (400, 415)
 
 

@@ -10,9 +10,7 @@ import pytest
 import schemathesis
 from django.contrib.auth.models import Permission
 from django.core.management import call_command
-from django.core.signals import request_finished, request_started
 from django.core.wsgi import get_wsgi_application
-from django.db import close_old_connections
 from django.utils import timezone
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
@@ -42,15 +40,10 @@ def schema_file(tmp_path_factory):
 
 
 @pytest.fixture
-def site(schema_file, db):
-    """The schema, bound to the site in this process, where a request must not close the test's connection."""
+def site(schema_file, transactional_db):
     schema = schemathesis.openapi.from_dict(json.loads(schema_file.read_text()))
     schema.app = get_wsgi_application()
-    for signal in (request_started, request_finished):
-        signal.disconnect(close_old_connections)
-    yield schema
-    for signal in (request_started, request_finished):
-        signal.connect(close_old_connections)
+    return schema
 
 
 def test_file_describes_the_streams_and_every_field(schema_file, api, ana):
