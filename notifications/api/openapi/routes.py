@@ -1,7 +1,7 @@
 """Each route in words. A client's author should need nothing but the file that this becomes."""
 
 from django.urls import path
-from drf_spectacular.utils import OpenApiExample, OpenApiResponse
+from drf_spectacular.utils import OpenApiResponse
 
 from notifications.api import inbox, inputs, preferences, push
 from notifications.api.base import NoRoute, NotUpgraded
@@ -142,7 +142,6 @@ STREAMS = """
     Sign in with the `Authorization` header or the login cookie; a token never goes in the URL. The stream ends
     within a minute of sign-out or of the token's expiry. Whenever it ends, reconnect after a random, growing delay.
     """
-EVENT = 'retry: 3000\n\nevent: notifications.unread\nid: 42\ndata: {"count": 3}\n\n'
 TOO_MANY = OpenApiResponse(ErrorSerializer, "This user has too many streams open.")
 
 describe(
@@ -157,9 +156,7 @@ describe(
     {STREAMS}""",
     None,
     statuses={
-        (200, "text/event-stream"): OpenApiResponse(
-            str, "The stream.", [OpenApiExample("First event", EVENT, media_type="text/event-stream")]
-        ),
+        (200, "text/event-stream"): OpenApiResponse(shapes.Event, "The stream."),
         429: TOO_MANY,
     },
 )

@@ -193,6 +193,14 @@ class Deliveries(Shape):
     results = Delivery(many=True)
 
 
+class Event(Shape):
+    """The fields of one Server-Sent Event."""
+
+    event = CharField(help_text="`notifications.unread`")
+    id = CharField(help_text="The inbox's version.")
+    data = CharField(help_text='JSON, as in `{"count": 3}`.')  # type: ignore[assignment]
+
+
 FRAMES = {
     "HELLO": "The first frame. If `version` is above yours, call `changes`.",
     "NOTIFICATION_CREATED": "Put `notification` on top.",
