@@ -71,5 +71,8 @@ def options(fields: Fields) -> dict[str, Any]:
 def languages(chosen: str) -> Iterator[tuple[str, Any]]:
     """Each under its own name. One that the site has dropped stays, or saving would change it unasked."""
     offered = dict(settings.LANGUAGES)
-    for code, name in ({chosen: chosen} | offered if chosen and chosen not in offered else offered).items():
-        yield code, LANG_INFO.get(code, {}).get("name_local", name)
+    if chosen:
+        offered.setdefault(chosen, chosen)
+    for code, name in offered.items():
+        known: Mapping[str, Any] = LANG_INFO.get(code) or {}
+        yield code, known.get("name_local", name)

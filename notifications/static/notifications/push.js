@@ -7,6 +7,7 @@ const scope = new URL(".", new URL(workerUrl, location)).href;
 
 let wantedOn = true;
 let busy = false;
+let failedStep = null;
 
 function show(state, reason = "") {
   if (state !== "failed") wantedOn = state !== "on";
@@ -100,13 +101,15 @@ async function run(step) {
   busy = true;
   try {
     show(obstacle() ?? (await step()));
+    failedStep = null;
   } catch (error) {
+    failedStep = step;
     show("failed", error.message);
   }
   busy = false;
 }
 
-for (const toggle of toggles) toggle.querySelector("button").addEventListener("click", () => run(change));
+for (const toggle of toggles) toggle.querySelector("button").addEventListener("click", () => run(failedStep ?? change));
 // The permission is changed in the browser's own settings, away from this page.
 addEventListener("focus", () => toggles[0].dataset.state === "denied" && run(inspect));
 run(inspect);
