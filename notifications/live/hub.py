@@ -75,6 +75,13 @@ class Hub:
             del self.stale[user]
         if not self.stale:
             self.has_stale.clear()
+        try:
+            await self.refresh(users)
+        except Exception:
+            self.hear(users)
+            raise
+
+    async def refresh(self, users: list[Key]) -> None:
         # Listed before the read: a client that joins during it may already know a later version.
         streams = [stream for user in users for stream in self.streams.get(user, ())]
         badges = await threads.read(watching.badges, users)

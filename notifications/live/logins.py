@@ -36,7 +36,7 @@ class Login:
 
 
 def authenticators() -> list[Any]:
-    return [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]  # type: ignore[operator]
+    return [kind() for kind in api_settings.DEFAULT_AUTHENTICATION_CLASSES]
 
 
 def authenticate(request: HttpRequest) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from channels.consumer import AsyncConsumer
 
@@ -67,7 +67,9 @@ class Stream(AsyncConsumer):
     async def wait_at_door(self, receive: Receive) -> Verdict:
         verdict, leaving = self.hub.door.knock(self.scope), asyncio.ensure_future(receive())
         try:
-            await asyncio.wait([verdict, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(
+                list[asyncio.Future[Any]]((verdict, leaving)), return_when=asyncio.FIRST_COMPLETED
+            )
             if leaving.done():
                 raise ConnectionAbortedError
             return verdict.result()
@@ -89,7 +91,8 @@ class Stream(AsyncConsumer):
             self.writer = self.hub.loop.create_task(self.flush())
 
     async def flush(self) -> None:
-        with suppress(OSError):  # The client has gone, as `receive` is about to say.
+        # Each server has its own error for a client that has gone, as `receive` is about to say.
+        with suppress(Exception):
             while self.outgoing:
                 await self.send(self.outgoing.pop(0))
         self.writer = None

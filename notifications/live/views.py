@@ -45,6 +45,7 @@ def event(count: int, version: int) -> str:
 @require_safe
 def events(request: HttpRequest) -> HttpResponse:
     """One event, after which the client comes back by itself."""
+    request.get_host()  # Raises for one that ALLOWED_HOSTS lacks.
     try:
         user, _token = logins.authenticate(request)
     except APIException as refusal:

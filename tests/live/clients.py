@@ -1,16 +1,19 @@
 """Real clients of the two streams."""
 
 import json
+import ssl
 
 import httpx
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 TIMEOUT = 20
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the usual certificates takes longer than a test.
 
 
 class Events:
     def __init__(self, server, headers, path="/api/notifications/events"):
-        self.client = httpx.Client(timeout=TIMEOUT, verify=False, trust_env=False)
+        self.client = httpx.Client(timeout=TIMEOUT, verify=NO_TLS, trust_env=False)
         self.response = self.client.send(
             self.client.build_request("GET", server.url + path, headers=headers), stream=True
         )
@@ -62,6 +65,14 @@ class Socket:
         while frames[-1]["version"] < version:
             frames.append(self.frame())
         return frames
+
+    def close_frame(self):
+        """Wait for the server to close."""
+        try:
+            while True:
+                self.frame()
+        except ConnectionClosed as closed:
+            return closed.rcvd
 
     def close(self):
         self.connection.close()

@@ -24,7 +24,7 @@ def socket(opened):
 
 @pytest.fixture(scope="session")
 def shared_host(django_db_setup):
-    with closing(Web(application="tests.live.host:application")) as server:
+    with closing(Web(application="tests.live.host:application", options=["--verbosity", "0"])) as server:
         yield server
 
 

@@ -7,6 +7,7 @@ const TICK_MS = 2000;
 const ANSWER_MS = 250; // for a leader to answer a new tab
 const PATIENCE_MS = 1500; // for a leader that was there before
 const SILENCE_MS = 30000; // The server writes at least every 20 seconds.
+const SLEEP_MS = 10000;
 const MAX_BACKOFF_MS = 8000;
 
 const bells = () => document.querySelectorAll("[data-belfry-bell]");
@@ -17,6 +18,7 @@ const tabs = new BroadcastChannel(`belfry:${drawn.events}`);
 
 let shown = { inbox: drawn.inbox, count: Number(drawn.count), version: Number(drawn.version) };
 let shownAt = Date.now();
+let announced = false;
 let titlePrefix = "";
 
 function draw() {
@@ -27,7 +29,8 @@ function draw() {
     bell.setAttribute("aria-label", label());
     Object.assign(bell.querySelector("[data-belfry-count]"), { textContent: text, hidden: !count });
   }
-  const title = `${document.title} `.startsWith(titlePrefix) ? document.title.slice(titlePrefix.length) : document.title;
+  const prefixed = `${document.title} `.startsWith(titlePrefix);
+  const title = document.title.slice(prefixed ? titlePrefix.length : 0);
   titlePrefix = count ? `(${text}) ` : "";
   document.title = titlePrefix + title;
 }
@@ -41,8 +44,9 @@ function label() {
 function show({ inbox, count, version, askedAt = 0 }) {
   const before = shown;
   const sameUser = inbox === before.inbox;
-  const isNews = sameUser && version >= before.version ? version > before.version || count !== before.count : askedAt > shownAt;
-  if (!isNews) return;
+  if ((!sameUser || version < before.version) && askedAt <= shownAt) return;
+  if (announced && sameUser && version === before.version && count === before.count) return;
+  announced = true;
   shown = { inbox, count, version };
   shownAt = sameUser ? Date.now() : askedAt;
   draw();
@@ -159,10 +163,14 @@ tabs.onmessage = ({ data }) => {
   }
 };
 
+let checkedAt = Date.now();
+
 function check() {
+  const slept = !document.hidden && Date.now() - checkedAt > SLEEP_MS;
+  checkedAt = Date.now();
   if (shown.inbox === null) return;
   if (!term) ask(PATIENCE_MS * (1 + Math.random() / 2));
-  else if (connection && Date.now() - heardAt > SILENCE_MS) connect(); // The machine slept, or the line is dead.
+  else if (slept || (connection && Date.now() - heardAt > SILENCE_MS)) connect();
 }
 
 function leave() {

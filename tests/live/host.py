@@ -1,0 +1,70 @@
+"""The site as another project might wire it, with timers that a test can wait for. Also its URLconf."""
+
+import time
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+from channels.routing import ProtocolTypeRouter
+from django.conf import settings
+from django.conf.urls.i18n import i18n_patterns
+from django.contrib.auth import get_user_model
+from django.core.asgi import get_asgi_application
+from django.http import HttpResponse, JsonResponse
+from django.urls import include, path
+from django.views.decorators.csrf import csrf_exempt
+
+from notifications.asgi import with_live_updates
+
+settings.ROOT_URLCONF = __name__
+settings.SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+settings.REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "rest_framework_simplejwt.authentication.JWTAuthentication",
+        f"{__name__}.ByLastName",
+    ]
+}
+
+
+class ByLastName:
+    """A token that only the host can judge."""
+
+    def authenticate(self, request):
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        user = get_user_model().objects.filter(last_name=token).first() if scheme == "Name" else None
+        return user and (user, token)
+
+    def authenticate_header(self, request):
+        return "Name"
+
+
+class Echo(AsyncWebsocketConsumer):
+    channel_layer_alias = None
+
+    async def receive(self, text_data):
+        await self.send(text_data)
+
+
+django = get_asgi_application()
+
+from notifications.live import hub, rechecks, sse, streams, views  # noqa: E402
+
+hub.HEAL_SECONDS = hub.RECHECK_SECONDS = sse.HEARTBEAT_SECONDS = 0.2
+hub.RENDER_SECONDS = streams.STALL_SECONDS = 2
+rechecks.SPARE_SECONDS = -1  # As with very many streams, only the bulk check looks at every login.
+
+
+async def open_streams(request):
+    # Any large write congests a stream for a moment.
+    stuck = [one.is_congested() and time.monotonic() - one.written > 0.3 for one in hub.current().everyone()]
+    return JsonResponse(stuck, safe=False)
+
+
+urlpatterns = [
+    path("teams/<slug:team>/", include("notifications.urls", namespace="team")),
+    path("badge/", views.events),
+    path("upload", csrf_exempt(lambda request: HttpResponse(str(len(request.read()))))),
+    path("open-streams", open_streams),
+    *i18n_patterns(path("local/", include("notifications.urls", namespace="local"))),
+    path("", include("config.urls")),
+]
+
+application = with_live_updates(ProtocolTypeRouter({"http": django, "websocket": Echo.as_asgi()}))

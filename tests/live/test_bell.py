@@ -1,0 +1,89 @@
+"""The bell as the server draws it. This module is its own URLconf."""
+
+import re
+
+import pytest
+from django.core.cache import cache
+from django.http import HttpResponse
+from django.template import RequestContext, Template, engines
+from django.template.response import TemplateResponse
+from django.urls import include, path
+from django.views.decorators.cache import cache_page
+
+from notifications import Actor
+from notifications.models import InboxState
+from tests.support.types.engine import Hello
+
+BELL = "{% load notifications %}{% notification_bell %}"
+
+
+def plain(request):
+    return HttpResponse(Template(BELL).render(RequestContext(request, {"csp_nonce": "abc"})))
+
+
+def lazy(request):
+    return TemplateResponse(request, engines["django"].from_string(BELL))
+
+
+urlpatterns = [
+    path("plain", plain),
+    path("cached", cache_page(60)(plain)),
+    path("cached-lazy", cache_page(60)(lazy)),
+    path("app/", include("notifications.urls")),
+]
+pytestmark = pytest.mark.urls(__name__)
+
+
+def count_in(response):
+    return re.search(r"data-belfry-count[^>]*>(.*?)<", response.text)[1]
+
+
+def test_anonymous_user_gets_nothing(client, db):
+    assert client.get("/plain").text == ""
+
+
+def test_bell_is_right_without_scripts(client, ana):
+    client.force_login(ana)
+    assert count_in(client.get("/plain")) == ""
+    Hello.send(ana, actor=Actor("Ben"))
+    response = client.get("/plain")
+    assert count_in(response) == "1"
+    assert 'href="/app/notifications" aria-label="Notifications, unread: 1"' in response.text
+    assert 'data-events="/app/api/notifications/events"' in response.text
+
+
+def test_large_numbers_stay_readable_by_people_and_scripts(client, settings, ana):
+    settings.USE_THOUSAND_SEPARATOR = True
+    InboxState.objects.create(user=ana, unread_count=1234, version=5678)
+    client.force_login(ana)
+    response = client.get("/plain")
+    assert count_in(response) == "99+"
+    assert 'data-count="1234" data-version="5678"' in response.text
+
+
+def test_bell_takes_one_query_and_suits_a_strict_policy(rf, ana, django_assert_num_queries):
+    request = rf.get("/")
+    request.user = ana
+    with django_assert_num_queries(1):
+        html = plain(request).text
+    assert not re.search(r"<style| style=| on\w+=|<script(?![^>]* src=)", html)
+    assert html.count('nonce="abc"') == 2
+
+
+@pytest.mark.parametrize("url", ["/cached", "/cached-lazy", "/plain"])
+def test_cached_page_never_shows_one_users_count_to_another(client, settings, ana, ben, url):
+    cache.clear()
+    if url == "/plain":
+        whole_site = "django.middleware.cache.{}Middleware".format
+        settings.MIDDLEWARE = [whole_site("UpdateCache"), *settings.MIDDLEWARE, whole_site("FetchFromCache")]
+    Hello.send(ana, actor=Actor("Ben"))
+    client.force_login(ana)
+    response = client.get(url)
+    assert count_in(response) == "1"
+    assert "Cookie" in response["Vary"]
+    assert "max-age" not in response.get("Cache-Control", "")
+    client.force_login(ben)
+    assert count_in(client.get(url)) == ""
+    client.logout()
+    assert client.get(url).text == ""
+    cache.clear()
