@@ -1,6 +1,5 @@
 """Many inboxes read at once, for the streams that watch them."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -36,7 +35,8 @@ def badges(keys: Collection[Key]) -> dict[Key, tuple[int, int]]:
 def steps(places: Sequence[Place]) -> dict[Place, Step]:
     """`reading.changes` for many inboxes. One statement, so each badge is of the same moment as its rows."""
     limit = conf.MAX_CHANGES + len(places) + 1
-    found = sql.run(f"{steps_sql(limit)} LIMIT {limit}", [json.dumps(places)])
+    given, params = sql.table(places, user_id=users.key_type(), since="integer")
+    found = sql.run(f"{steps_sql(given, limit)} LIMIT {limit}", params)
     if len(found) == limit and len(places) > 1:
         half = len(places) // 2
         return steps(places[:half]) | steps(places[half:])
@@ -45,7 +45,9 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
     for user, since, count, version, floor, cause, changed, *columns in found:
         place = users.key(user), since
         if place not in by_place:
-            by_place[place] = Step(Badge(count, version), cause, since < floor, [])
+            # Reading very many raises the floor, yet "all are read" says all that there is to say.
+            reset = since < floor and cause != Cause.READ_ALL
+            by_place[place] = Step(Badge(count, version), cause, reset, [])
         if changed is not None:
             by_place[place].changed.append((changed, rows.Row._make(columns)))
     for step in by_place.values():
@@ -54,16 +56,11 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
     return by_place
 
 
-def steps_sql(limit: int) -> str:
+def steps_sql(places: str, limit: int) -> str:
+    join = "belfry_notification n ON {}"
     if connection.vendor == "postgresql":
-        places = f"""SELECT (value ->> 0)::{users.key_type()} AS user_id, (value ->> 1)::integer AS since
-                     FROM json_array_elements(%s::json)"""
         # As a plain join, the planner may read every row of a large inbox.
         join = f"LATERAL (SELECT * FROM belfry_notification n WHERE {{}} LIMIT {limit}) n ON TRUE"
-    else:
-        places = """SELECT json_extract(value, '$[0]') AS user_id, json_extract(value, '$[1]') AS since
-                    FROM json_each(%s)"""
-        join = "belfry_notification n ON {}"
     cause = "CASE WHEN i.cause_version = i.version AND i.version = p.since + 1 THEN i.cause END"
     # A row that has never changed is unread, and its position is the version that it arrived in.
     arrived = f"""n.user_id = b.user_id AND n.state = {State.UNREAD:d} AND n.bundled IN (FALSE, TRUE)
@@ -76,6 +73,6 @@ def steps_sql(limit: int) -> str:
                    SELECT i.user_id, p.since, i.unread_count, i.version, i.floor, {cause} AS cause,
                           CASE WHEN p.since < i.floor OR {cause} = {Cause.READ_ALL:d} THEN 0
                                ELSE i.version END AS up_to
-                   FROM ({places}) p CROSS JOIN belfry_inbox i WHERE i.user_id = p.user_id)
+                   FROM {places} p CROSS JOIN belfry_inbox i WHERE i.user_id = p.user_id)
                {select} LEFT JOIN {join.format(arrived)} {event}
                UNION ALL {select} JOIN {join.format(changed)} {event}"""

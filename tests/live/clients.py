@@ -11,6 +11,10 @@ TIMEOUT = 20
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the usual certificates takes longer than a test.
 
 
+def open_streams(host):
+    return httpx.get(f"{host.url}/open-streams", verify=NO_TLS).json()
+
+
 class Events:
     def __init__(self, server, headers, path="/api/notifications/events"):
         self.client = httpx.Client(timeout=TIMEOUT, verify=NO_TLS, trust_env=False)

@@ -1,7 +1,5 @@
 """The site as another project might wire it, with timers that a test can wait for. Also its URLconf."""
 
-import time
-
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import ProtocolTypeRouter
 from django.conf import settings
@@ -48,14 +46,12 @@ django = get_asgi_application()
 from notifications.live import hub, rechecks, sse, streams, views  # noqa: E402
 
 hub.HEAL_SECONDS = hub.RECHECK_SECONDS = sse.HEARTBEAT_SECONDS = 0.2
-hub.RENDER_SECONDS = streams.STALL_SECONDS = 2
+hub.RENDER_SECONDS, streams.STALL_SECONDS = 2, 0.5
 rechecks.SPARE_SECONDS = -1  # As with very many streams, only the bulk check looks at every login.
 
 
 async def open_streams(request):
-    # Any large write congests a stream for a moment.
-    stuck = [one.is_congested() and time.monotonic() - one.written > 0.3 for one in hub.current().everyone()]
-    return JsonResponse(stuck, safe=False)
+    return JsonResponse(len(hub.current().everyone()), safe=False)
 
 
 urlpatterns = [

@@ -1,35 +1,35 @@
 from contextlib import closing
 
-import httpx
+import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
 from notifications import Inbox
-from tests.live.clients import NO_TLS
+from tests.live.clients import open_streams
+from tests.support.browser import bell
 from tests.support.credentials import cookies_for
 from tests.support.servers import require_program
 from tests.support.types.engine import Hello
 from tests.support.waiting import wait_until
 
 
-def badge(page):
-    return page.locator("[data-belfry-count]")
-
-
 def test_bell_follows_the_inbox(page_for, ana, ben):
     page = page_for(ana, "/notifications")
     title = page.title()
-    expect(badge(page)).to_be_hidden()
+    expect(bell(page)).to_be_hidden()
     Hello.send(ana, actor=ben)
     expect(page.get_by_role("link", name="Notifications, unread: 1")).to_have_text("1")
     expect(page).to_have_title(f"(1) {title}")
     Inbox(ana).mark_all_read()
-    expect(badge(page)).to_be_hidden()
+    expect(bell(page)).to_be_hidden()
     expect(page).to_have_title(title)
 
 
 # A page with no script of the inbox, so that only the bell moves the count.
 PAGE = "/follows/requests"
+
+# The script is the same whatever carries the news.
+pytestmark = pytest.mark.sqlite
 
 
 def tab(context):
@@ -66,21 +66,21 @@ def test_ten_tabs_share_one_stream_on_a_plain_http_origin(host, chromium, ana):
         assert not tabs[0].evaluate("isSecureContext")
         Hello.send(ana, actor=ana)
         for page in tabs:
-            expect(badge(page)).to_have_text("1")
-        wait_until(lambda: len(httpx.get(f"{host.url}/open-streams", verify=NO_TLS).json()) == 1)
+            expect(bell(page)).to_have_text("1")
+        wait_until(lambda: open_streams(host) == 1)
 
         for page in tabs[:7]:
             page.close()
         Hello.send(ana, actor=ana)
         for page in tabs[7:]:
-            expect(badge(page)).to_have_text("2")
+            expect(bell(page)).to_have_text("2")
 
 
 def test_page_scripts_hear_and_set_the_badge_but_never_set_it_back(web, new_context, ana):
     context = new_context(web.url, ana)
     page, other = tab(context), tab(context)
     Hello.send(ana, actor=ana)
-    expect(badge(page)).to_have_text("1")
+    expect(bell(page)).to_have_text("1")
     tell = "(detail) => document.dispatchEvent(new CustomEvent('notifications:badge', {detail}))"
     for detail in ({"count": 120, "version": 9}, {"count": 3, "version": 8}, {"count": "x"}, None):
         page.evaluate(tell, detail)
@@ -89,7 +89,7 @@ def test_page_scripts_hear_and_set_the_badge_but_never_set_it_back(web, new_cont
         {"count": 1, "version": 1},
         {"count": 120, "version": 9},
     ]
-    expect(badge(other)).to_have_text("99+")
+    expect(bell(other)).to_have_text("99+")
 
 
 def test_bell_catches_up_after_being_offline(web, new_context, ana):
@@ -102,7 +102,7 @@ def test_bell_catches_up_after_being_offline(web, new_context, ana):
     Hello.send(ana, actor=ana)
     context.unroute("**/events")
     context.set_offline(False)
-    expect(badge(page)).to_have_text("1")
+    expect(bell(page)).to_have_text("1")
 
 
 def test_bell_connects_afresh_after_sleep(web, new_context, ana):
@@ -112,7 +112,7 @@ def test_bell_connects_afresh_after_sleep(web, new_context, ana):
     with page.expect_request("**/events"):
         context.clock.fast_forward(15_000)
     Hello.send(ana, actor=ana)
-    expect(badge(page)).to_have_text("1")
+    expect(bell(page)).to_have_text("1")
 
 
 def test_bell_stops_after_sign_out_and_follows_the_next_user(host, new_context, ana, ben):
@@ -122,7 +122,7 @@ def test_bell_stops_after_sign_out_and_follows_the_next_user(host, new_context, 
     context.clock.install()
     page, requests = tab(context), stream_requests(context)
     Session.objects.all().delete()
-    wait_until(lambda: context.clock.run_for(2_000) or badge(page).is_hidden())
+    wait_until(lambda: context.clock.run_for(2_000) or bell(page).is_hidden())
     assert not page.title().startswith("(")
     asked = len(requests)
     context.clock.run_for(120_000)
@@ -130,7 +130,7 @@ def test_bell_stops_after_sign_out_and_follows_the_next_user(host, new_context, 
 
     sign_in(context, host.url, ben)
     tab(context)
-    expect(badge(page)).to_have_text("1")
+    expect(bell(page)).to_have_text("1")
 
 
 def test_new_users_tab_does_not_take_the_old_users_count(web, new_context, ana, ben):
@@ -139,7 +139,7 @@ def test_new_users_tab_does_not_take_the_old_users_count(web, new_context, ana, 
     anas = tab(context)
     sign_in(context, web.url, ben)
     bens = tab(context)
-    expect(badge(anas)).to_be_hidden()
+    expect(bell(anas)).to_be_hidden()
     assert bens.evaluate("heard") == [{"count": 0, "version": 0}]
 
 
@@ -148,4 +148,4 @@ def test_bell_polls_under_wsgi(live_server, new_context, ana):
     context.clock.install()
     page = tab(context)
     Hello.send(ana, actor=ana)
-    wait_until(lambda: context.clock.run_for(2_000) or badge(page).text_content() == "1")
+    wait_until(lambda: context.clock.run_for(2_000) or bell(page).text_content() == "1")

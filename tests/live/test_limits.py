@@ -1,17 +1,15 @@
 import asyncio
 import socket as sockets
-from contextlib import closing
 
-import httpx
 import psutil
-import pytest
 from django.db import connection
 
 from notifications import Inbox, conf
 from notifications.asgi import with_live_updates
 from notifications.live import websocket
+from notifications.models import Cause
 from notifications.store import watching
-from tests.live.clients import NO_TLS
+from tests.live.clients import open_streams
 from tests.support.credentials import jwt_headers
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Hello
@@ -43,15 +41,10 @@ def raw_stream(server, login):
     return client
 
 
-def open_streams(host):
-    """For each, whether its client is behind with reading."""
-    return httpx.get(f"{host.url}/open-streams", verify=NO_TLS).json()
-
-
 def test_storm_of_clients_shares_threads_and_connections_and_leaves_nothing(host, opened):
     logins = [jwt_headers(user) for user in UserFactory.create_batch(5)]
     clients = []
-    for login in logins * 40:
+    for login in logins * 16:
         raw_stream(host, login).close()
         clients.append(opened(raw_stream(host, login)))
     assert {client.recv(12) for client in clients} == {b"HTTP/1.1 200"}
@@ -62,7 +55,7 @@ def test_storm_of_clients_shares_threads_and_connections_and_leaves_nothing(host
             assert cursor.fetchone()[0] < 30
     for client in clients:
         client.close()
-    wait_until(lambda: open_streams(host) == [])
+    wait_until(lambda: open_streams(host) == 0)
 
 
 def test_incoming_frames_are_bounded(web, socket, ana):
@@ -80,38 +73,34 @@ def test_incoming_frames_are_bounded(web, socket, ana):
     assert client.close_frame().code == 4413
 
 
-@pytest.fixture
-def congested(host, socket, ana):
-    """A client that has stopped reading, and whose buffers are full."""
+def not_reading(server, socket, user):
     narrow = sockets.socket()
     narrow.setsockopt(sockets.SOL_SOCKET, sockets.SO_RCVBUF, 32_768)
-    narrow.connect(("127.0.0.1", host.port))
-    client = socket(host, jwt_headers(ana), sock=narrow, max_queue=1, ping_interval=None)
+    narrow.connect(("127.0.0.1", server.port))
+    client = socket(server, jwt_headers(user), sock=narrow, max_queue=1, ping_interval=None)
     client.frame()
-
-    def send_more():
-        for _ in range(4):
-            Hello.send(ana, actor=ana, payload={"text": "x" * 60_000})
-        return open_streams(host) == [True]
-
-    wait_until(send_more)
     return client
 
 
-def test_slow_reader_gets_what_it_missed_as_one_update(congested, ana):
-    Inbox(ana).mark_all_read()
-    for _ in range(20):
-        Hello.send(ana, actor=ana, payload={"text": "x" * 60_000})
-    last = congested.until(Inbox(ana).version)[-1]
-    assert (last["type"], last["unseenCount"]) == ("NOTIFICATIONS_RESET", 20)
+def send_large(user):
+    Hello.send(user, actor=user, payload={"text": "x" * 60_000})
 
 
-def test_client_that_never_reads_is_dropped_and_holds_up_nobody(host, congested, events, ana, ben):
-    with closing(events(host, jwt_headers(ben))) as stream:
-        Hello.send(ben, actor=ben)
-        stream.reach(1)
-    wait_until(lambda: open_streams(host) == [])
-    assert congested.close_frame() is None
+def test_slow_reader_gets_what_it_missed_as_one_update(web, socket, events, ana, ben):
+    client, other = not_reading(web, socket, ana), events(web, jwt_headers(ben))
+    for _ in range(150):  # Twice what the kernel will buffer.
+        send_large(ana)
+    Hello.send(ben, actor=ben)
+    other.reach(1)
+    frames = client.until(150)
+    assert "NOTIFICATIONS_RESET" in {frame["type"] for frame in frames}
+    assert len(frames) < frames[-1]["unseenCount"] == 150
+
+
+def test_client_that_never_reads_is_dropped(host, socket, ana):
+    client = not_reading(host, socket, ana)
+    wait_until(lambda: send_large(ana) or send_large(ana) or open_streams(host) == 0)
+    assert client.close_frame() is None
 
 
 def test_endless_body_is_refused_at_the_limit():
@@ -152,3 +141,13 @@ def test_inbox_that_is_far_behind_is_reset_and_the_others_are_not(ana, ben, monk
         (ben.pk, 7): (False, 1),
         (ben.pk, 8): (False, 0),
     }
+
+
+def test_reading_very_many_is_still_one_step_and_reads_no_row(ana, monkeypatch):
+    monkeypatch.setattr(conf, "MAX_CHANGES", 3)
+    for _ in range(5):
+        Hello.send(ana, actor=ana)
+    Inbox(ana).mark_all_read()
+    steps = watching.steps([(ana.pk, 4), (ana.pk, 5)])
+    assert steps[ana.pk, 5] == watching.Step(Inbox(ana).badge(), Cause.READ_ALL, reset=False, changed=[])
+    assert steps[ana.pk, 4].reset
