@@ -48,9 +48,10 @@ class Inbox:
         cursor: str | None = None,
         limit: int = 25,
         bundled: bool = False,
+        snoozed: bool = False,
     ) -> Page:
         """Newest first. Pass a page's `next_cursor` for the one after it."""
-        return store.listing.page(self.key, unread, types, archived, cursor, limit, bundled)
+        return store.listing.page(self.key, unread, types, archived, cursor, limit, bundled, snoozed)
 
     def get(self, id: UUID | str) -> Item:
         return store.reading.get(self.key, id)

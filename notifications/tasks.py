@@ -15,9 +15,17 @@ def work() -> None:
         store.queue.nudge("work")
 
 
+def deliver(lane: str) -> None:
+    # Imported here, so that a web process never loads an HTTP client.
+    from notifications.delivery import courier
+
+    courier.take_turn(lane)
+
+
 def sweep() -> None:
     """Move what is timed, and pick up what a crash left behind."""
-    if store.sweeping.sweep():
+    store.outbox.wake(store.outbox.due_lanes())
+    if store.sweeping.sweep() | store.outbox.prune():
         store.queue.nudge("sweep")
     work()
 

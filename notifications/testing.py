@@ -14,9 +14,14 @@ __all__ = ["Sent", "capture", "run_jobs"]
 
 def run_jobs() -> None:
     """Do all queued and due work in this process, the sweep and retention included."""
-    while store.sweeping.sweep():
+    from notifications.delivery import courier
+
+    while store.sweeping.sweep() | store.outbox.prune():
         pass
     store.jobs.run_due()
+    # A channel, or a receiver of `delivery_failed`, may send more.
+    while courier.deliver_here():
+        store.jobs.run_due()
     # Last, so that it sees what the jobs wrote.
     store.retention.start()
     store.jobs.run_due()

@@ -1,3 +1,7 @@
-from django.urls import URLPattern
+from django.urls import re_path
 
-urlpatterns: list[URLPattern] = []
+from notifications.delivery import unsubscribing
+
+urlpatterns = [
+    re_path(r"^notifications/unsubscribe/(?P<token>[^/]+)/?$", unsubscribing.unsubscribe, name="unsubscribe"),
+]

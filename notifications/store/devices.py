@@ -1,7 +1,8 @@
 """The browsers that each user can be reached on by push."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import timedelta
 from hashlib import sha256
 from typing import Any
 
@@ -11,9 +12,11 @@ from django.utils.translation import gettext as _
 
 from notifications import conf, ids, subscriptions, vapid
 from notifications.errors import InvalidInput
-from notifications.models import Device
-from notifications.store import ledger, outbox, sql, transactions
+from notifications.models import Device, Timer
+from notifications.store import ledger, outbox, sql, timers, transactions
 from notifications.store.users import Key
+
+TRUST_ACCEPTANCE = timedelta(hours=1)
 
 
 def of(user: Key) -> list[Device]:
@@ -70,6 +73,26 @@ def end_logins(logins: Collection[str], *, but_for: Key | None = None) -> None:
     """Remove the devices that these logins registered."""
     if logins:
         Device.objects.filter(sql.Among("login", logins)).exclude(user=but_for).delete()
+
+
+def forget(ended: Iterable[Device]) -> None:
+    """By endpoint, which spares a device that has renewed its subscription meanwhile."""
+    if hashes := {device.endpoint_hash for device in ended}:
+        Device.objects.filter(sql.Among("endpoint_hash", hashes)).delete()
+
+
+def note_acceptance(service: str) -> None:
+    """The service has accepted a push under the present VAPID key and subject."""
+    window = Timer(key=acceptance(service), until=timezone.now() + TRUST_ACCEPTANCE)
+    Timer.objects.bulk_create([window], update_conflicts=True, unique_fields=["key"], update_fields=["until"])
+
+
+def was_accepted(service: str) -> bool:
+    return timers.is_running(acceptance(service))
+
+
+def acceptance(service: str) -> int:
+    return ids.fingerprint("accepted", service, vapid.public_key(), conf.setting("VAPID_SUBJECT"))
 
 
 def endpoint_hash(endpoint: object) -> str:

@@ -106,12 +106,13 @@ class Story:
         row: Delivery | None = None,
     ) -> Explanation:
         anchor = SWITCHES.get(reason, "").format(type=self.row.type)  # type: ignore[call-overload]
+        said = f" ({row.detail})" if row and row.detail and reason == Reason.REFUSED else ""
         return Explanation(
             channel=channel,
             device=(row.device_name if row else None) or None,
             status=status,
             reason=str(reason),
-            text=self.words(channel, status, reason, at),
+            text=self.words(channel, status, reason, at) + said,
             at=at,
             attempts=row.attempts if row else 0,
             link=f"{reverse('notifications:preferences')}#{anchor}" if anchor else None,

@@ -14,15 +14,14 @@ from notifications.types import ALWAYS, ON, NotificationType
 class Due(NamedTuple):
     """A delivery, and its notification as it is now. If that is missing, so is all from `state` on."""
 
-    id: int
     user: Key
+    id: int
     slot: int
     born: int
     device: int | None
     attempts: int
     message: int | None
     in_doubt: bool
-    interrupted: bool  # its lease ran out
     queued_at: datetime
     state: int | None
     event: int

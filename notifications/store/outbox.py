@@ -13,9 +13,9 @@ from django.db import connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from notifications import store, timing, vapid
-from notifications.models import Delivery, Device, Event, Reason, State
-from notifications.store import queue, sql, transactions, users
+from notifications import ids, store, timing, vapid
+from notifications.models import Delivery, Device, Event, Reason, State, Timer
+from notifications.store import queue, sql, timers, transactions, users
 from notifications.store.users import Key
 from notifications.types import NotificationType
 
@@ -32,7 +32,7 @@ def add(
     restored: Collection[Key],
 ) -> None:
     """Queue a channel's deliveries, in the transaction that wrote the notifications."""
-    if channel == "push" and not vapid.is_on():
+    if not (alerted or restored) or (channel == "push" and not vapid.is_on()):
         return
     now = timezone.now()
     due_at = timing.not_before(kind, channel, timing.Settings(), now, now).at
@@ -135,6 +135,20 @@ def add_test(user: Key, device_id: object = None) -> int:
     return len(tests)
 
 
+def channel_of(lane: str) -> str:
+    return "push" if lane.startswith(PUSH_LANE) else lane
+
+
+def start_turn(lane: str, longest: timedelta) -> bool:
+    """Says whether the lane was free."""
+    with transactions.atomic():
+        return timers.start(ids.fingerprint("turn", lane), longest)
+
+
+def end_turn(lane: str) -> None:
+    Timer.objects.filter(key=ids.fingerprint("turn", lane)).delete()
+
+
 def wake(lanes: Iterable[str], at: datetime | None = None) -> None:
     for lane in lanes:
         queue.nudge("deliver", lane, at=at)
@@ -166,7 +180,7 @@ def health() -> dict[str, Any]:
     return {
         "delivery_lag_seconds": (now - min(lanes.values(), default=now)).total_seconds(),
         "due_deliveries": Delivery.objects.filter(lane__in=lanes, due_at__lte=now).count(),
-        "failed_deliveries": failed.count(),
+        "failed_deliveries": failed.exclude(reason=Reason.DEVICE_GONE).count(),  # which is no fault
     }
 
 

@@ -1,0 +1,147 @@
+"""The push channel: what a push says, and what a service's answers mean for a device."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from notifications import subscriptions, vapid
+from notifications.arguments import UNSTORABLE
+from notifications.delivery import addresses
+from notifications.delivery.push_client import CONNECTIONS, FORBIDDEN, Post, client
+from notifications.delivery.sender import Attempt, Sender, guarded
+from notifications.items import Item
+from notifications.models import Reason
+from notifications.store import devices
+from notifications.store.messages import Message
+from notifications.store.settling import Failure, Outcomes
+
+# RFC 8291 leaves room for 3,993 bytes, but not every service passes that much on to a phone.
+MAX_BYTES = 2000
+LINE_BYTES = 250
+TTL_SECONDS = 3 * 24 * 3600
+
+
+def compose(
+    items: Sequence[Item], unread_count: int = 0, *, more: int = 0, tag: str = "", in_inbox: bool = True
+) -> dict[str, Any]:
+    """One push for these notifications and `more` others, in the active language. With none, a test push.
+
+    It has the declarative shape, which Safari shows without a service worker.
+    """
+    total = more + sum(item.bundle_size for item in items)
+    shown: dict[str, Any]
+    if not items:
+        shown = {
+            "title": _("Push works on this device."),
+            "navigate": addresses.of("preferences"),
+            "tag": "test",
+        }
+    elif len(items) == 1 and not more:
+        shown = {"title": items[0].text, "navigate": addresses.opening(items[0])}
+        shown["tag"] = items[0].bundle_key or items[0].id.hex
+    else:
+        shown = {
+            "title": ngettext("{count} new notification", "{count} new notifications", total).format(
+                count=total
+            ),
+            "body": "\n".join(shortened(item.text, LINE_BYTES) for item in items[: Push.lines]),
+            "navigate": addresses.of("inbox") if in_inbox else addresses.opening(items[0]),
+            "tag": tag or items[0].id.hex,
+        }
+    shown |= {"lang": translation.get_language(), "dir": "rtl" if translation.get_language_bidi() else "ltr"}
+    if items:
+        shown["timestamp"] = int(items[0].created_at.timestamp() * 1000)
+    title, shown["title"] = shown["title"], ""
+    push = {"web_push": 8030, "notification": shown, "app_badge": unread_count}
+    shown["title"] = shortened(title, MAX_BYTES - len(packed(push)) - 20)
+    return push
+
+
+def packed(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def shortened(text: str, limit: int) -> str:
+    """At most `limit` bytes once it is JSON, where a character takes from one to six."""
+    whole = UNSTORABLE.sub("\ufffd", text[: limit + 1])
+    if len(packed(whole)) <= limit:
+        return whole
+    kept = whole
+    while kept and (excess := len(packed(kept + "…")) - limit) > 0:
+        kept = kept[: -max(1, excess // 6)]
+    return kept + "…"
+
+
+class Push(Sender):
+    batch_size = 500
+    concurrency = CONNECTIONS
+    lines = 4
+
+    def __init__(self, service: str) -> None:
+        self.service = service
+
+    def start(self, messages: list[Message], *, in_threads: bool) -> list[Attempt]:
+        """Texts are rendered in this thread, as that runs the host's code. The client's thread does the rest."""
+        attempts, posts, obstacle = [Attempt() for _message in messages], list[Post](), self.obstacle()
+        for message, attempt in zip(messages, attempts, strict=True):
+            if failure := obstacle or guarded(partial(self.prepare, posts, attempt), message):
+                attempt.set_result(failure)
+            if len(posts) == CONNECTIONS:
+                client.start(posts)
+                posts = []
+        client.start(posts)
+        return attempts
+
+    def obstacle(self) -> Failure | None:
+        """The settings may have changed since a device was stored."""
+        if not vapid.is_on():
+            return Failure(Reason.NOT_CONFIGURED, vapid.problem() or "Push is off.", final=True)
+        if not subscriptions.is_allowed(self.service):
+            return Failure(Reason.NOT_CONFIGURED, f"{self.service} is not in PUSH_HOSTS.", final=True)
+        return None
+
+    def prepare(self, posts: list[Post], attempt: Attempt, message: Message) -> None:
+        assert message.device
+        items, now = message.items(), timezone.now()
+        push = compose(
+            items, message.unread_count, more=message.more, tag=message.id, in_inbox=message.in_inbox
+        )
+        if not items or any(kind.resurface for kind in message.kinds):
+            push["notification"]["renotify"] = True  # Its tag is that of an earlier push, yet it must alert.
+        lives = [
+            (item.expires_at - now).total_seconds() if item.expires_at else TTL_SECONDS for item in items
+        ]
+        headers = {
+            "Authorization": vapid.authorization(self.service),
+            "Content-Encoding": "aes128gcm",
+            "Content-Type": "application/octet-stream",
+            "TTL": str(int(max(0, min(TTL_SECONDS, max(lives, default=60))))),
+            "Urgency": "high" if not items or any(kind.urgent for kind in message.kinds) else "normal",
+        }
+        # With a Topic, a service keeps only the newest for a device that is offline. Apple's refuses most.
+        if not self.service.endswith(".push.apple.com"):
+            headers["Topic"] = push["notification"]["tag"].zfill(32)
+        posts.append(Post(message.device, packed(push), headers, attempt))
+
+    def review(self, outcomes: Outcomes) -> Outcomes:
+        if None in outcomes.values():
+            devices.note_acceptance(self.service)
+        forbidden = {
+            message: failure._replace(reason=Reason.DEVICE_GONE)
+            for message, failure in outcomes.items()
+            if failure and failure.detail.startswith(FORBIDDEN)
+        }
+        # A 403 can also mean that our own key is wrong. It isn't if this service has just accepted it.
+        if forbidden and devices.was_accepted(self.service):
+            outcomes = {**outcomes, **forbidden}
+        devices.forget(
+            message.device
+            for message, failure in outcomes.items()
+            if message.device and failure and failure.reason == Reason.DEVICE_GONE
+        )
+        return outcomes

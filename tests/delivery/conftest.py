@@ -1,0 +1,98 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import time_machine
+
+from notifications import Inbox, store
+from notifications.testing import run_jobs
+from tests.support.mail_server import MailServer
+from tests.support.push_service import PushService, trust
+
+
+@pytest.fixture
+def service(monkeypatch):
+    for name, value in trust().items():
+        monkeypatch.setenv(name, value)
+    with PushService() as service:
+        yield service
+
+
+@pytest.fixture
+def other_service():
+    with PushService() as service:
+        yield service
+
+
+@pytest.fixture
+def subscribe(service):
+    """`subscribe(user, at=service)` gives a browser that is one of the user's devices."""
+
+    def subscribe(user, at=service, **options):
+        browser = at.subscribe(**options)
+        store.devices.register(Inbox(user).key, browser.json)
+        return browser
+
+    return subscribe
+
+
+@pytest.fixture(scope="session")
+def mail_server():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def smtp(mail_server, settings):
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mail_server.port
+    mail_server.reset()
+    yield mail_server
+    mail_server.release()
+
+
+@pytest.fixture
+def configure(settings):
+    """Changes keys of the NOTIFICATIONS setting."""
+
+    def configure(**keys):
+        settings.NOTIFICATIONS = settings.NOTIFICATIONS | keys
+
+    return configure
+
+
+class Clock:
+    def __init__(self, traveller):
+        self.traveller = traveller
+
+    def set(self, moment):
+        self.traveller.move_to(datetime.fromisoformat(moment).replace(tzinfo=UTC))
+
+    def shift(self, **span):
+        self.traveller.shift(timedelta(**span))
+
+    def run_at(self, moment):
+        self.set(moment)
+        run_jobs()
+
+    def run_after(self, **span):
+        self.shift(**span)
+        run_jobs()
+
+
+@pytest.fixture
+def clock():
+    """Stands at noon UTC on Monday, 1 March 2027, until it is moved."""
+    with time_machine.travel(datetime(2027, 3, 1, 12, tzinfo=UTC), tick=False) as traveller:
+        yield Clock(traveller)
+
+
+@pytest.fixture
+def outcomes():
+    """`outcomes(user, channel)`: each status and reason that `explain` gives for the newest notification."""
+
+    def outcomes(user, channel):
+        inbox = Inbox(user)
+        told = inbox.explain(inbox.page().items[0].id)
+        return [(one.status, one.reason) for one in told if one.channel == channel]
+
+    return outcomes
