@@ -1,6 +1,5 @@
 """What each route takes. These check the form of a value; the store checks its meaning."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,9 @@ from rest_framework.exceptions import ValidationError
 
 from notifications import conf, types
 from notifications.api.fields import Batch, Flag, Id, Moment, Name, Raw
+
+# Django's forms and DRF's clients add these by themselves.
+HARMLESS = ("csrfmiddlewaretoken", "format")
 
 
 class Input(serializers.Serializer[Any]):
@@ -21,7 +23,7 @@ class Strict(Input):
 
     def to_internal_value(self, data: Any) -> Any:
         for key in data if isinstance(data, Mapping) else ():
-            if re.split(r"[.\[]", key)[0] not in (*self.fields, "csrfmiddlewaretoken"):
+            if key.partition(".")[0] not in (*self.fields, *HARMLESS):
                 known = ", ".join(self.fields)
                 message = (
                     _("Unknown field. The fields are: {known}.")

@@ -171,7 +171,7 @@ def test_what_arrives_before_read_all_stays_unread(api, ana, way):
     elif way == "form":
         api.form("/read-all", f"version={version}")
     else:
-        api.post(f"/read-all?version={version}")
+        api.post(f"/read-all?version={version}&format=json")
     assert api.ids("?unread=1") == late
     assert api.post("/read-all").json()["unread_count"] == 0
 

@@ -74,7 +74,9 @@ def test_schemathesis_finds_no_500_and_no_mismatch(site, api, ana, ben, subscrip
         Cheered.send(ana, actor=Actor("Remote", None))
         # Random ids and names would only ever meet a 404.
         real = {"username": "ben", **({"id": api.ids()[1]} if "notifications" in operation.path else {})}
-        cases = st.one_of([operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode])
+        cases = st.one_of(
+            [operation.as_strategy(generation_mode=mode) for mode in schemathesis.GenerationMode]
+        )
 
         @settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         @given(case=cases, aimed=st.sampled_from([True, False]))
@@ -94,7 +96,16 @@ def test_schemathesis_finds_no_500_and_no_mismatch(site, api, ana, ben, subscrip
 
 def test_generated_client_lists_marks_and_catches_up(schema_file, tmp_path, monkeypatch, web, ana, ben):
     (tmp_path / "config.json").write_text('{"post_hooks": []}')
-    options = ["--path", schema_file, "--meta", "none", "--config", "config.json", "--output-path", "generated"]
+    options = [
+        "--path",
+        schema_file,
+        "--meta",
+        "none",
+        "--config",
+        "config.json",
+        "--output-path",
+        "generated",
+    ]
     command = [sys.executable, "-m", "openapi_python_client", "generate", "--fail-on-warning", *options]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
