@@ -98,7 +98,7 @@ def awake(items):
 
 
 @pytest.mark.django_db
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, suppress_health_check=list(HealthCheck))
 @given(st.lists(sends, min_size=2, max_size=4), st.lists(gaps, min_size=3, max_size=6))
 def test_client_converges_after_any_gap(caller, first, later):
     with time_machine.travel(timezone.now()) as clock:

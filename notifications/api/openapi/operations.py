@@ -26,7 +26,7 @@ CONDITIONAL = (
 )
 
 
-class Inputs(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
+class Inputs(OpenApiSerializerExtension):
     """Prefixes our components' names, which share one namespace with the host's."""
 
     target_class: Any = inputs.Input
@@ -40,7 +40,7 @@ class Inputs(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
         return {**schema, "additionalProperties": False} if isinstance(self.target, inputs.Strict) else schema
 
 
-class Shapes(Inputs):  # type: ignore[no-untyped-call]
+class Shapes(Inputs):
     target_class = shapes.Shape
 
 

@@ -98,7 +98,7 @@ describe(
     preferences.Settings,
     "patch",
     "configure",
-    "Change some settings\nAll or nothing. A field that is left out stays, null clears it, and an unknown one is refused.",
+    "Change some settings\nAll or nothing. What is left out stays, null clears, and an unknown field is refused.",
     shapes.Settings,
     body=shapes.Settings,
 )
@@ -167,8 +167,10 @@ describe(
     f"""Stream every change (WebSocket)
 
     Open this path with `ws:` or `wss:`. The server sends one `InboxFrame` in each text message, and the client sends
-    nothing. After a gap or a burst, the frames may be any that lead to the same state. They carry no `read_at`,
-    and a connection may break between two frames of one version, so take your `since` only from `changes`.
+    nothing. After a gap or a burst, the frames may be any that lead to the same state.
+
+    A handshake without a valid login gets a 403. The close codes are 4401 (the login has ended), 4409 (the inbox
+    went back to an earlier version: load the list again), 4413 and 4429 (past a limit), and 4503 (try again).
     With the cookie, `Origin` must be the site's own.
     {STREAMS}""",
     None,

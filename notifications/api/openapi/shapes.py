@@ -219,7 +219,7 @@ class Frame(Shape):
     # Not an enum: drf-spectacular would name it TypeEnum, and warn about the host's own.
     type = CharField(help_text="\n".join(f"* `{name}`: {meaning}" for name, meaning in FRAMES.items()))
     unseenCount = IntegerField(help_text="The unread count.")  # noqa: N815
-    version = IntegerField(help_text="The inbox's version. Several frames in a row may carry the same one.")
+    version = IntegerField(help_text="The last version that this frame completes. It is safe as a `since`.")
     notification = Notification(required=False)
     id = UUIDField(required=False)
     ids = ListField(child=UUIDField(), required=False)
