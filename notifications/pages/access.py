@@ -11,6 +11,7 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.urls import is_valid_path
+from django.utils.encoding import iri_to_uri
 from django.views.decorators.cache import cache_control
 from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
@@ -57,4 +58,4 @@ def ask_to_sign_in(request: HttpRequest) -> HttpResponse:
 def next_path(request: HttpRequest) -> str | None:
     """The form's `next`, if it is a path on this site."""
     url = safe_url(request.POST.get("next") or request.GET.get("next"))
-    return url if url and url.startswith("/") and len(url) <= 2000 else None
+    return url if url and url.startswith("/") and url.isprintable() and len(iri_to_uri(url)) <= 2000 else None

@@ -1,5 +1,8 @@
 """Where a click on a card, a push or a mail leads."""
 
+from contextlib import suppress
+
+from django.core.exceptions import DisallowedRedirect
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.urls import reverse
@@ -20,7 +23,8 @@ def open_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
         return render(
             request, "notifications/open.html", {"text": item.text, "action": action_label(item.type)}
         )
+    if item.links.web:
+        with suppress(DisallowedRedirect, ValueError):  # too long for Django, or its host is malformed
+            return HttpResponseRedirect(item.links.web)
     # With no link, a card returns to its list. A push or a mail shows it in full: the list may not hold it.
-    return HttpResponseRedirect(
-        item.links.web or next_path(request) or reverse("notifications:details", args=[item.id])
-    )
+    return HttpResponseRedirect(next_path(request) or reverse("notifications:details", args=[item.id]))

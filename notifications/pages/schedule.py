@@ -9,7 +9,7 @@ from django.conf.locale import LANG_INFO
 from django.utils.dates import WEEKDAYS
 from django.utils.formats import time_format
 
-from notifications import Inbox
+from notifications import Inbox, arguments
 
 Fields = dict[str, str]
 
@@ -39,7 +39,7 @@ def stored(inbox: Inbox) -> Fields:
 
 def edits(shown: Fields, form: Mapping[str, Any]) -> Fields:
     # A browser leaves out a checkbox that is off. Any other field that is missing was not on the page.
-    sent = {name: form.get(name, was).strip() for name, was in shown.items()}
+    sent = {name: arguments.label(name, form.get(name, was)).strip() for name, was in shown.items()}
     sent["quiet"] = "on" if "quiet" in form else ""
     return {name: value for name, value in sent.items() if value != shown[name]}
 

@@ -57,3 +57,11 @@ def test_one_that_went_by_push_alone_opens_too(client, ana, letter):
     assert response.redirect_chain == [(f"/notifications/{id}/details", 302)]
     assert "Someone applauded" in response.text
     assert Inbox(ana).peek(id).read_at
+
+
+@pytest.mark.parametrize("url", ["http://[broken", "/" + "x" * 20_000, "javascript:alert(1)"], ids=len)
+def test_a_link_that_cannot_be_followed_leads_to_the_details(signed_in, ana, settings, url):
+    settings.NOTIFICATIONS = {}
+    Letter.send(ana, payload={"url": url})
+    id = Inbox(ana).page().items[0].id
+    assert signed_in.post(f"/notifications/{id}/open").url == f"/notifications/{id}/details"
