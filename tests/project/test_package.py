@@ -146,9 +146,7 @@ def test_readme_leads_to_a_live_count_and_a_push(project, readme, new_context):
 
     with PushService() as service:
         device = service.subscribe()
-        csrf = {
-            "X-CSRFToken": cookie["value"] for cookie in context.cookies() if cookie["name"] == "csrftoken"
-        }
+        csrf = {"X-CSRFToken": next(c["value"] for c in context.cookies() if c["name"] == "csrftoken")}
         assert context.request.post(
             "/api/notifications/push/subscriptions", data=device.json, headers=csrf
         ).ok
