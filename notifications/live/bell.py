@@ -11,8 +11,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
-from notifications import store
-from notifications.live import views
+from notifications import ids, store
+from notifications.store.users import Key
 
 MAX_SHOWN = 99
 
@@ -30,7 +30,7 @@ def notification_bell(context: Any) -> SafeString:
     nonce = context.get("csp_nonce", getattr(request, "csp_nonce", None))
     values = {
         **addresses(get_urlconf() or settings.ROOT_URLCONF, get_script_prefix(), get_language()),
-        "inbox": views.inbox_tag(key),
+        "inbox": inbox_tag(key),
         # As text, or a locale would group their digits.
         "count": str(count),
         "version": str(badge.version),
@@ -43,6 +43,11 @@ def notification_bell(context: Any) -> SafeString:
         "script": static("notifications/bell.js"),
     }
     return context.template.engine.get_template("notifications/bell.html").render(Context(values))
+
+
+def inbox_tag(user: Key) -> str:
+    """By this the bell notices that another user has signed in."""
+    return f"{ids.fingerprint('inbox', user):x}"
 
 
 def keep_out_of_caches(request: Any) -> None:

@@ -3,7 +3,7 @@
 from rest_framework.exceptions import APIException
 
 from notifications.asgi import Application, Message, Receive
-from notifications.live import bodies, views
+from notifications.live import bell, bodies, views
 from notifications.live.streams import Reason, Stream
 
 HEARTBEAT_SECONDS: float = 15
@@ -15,7 +15,7 @@ class EventStream(Stream):
         self.django = django
 
     def open(self) -> None:
-        headers = [*HEADERS, (views.INBOX_HEADER.encode(), views.inbox_tag(self.login.user).encode())]
+        headers = [*HEADERS, (views.INBOX_HEADER.encode(), bell.inbox_tag(self.login.user).encode())]
         start = {"type": "http.response.start", "status": 200, "headers": headers}
         self.write(start, self.message(views.retry()))
 

@@ -10,10 +10,9 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from rest_framework.exceptions import APIException
 
-from notifications import ids, store
+from notifications import store
 from notifications.api import errors
-from notifications.live import logins
-from notifications.store.users import Key
+from notifications.live import bell, logins
 
 HEADERS = {
     "Content-Type": "text/event-stream",
@@ -23,11 +22,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 INBOX_HEADER = "X-Inbox"
-
-
-def inbox_tag(user: Key) -> str:
-    """By this the bell notices that another user has signed in."""
-    return f"{ids.fingerprint('inbox', user):x}"
 
 
 def retry() -> str:
@@ -53,4 +47,4 @@ def events(request: HttpRequest) -> HttpResponse:
     key = logins.key_of(user)
     badge = store.reading.badge(key)
     body = retry() + event(badge.unread_count, badge.version)
-    return HttpResponse(body, headers={**HEADERS, INBOX_HEADER: inbox_tag(key)})
+    return HttpResponse(body, headers={**HEADERS, INBOX_HEADER: bell.inbox_tag(key)})
