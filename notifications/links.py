@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cache
 from urllib.parse import urljoin
 
 from notifications import conf
@@ -28,7 +29,15 @@ def safe_url(url: object) -> str | None:
 
 def absolute_url(url: str | None) -> str | None:
     site = conf.setting("SITE_URL")
-    return urljoin(site, url) if site and url else None
+    if not site or not url:
+        return None
+    return origin_of(site) + url if url.startswith("/") else url
+
+
+@cache
+def origin_of(site: str) -> str:
+    """A path already holds any prefix that the site is served under."""
+    return urljoin(site, "/").removesuffix("/")
 
 
 def completed(links: Links) -> Links:

@@ -5,7 +5,7 @@ import logging
 
 from django.utils.translation import gettext as _
 
-from notifications import types
+from notifications import payloads, types
 from notifications.items import Item
 from notifications.links import completed
 
@@ -26,7 +26,7 @@ def render(item: Item, payload: str) -> Item:
         item.payload = {**decode(payload)}
         if item.payload_version < kind.payload_version:
             upgraded = kind.upgrade(item.payload, item.payload_version)
-            item.payload, item.payload_version = {**upgraded}, kind.payload_version
+            item.payload, item.payload_version = decode(payloads.encode(upgraded)), kind.payload_version
         text = kind.render_bundle(item) if item.bundle_size > 1 and kind.bundle_text else kind.render(item)
         # Joining drops a "safe" mark, so that the text is escaped wherever it is shown.
         item.text = "".join((str(text), ""))

@@ -1,10 +1,10 @@
 """The store's own transactions, and how they sit inside the host's."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.dispatch import Signal
 
 from notifications.store import sql, users
@@ -20,12 +20,26 @@ def in_host_transaction() -> bool:
 def atomic() -> Iterator[None]:
     """`transaction.atomic`, except that in a TestCase the end of the block stands in for the commit."""
     earlier = len(connection.run_on_commit)
-    with transaction.atomic():
+    with ExitStack() as stack:
+        with immediately():
+            stack.enter_context(transaction.atomic())
         yield
     if connection.atomic_blocks and connection.atomic_blocks[-1]._from_testcase:  # type: ignore[attr-defined]
         hooks, connection.run_on_commit[earlier:] = connection.run_on_commit[earlier:], []
         for _, hook, _ in hooks:
             hook()
+
+
+@contextmanager
+def immediately() -> Iterator[None]:
+    """Ask SQLite for the write lock at BEGIN, whatever the host's setting. Asked for later, it does not wait."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    database.ensure_connection()  # Connecting sets the mode.
+    configured, database.transaction_mode = getattr(database, "transaction_mode", None), "IMMEDIATE"
+    try:
+        yield
+    finally:
+        database.transaction_mode = configured
 
 
 @contextmanager

@@ -30,6 +30,14 @@ def together(*actions):
         return list(threads.map(run, actions))
 
 
+def without_transaction_mode():
+    return {
+        name: value
+        for name, value in connection.settings_dict["OPTIONS"].items()
+        if name != "transaction_mode"
+    }
+
+
 def finish_jobs():
     """A job that met a lock comes back a second later."""
     wait_until(lambda: run_jobs() or not Job.objects.exists())
@@ -50,7 +58,9 @@ def test_one_key_sent_from_two_sides_at_once_is_one_notification(ana):
     )
 
 
-def test_count_equals_the_list_under_a_mixed_load(small_chunks):
+def test_count_equals_the_list_under_a_mixed_load(small_chunks, monkeypatch):
+    # Our own transactions must not depend on this option of SQLite.
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", without_transaction_mode())
     users = UserFactory.create_batch(5)
 
     def act(seed):
