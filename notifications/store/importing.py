@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import OperationalError, connection, reset_queries
-from django.utils import timezone
 
 from notifications import conf, ids
 from notifications.models import Import, State
@@ -21,6 +20,8 @@ from notifications.store.legacy import Content, OldRow
 
 BATCH = sql.CHUNK
 FIRST_POSITION = 1 - conf.MAX_VERSION
+# Consecutive slots keep index writes together, and let one statement find a batch again.
+FIRST_SLOT = ids.fingerprint("import") // 2
 
 # Gives the columns of an event for each content.
 Describe = Callable[[Sequence[Content]], list[dict[str, Any]]]
@@ -28,7 +29,7 @@ Describe = Callable[[Sequence[Content]], list[dict[str, Any]]]
 
 @dataclass
 class Batch:
-    slots: range
+    numbers: range  # of its rows, among all that any import has seen
     events: list[dict[str, Any]] = field(default_factory=list)
     notifications: list[dict[str, Any]] = field(default_factory=list)
     # "read", "unread", "deleted" and "orphaned" add up to the rows; "past retention" is a part of "read".
@@ -43,6 +44,8 @@ def progress_of(table: str) -> Import:
 def run(table: str, describe: Describe, *, dry: bool = False) -> Iterator[tuple[int, Counter[str]]]:
     """Copy what is left. After each batch, yield how many rows it had and what became of them."""
     progress, last_id = progress_of(table), legacy.last_id(table)
+    if connection.vendor == "sqlite":
+        sql.run("PRAGMA cache_size = -65536")  # 64 MiB, as a batch writes all over the indexes.
     while True:
         rows = legacy.next_rows(progress, BATCH) if progress.done_id < progress.last_id else []
         after = copy(progress)
@@ -53,7 +56,7 @@ def run(table: str, describe: Describe, *, dry: bool = False) -> Iterator[tuple[
         else:
             return
         # Outside the transaction: naming actors and targets runs the host's code.
-        batch = prepare(progress, rows, describe)
+        batch = prepare(rows, describe)
         if dry or commit(progress, after, batch):
             progress = after
             yield len(rows), batch.counts
@@ -62,37 +65,37 @@ def run(table: str, describe: Describe, *, dry: bool = False) -> Iterator[tuple[
         reset_queries()  # With DEBUG on, Django would keep every statement.
 
 
-def prepare(progress: Import, rows: list[OldRow], describe: Describe) -> Batch:
-    # Consecutive slots keep index writes together, and let one statement find the batch again.
-    first_slot = ids.fingerprint("import", progress.table) // 2 + progress.seen
-    batch = Batch(range(first_slot, first_slot + len(rows)))
-    purge_before = timezone.now() - conf.retention()
+def rows_seen() -> int:
+    return sum(Import.objects.values_list("seen", flat=True))
+
+
+def prepare(rows: list[OldRow], describe: Describe) -> Batch:
+    batch = Batch(range(first := rows_seen(), first + len(rows)))
     contents: list[Content] = []
     reached: set[users.Key] = set()
-    for index, row in enumerate(rows):
+    for number, row in enumerate(rows, first):
         if row.deleted or not row.has_recipient:
             batch.counts["deleted" if row.deleted else "orphaned"] += 1
             continue
         user = users.key(row.recipient_id)
         # The rows of one send share an event, but an inbox can hold an event only once.
         if not contents or row.content != contents[-1] or user in reached:
-            slot, reached, created_at = first_slot + index, set(), sql.moment(row.created_at)
-            stored_time = str(connection.ops.adapt_datetimefield_value(created_at))
+            slot, reached, time = FIRST_SLOT + number, set(), row.content.timestamp
             contents.append(row.content)
-            batch.events.append({"slot": slot, "created_at": stored_time})
+            batch.events.append({"slot": slot, "created_at": time})
         reached.add(user)
         batch.counts["unread" if row.unread else "read"] += 1
-        batch.counts["past retention"] += not row.unread and created_at < purge_before
+        batch.counts["past retention"] += not row.unread and row.past_retention
         batch.notifications.append(
             {
                 "slot": slot,
                 "user_id": user,
                 "born": 0,
-                "position": FIRST_POSITION + progress.seen + index,
+                "position": FIRST_POSITION + number,
                 "state": int(State.UNREAD if row.unread else State.READ),
                 "bundled": False,
-                "created_at": stored_time,
-                "read_at": None if row.unread else stored_time,  # The old table has no time of reading.
+                "created_at": time,
+                "read_at": None if row.unread else time,  # The old table has no time of reading.
             }
         )
     for event, columns in zip(batch.events, describe(contents), strict=True):
@@ -105,7 +108,11 @@ def commit(before: Import, after: Import, batch: Batch) -> bool:
     try:
         with transactions.yielding():
             stored, _ = Import.objects.select_for_update().get_or_create(table=before.table)
-            if (stored.seen, stored.last_id) != (before.seen, before.last_id):
+            if (stored.seen, stored.last_id, rows_seen()) != (
+                before.seen,
+                before.last_id,
+                batch.numbers.start,
+            ):
                 return False
             after.save()
             if batch.events:
@@ -118,7 +125,7 @@ def commit(before: Import, after: Import, batch: Batch) -> bool:
 
 
 def write(batch: Batch) -> None:
-    slots = [batch.slots.start, batch.slots.stop]
+    slots = [FIRST_SLOT + batch.numbers.start, FIRST_SLOT + batch.numbers.stop]
     insert("belfry_event", batch.events)
     event_ids = dict(sql.run("SELECT slot, id FROM belfry_event WHERE slot >= %s AND slot < %s", slots))
     for notification in batch.notifications:

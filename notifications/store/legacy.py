@@ -1,11 +1,12 @@
 """Reads the table that django-notifications leaves behind. By SQL: its model has our app label, and is gone."""
 
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.contrib.auth import get_user_model
 from django.db import connection
+from django.utils import timezone
 
+from notifications import conf
 from notifications.errors import InvalidInput
 from notifications.models import Import
 from notifications.store import sql
@@ -36,7 +37,7 @@ class OldRow(NamedTuple):
     unread: bool
     deleted: bool
     has_recipient: bool
-    created_at: datetime
+    past_retention: bool
     content: Content
 
 
@@ -78,16 +79,17 @@ def next_rows(progress: Import, limit: int) -> list[OldRow]:
     found = sql.run(
         f"""SELECT o.id, o.recipient_id, o.unread, o.deleted,
                 (SELECT TRUE FROM {quote(user.db_table)} u WHERE u.{quote(str(user.pk.column))} = o.recipient_id),
-                o.timestamp, CAST(o.timestamp AS TEXT), CAST(o.data AS TEXT), {", ".join(Content._fields[2:])}
+                o.timestamp < %s, CAST(o.timestamp AS TEXT), CAST(o.data AS TEXT),
+                {", ".join(Content._fields[2:])}
             FROM {quote(progress.table)} o WHERE {where} ORDER BY o.timestamp, o.id LIMIT {limit:d}""",
-        params,
+        [timezone.now() - conf.retention(), *params],
     )
     return [OldRow._make((*row[:6], Content._make(row[6:]))) for row in found]
 
 
 def left_in_pass(progress: Import) -> tuple[str, list[Any]]:
-    # The sum keeps the planner off the primary key, by which it would sort the whole table for each batch.
-    where = "o.id + 0 > %s AND o.id + 0 <= %s"
+    # Not as a range of ids: both planners would then sort the whole table for each batch.
+    where = "o.id - %s > 0 AND %s - o.id >= 0"
     if progress.cursor:
         where += " AND (o.timestamp, o.id) > (%s, %s)"
     return where, [progress.done_id, progress.last_id, *progress.cursor]
