@@ -1,7 +1,6 @@
 """The NOTIFICATIONS setting."""
 
 import re
-from base64 import urlsafe_b64decode
 from collections.abc import Callable, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -10,26 +9,21 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error, register
 from django.utils.module_loading import import_string
 
-from notifications import conf, types
+from notifications import conf, types, vapid
 
+BUILT_IN = ("inbox", "push", "email")
 HOST = r"([\w*.-]+|\[[0-9a-fA-F:]+\])(:(\d{1,5}|\*))?"
-# A private key is a number below the order of the curve P-256.
-CURVE_ORDER = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551
 
 
 def matches(pattern: str, value: object) -> bool:
     return isinstance(value, str) and re.fullmatch(pattern, value) is not None
 
 
-def is_vapid_key(value: Any) -> bool:
-    return matches(r"[A-Za-z0-9_-]{43}=?", value) and (
-        0 < int.from_bytes(urlsafe_b64decode(value[:43] + "=")) < CURVE_ORDER
-    )
-
-
 def is_channel_table(value: object) -> bool:
     return isinstance(value, Mapping) and all(
-        matches(rf"[\w.:-]{{1,{conf.MAX_NAME_LENGTH}}}", name) and name != "inbox" and isinstance(path, str)
+        matches(rf"[\w.:-]{{1,{conf.MAX_NAME_LENGTH}}}", name)
+        and name not in BUILT_IN
+        and isinstance(path, str)
         for name, path in value.items()
     )
 
@@ -44,22 +38,13 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: type(value) is int and 1 <= value <= 36_500,
         "Use a whole number of days from 1 to 36500, as an int.",
     ),
-    "VAPID_PRIVATE_KEY": (
-        lambda value: not value or is_vapid_key(value),
-        "Use the raw private key, 43 characters of base64url, and not a PEM file or the public key. "
-        "`manage.py notifications_keygen` makes one.",
-    ),
-    "VAPID_SUBJECT": (
-        lambda value: not value or matches(rf"mailto:[^\s@<>]+@[\w.-]+|https://{HOST}(/\S*)?", value),
-        'Use an address at which a push service can reach you: "mailto:you@example.com" or an https URL.',
-    ),
     "PUSH_HOSTS": (
         lambda value: isinstance(value, list | tuple | set) and all(matches(HOST, host) for host in value),
         'Use a list of "host" or "host:port" patterns with no scheme or path, as in ["*.push.apple.com"].',
     ),
     "DELIVERY_CHANNELS": (
         is_channel_table,
-        'Use a dict from a name other than "inbox" to a dotted path, as in {"sms": "myapp.channels.Sms"}.',
+        'Use a dict of dotted paths, as in {"sms": "myapp.channels.Sms"}, with names other than the built-in ones.',
     ),
 }
 
@@ -70,7 +55,7 @@ def check_setting(**kwargs: Any) -> list[CheckMessage]:
     if not isinstance(given, Mapping):
         hint = 'Write NOTIFICATIONS = {"SITE_URL": "https://example.com"}, or leave it out.'
         return [Error("NOTIFICATIONS is not a dict.", hint, id="notifications.E001")]
-    return [*wrong_keys(given), *missing_keys(), *wrong_channels()]
+    return [*wrong_keys(given), *unusable_channels(), *wrong_channels()]
 
 
 def wrong_keys(given: Mapping[Any, Any]) -> Iterator[CheckMessage]:
@@ -80,19 +65,18 @@ def wrong_keys(given: Mapping[Any, Any]) -> Iterator[CheckMessage]:
             hint = f"Did you mean {close[0]}?" if close else f"The keys are: {', '.join(conf.DEFAULTS)}."
             yield Error(f"NOTIFICATIONS has the unknown key {key!r}.", hint, id="notifications.E002")
         elif key in RULES and not RULES[key][0](value):
-            shown = "" if key == "VAPID_PRIVATE_KEY" else f": {value!r}"
             yield Error(
-                f"NOTIFICATIONS[{key!r}] is not valid{shown}.", RULES[key][1], id="notifications.E003"
+                f"NOTIFICATIONS[{key!r}] is not valid: {value!r}.", RULES[key][1], id="notifications.E003"
             )
 
 
-def missing_keys() -> Iterator[CheckMessage]:
-    unset = [key for key in ("VAPID_PRIVATE_KEY", "VAPID_SUBJECT") if not conf.setting(key)]
-    if len(unset) == 1:
+def unusable_channels() -> Iterator[CheckMessage]:
+    if problem := vapid.problem():
+        hint = (
+            f"{problem} Push needs both VAPID_PRIVATE_KEY and VAPID_SUBJECT. To switch it off, remove both."
+        )
         yield Error(
-            f"Push needs both VAPID settings, but NOTIFICATIONS has no {unset[0]}.",
-            f"{RULES[unset[0]][1]} To switch push off, remove both.",
-            id="notifications.E004",
+            "Push is set up by half, or with a wrong value, so it is off.", hint, id="notifications.E004"
         )
     mailed = sorted(name for name, kind in types.declared().items() if "email" in kind.channels)
     if mailed and not conf.setting("SITE_URL"):

@@ -38,11 +38,11 @@ def test_the_site_passes():
         ({"RETENTION_DAYS": 0}, "E003", "whole number"),
         ({"RETENTION_DAYS": True}, "E003", "whole number"),
         ({"RETENTION_DAYS": 10**9}, "E003", "whole number"),
-        ({"VAPID_PRIVATE_KEY": "-----BEGIN PRIVATE KEY-----"}, "E003", "notifications_keygen"),
-        ({"VAPID_PRIVATE_KEY": "A" * 43}, "E003", "notifications_keygen"),
-        ({"VAPID_PRIVATE_KEY": "_" * 43}, "E003", "notifications_keygen"),
-        ({"VAPID_SUBJECT": "you@example.com"}, "E003", "mailto:"),
-        ({"VAPID_SUBJECT": "http://example.com"}, "E003", "mailto:"),
+        ({"VAPID_PRIVATE_KEY": "-----BEGIN PRIVATE KEY-----"}, "E004", "notifications_keygen"),
+        ({"VAPID_PRIVATE_KEY": "A" * 43}, "E004", "notifications_keygen"),
+        ({"VAPID_PRIVATE_KEY": "_" * 43}, "E004", "notifications_keygen"),
+        ({"VAPID_SUBJECT": "you@example.com"}, "E004", "mailto:"),
+        ({"VAPID_SUBJECT": "http://example.com"}, "E004", "mailto:"),
         ({"PUSH_HOSTS": "push.example.com"}, "E003", "a list"),
         ({"PUSH_HOSTS": ["https://push.example.com"]}, "E003", "no scheme"),
         ({"DELIVERY_CHANNELS": ["myapp.Sms"]}, "E003", "a dict"),
@@ -50,6 +50,7 @@ def test_the_site_passes():
         ({"VAPID_SUBJECT": None}, "E004", "mailto:"),
         ({"VAPID_PRIVATE_KEY": ""}, "E004", "notifications_keygen"),
         ({"DELIVERY_CHANNELS": {"sms": "nowhere.Sms"}}, "E006", "subclass"),
+        ({"DELIVERY_CHANNELS": {"sms": "json.JSONDecoder"}}, "E006", "subclass"),
     ],
 )
 def test_wrong_setting_is_named_with_its_fix(settings, given, id, advice):
@@ -73,7 +74,7 @@ def test_right_setting_passes(settings, given):
 
 def test_wrong_private_key_is_not_printed(settings):
     settings.NOTIFICATIONS = settings.NOTIFICATIONS | {"VAPID_PRIVATE_KEY": KEY + " secret"}
-    assert KEY not in str(found()["E003"])
+    assert KEY not in str(found()["E004"])
 
 
 def test_email_needs_a_site_url(settings, monkeypatch):
