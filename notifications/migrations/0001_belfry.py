@@ -327,6 +327,32 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Announcement",
+            fields=[],
+            options={
+                "verbose_name": "announcement",
+                "verbose_name_plural": "announcements",
+                "proxy": True,
+                "default_permissions": ("add",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("notifications.event",),
+        ),
+        migrations.CreateModel(
+            name="DeclaredType",
+            fields=[],
+            options={
+                "verbose_name": "type",
+                "verbose_name_plural": "types",
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("notifications.event",),
+        ),
+        migrations.CreateModel(
             name="Job",
             fields=[
                 (
@@ -500,6 +526,19 @@ class Migration(migrations.Migration):
                 "db_table": "belfry_retraction",
                 "default_permissions": (),
             },
+        ),
+        migrations.CreateModel(
+            name="Overview",
+            fields=[],
+            options={
+                "verbose_name": "overview",
+                "verbose_name_plural": "overview",
+                "proxy": True,
+                "default_permissions": ("view",),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("notifications.tally",),
         ),
         migrations.CreateModel(
             name="Bundle",

@@ -16,14 +16,17 @@ from notifications.models.inboxes import (
 )
 from notifications.models.news import News
 from notifications.models.preferences import Preference
+from notifications.models.screens import Announcement, DeclaredType, Overview
 
 __all__ = [
     "HELD",
     "LISTED",
     "LIVE",
     "VISIBLE",
+    "Announcement",
     "Bundle",
     "Cause",
+    "DeclaredType",
     "Delivery",
     "Device",
     "Event",
@@ -32,6 +35,7 @@ __all__ = [
     "Job",
     "News",
     "Notification",
+    "Overview",
     "Preference",
     "Reason",
     "Retraction",

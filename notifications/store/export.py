@@ -7,10 +7,10 @@ from typing import Any
 from django.core.serializers.json import DjangoJSONEncoder
 from django.utils import timezone
 
-from notifications import conf
+from notifications import conf, ids
 from notifications.items import timestamp
-from notifications.models import HELD, LIVE, Preference, State
-from notifications.store import listing, reading, rows, sql, users
+from notifications.models import LIVE, Delivery, Preference, State
+from notifications.store import devices, inspecting, reading, rows, settings, sql, users
 from notifications.store.users import Key
 
 BATCH = 200
@@ -24,10 +24,17 @@ def chunks(user: Any) -> Iterator[str]:
         "exported_at": timestamp(timezone.now()),
         "user": str(user.pk),
         "unread_count": reading.badge(key).unread_count,
+        "settings": settings.of(key).as_json(),
         "preferences": list(choices.values("type", "channel", "topic", "enabled")),
+        # Neither endpoint nor keys: with them, whoever gets hold of the file could reach the device.
+        "devices": [
+            {name: value for name, value in device.as_json().items() if name != "endpoint"}
+            for device in devices.of(key)
+        ],
     }
     yield encode(head).removesuffix("}")
     yield from array("notifications", notifications(key))
+    yield from array("deliveries", deliveries(key))
     yield "}\n"
 
 
@@ -46,19 +53,9 @@ def array(name: str, batches: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
 
 def notifications(user: Key) -> Iterator[list[dict[str, Any]]]:
     below = conf.MAX_VERSION
-    while found := held(user, below, BATCH):
+    while found := inspecting.held(user, below, BATCH):
         yield [as_json(user, row) for row in found]
         below = found[-1].position
-
-
-def held(user: Key, below: int, limit: int) -> list[rows.Row]:
-    """Newest first, in every state: also what no list of the user's shows."""
-    selects: list[rows.Select] = [
-        (listing.singles(state, members).format(of_type="") + f" DESC LIMIT {limit:d}", [user, below])
-        for state in HELD
-        for members in (False, True)
-    ]
-    return rows.read(user, selects, limit)[2]
 
 
 def as_json(user: Key, row: rows.Row) -> dict[str, Any]:
@@ -70,3 +67,22 @@ def as_json(user: Key, row: rows.Row) -> dict[str, Any]:
     return {"id": row.id(user), "type": row.type, "state": state} | {
         name: timestamp(sql.moment(value)) for name, value in times.items()
     }
+
+
+def deliveries(user: Key) -> Iterator[list[dict[str, Any]]]:
+    rest = mine = Delivery.objects.filter(user=user).order_by("slot", "pk")
+    while found := list(rest[:BATCH]):
+        yield [
+            {
+                "notification": ids.notification_id(user, one.slot, one.born) if one.event_id else None,
+                "channel": one.channel,
+                "device": one.device_name or None,
+                "state": Delivery.State(one.state).name.lower(),
+                "reason": one.reason or None,
+                "attempts": one.attempts,
+                "created_at": timestamp(one.created_at),
+                "finished_at": timestamp(one.finished_at),
+            }
+            for one in found
+        ]
+        rest = mine.filter(slot__gte=found[-1].slot).exclude(slot=found[-1].slot, pk__lte=found[-1].pk)

@@ -48,3 +48,16 @@ def test_what_was_withdrawn_does_not_leak(ana, ben):
     [one] = exported(ana)["notifications"]
     assert one["state"] == "retracted"
     assert "Secret" not in json.dumps(one)
+
+
+def test_devices_settings_and_deliveries_without_secrets(ana, ben, failed_push, monkeypatch):
+    monkeypatch.setattr(export, "BATCH", 2)
+    for user in (ana, ana, ben):
+        failed_push(user)
+    Inbox(ana).configure(language="de")
+    data = exported(ana)
+    assert data["settings"]["language"] == "de"
+    assert [device["name"] for device in data["devices"]] == ["Firefox on Linux"] * 2
+    assert sorted(one["state"] for one in data["deliveries"]) == ["failed"] * 3 + ["waiting"] * 2
+    assert {one["notification"] for one in data["deliveries"]} == {one["id"] for one in data["notifications"]}
+    assert "SECRET" not in json.dumps(data)

@@ -1,0 +1,221 @@
+import re
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.urls import reverse
+from django.utils import timezone
+from django_q.models import OrmQ
+
+from notifications import Actor, Inbox, tasks
+from notifications.admin import events, failures, inboxes
+from notifications.models import Event, Job, Tally
+from notifications.store import inspecting, jobs, sql, statistics
+from notifications.types import declared
+from tests.support.factories import UserFactory
+from tests.support.odd_host import OddHost
+from tests.support.types.admin import Invoiced
+from tests.support.types.engine import Hello, Nag
+
+
+def url(name, *args):
+    return reverse(f"admin:notifications_{name}", args=args)
+
+
+@pytest.fixture
+def pages(ana, failed_push, failed_job):
+    """Each page, with the permission that it needs."""
+    delivery = failed_push(ana)
+    failed_job()
+    [item] = Inbox(ana).page().items
+    return {
+        url("overview_changelist"): "view_overview",
+        url("inboxstate_changelist"): "view_inboxstate",
+        url("inboxstate_changelist") + "?q=ana": "view_inboxstate",
+        url("inboxstate_change", ana.pk): "view_inboxstate",
+        url("inboxstate_history", ana.pk): "view_inboxstate",
+        url("inboxstate_notification", ana.pk, item.id): "view_inboxstate",
+        url("event_changelist"): "view_event",
+        url("event_change", delivery.event_id): "view_event",
+        url("event_history", delivery.event_id): "view_event",
+        url("delivery_changelist"): "view_delivery",
+        url("job_changelist"): "view_job",
+        url("declaredtype_changelist"): "view_declaredtype",
+        url("declaredtype_change", "invoiced"): "view_declaredtype",
+        url("announcement_changelist"): "add_announcement",
+    }
+
+
+def test_each_page_needs_its_permission_and_no_other(pages, staff_with, client):
+    for path, permission in pages.items():
+        assert staff_with(permission).get(path).status_code == 200, path
+        assert staff_with(*set(pages.values()) - {permission}).get(path).status_code == 403, path
+        assert "/login/" in client.get(path).url
+
+
+def test_no_page_shows_a_secret_raw_markup_or_inline_code(pages, boss, ana):
+    Hello.send(ana, actor=Actor("<i>Mallory</i>"), key="<i>", topic="<i>", payload={"<i>": "<i>"})
+    for path in [*pages, url("event_change", Event.objects.last().pk)]:
+        assert not re.findall(
+            r"SECRET|<i>|<b>|<style|\sstyle=|<script(?! src)|\son\w+=", boss.get(path).text
+        ), path
+
+
+def test_queries_do_not_grow(pages, boss, ana, failed_push, failed_job):
+    def queries():
+        counts = {}
+        for path in pages:
+            with CaptureQueriesContext(connection) as captured:
+                boss.get(path)
+            counts[path] = len(captured)
+        return counts
+
+    queries()  # Fills Django's caches.
+    before = queries()
+    for user in [ana, ana, *UserFactory.create_batch(5)]:
+        failed_push(user)
+        failed_job()
+        Inbox(ana).set_preference(Invoiced, "email", enabled=False, topic=user.username)
+    assert queries() == before
+
+
+@pytest.mark.parametrize(
+    "value", ["\0", "9" * 30, "-1", "²", "x" * 300, "%'\\"], ids=lambda value: ascii(value[:3])
+)
+def test_odd_input_is_never_a_server_error(boss, ana, value):
+    for path, name in [
+        (url("overview_changelist"), "type"),
+        (url("inboxstate_changelist"), "q"),
+        (url("inboxstate_change", ana.pk), "before"),
+        *((url("event_changelist"), name) for name in ("type", "key", "before")),
+        *(
+            (url(f"{model}_changelist"), name)
+            for model in ("job", "delivery")
+            for name in ("state", "before")
+        ),
+    ]:
+        assert boss.get(path, {name: value}).status_code in (200, 400)
+    for name in ("inboxstate_change", "declaredtype_change"):
+        assert boss.get(url(name, value)).status_code == 404
+    assert boss.get(url("inboxstate_history", value)).status_code in (302, 404)
+    assert boss.get(url("event_history", value)).status_code in (302, 404)
+
+
+def test_user_is_found_as_staff_would_type(boss, ana, ben):
+    for typed in ("ana", " ANA ", "Ana@Example.com", str(ana.pk), "an exam"):
+        assert boss.get(url("inboxstate_changelist"), {"q": typed}).context["rows"][0][0] == ana
+
+
+def test_support_sees_why_a_push_failed(boss, ana, failed_push):
+    failed_push(ana)
+    Inbox(ana).configure(timezone="Europe/Berlin", digest={"every": "weekly", "hour": 8, "weekday": 0})
+    inbox = boss.get(url("inboxstate_change", ana.pk)).text
+    for words in ("Ana billed you 7.00", "Firefox on Linux", "push: Failed", "Europe/Berlin", "Monday, 8:00"):
+        assert words in inbox
+    detail = boss.get(url("inboxstate_notification", ana.pk, Inbox(ana).page().items[0].id)).text
+    for words in ("The push service refused", "403 &lt;i&gt;wrong key", "It waits for your digest"):
+        assert words in detail
+
+
+def test_older_leads_through_every_row_once(boss, ana, failed_push, failed_job, monkeypatch):
+    for module in (events, failures, inboxes):
+        monkeypatch.setattr(module, "PAGE_SIZE", 2)
+    monkeypatch.setattr(inspecting, "EVENTS_SEARCHED", 3)
+    for _ in range(3):
+        failed_push(ana)
+        failed_job()
+
+    def walk(path, **query):
+        context = boss.get(path, query).context
+        return context["rows"] + (
+            walk(path, **query | {"before": context["older"]}) if context["older"] else []
+        )
+
+    assert len({row[0].id for row in walk(url("inboxstate_change", ana.pk))}) == 3
+    assert [row[0] for row in walk(url("event_changelist"))] == list(Event.objects.order_by("-pk"))
+    assert walk(url("job_changelist")) == list(Job.objects.order_by("-pk"))
+    assert len(set(found := walk(url("delivery_changelist")))) == len(found) == 6
+    monkeypatch.setattr(inspecting, "EVENTS_SEARCHED", Event.objects.last().pk // 3)
+    assert len(walk(url("event_changelist"), type="invoiced")) == 3
+
+
+def test_event_shows_how_far_its_fan_out_is(boss, monkeypatch):
+    monkeypatch.setattr(sql, "CHUNK", 2)
+    UserFactory.create_batch(4)
+    Hello.publish(key="launch")
+    event = Event.objects.get()
+    for _ in range(2):
+        jobs.step(jobs.next_due())
+    assert "2 of 5." in boss.get(url("event_change", event.pk)).text
+    assert "2 jobs left" in boss.get(url("event_changelist"), {"key": "launch"}).text
+    jobs.run_due()
+    assert "Done" in boss.get(url("event_change", event.pk)).text
+
+
+def test_every_type_has_previews_before_it_was_ever_sent(boss):
+    for name in declared():
+        assert boss.get(url("declaredtype_change", name)).status_code == 200, name
+    context = boss.get(url("declaredtype_change", "invoiced")).context
+    assert context["item"].text == context["push"]["title"] == "‹actor› billed you ‹amount›"
+    mail = boss.get(url("declaredtype_mail", "invoiced"))
+    assert "billed you" in mail.text
+    assert mail["Content-Security-Policy"].startswith("sandbox")
+
+
+def test_preview_shows_a_real_event_only_to_those_who_may_see_events(boss, staff_with, ana):
+    Invoiced.send(ana, payload={"amount": 41})
+    for name in ("declaredtype_change", "declaredtype_mail"):
+        assert "41.00" in boss.get(url(name, "invoiced")).text
+        assert "41.00" not in staff_with("view_declaredtype").get(url(name, "invoiced")).text
+
+
+@pytest.mark.parametrize("limit", [None, "EVENTS_AT_ONCE", "ROWS_AT_ONCE"])
+def test_chart_counts_by_day_and_type(boss, ana, ben, failed_push, monkeypatch, limit):
+    for days in (2, 20):
+        with time_machine.travel(timezone.now() - timedelta(days=days), tick=False):
+            Hello.send([ana, ben])
+            Nag.send(ana)
+    Inbox(ana).mark_all_read()
+    failed_push(ben)
+    if limit:
+        monkeypatch.setattr(statistics, limit, 1)
+        OrmQ.objects.all().delete()
+        for _ in range(2):
+            assert "A worker is counting" in boss.get(url("overview_changelist")).text
+        assert [task.func() for task in OrmQ.objects.all()] == ["notifications.tasks.tally"]
+        for _ in range(statistics.DAYS):
+            tasks.tally()
+        assert not statistics.tally_stalest_day()
+    assert Tally.objects.exists() == bool(limit)
+
+    context = boss.get(url("overview_changelist")).context
+    assert dict(context["by_type"]) == {"hello": [2, 1, 0], "nag": [1, 1, 0], "invoiced": [1, 0, 1]}
+    assert [counts for _, counts, _ in context["days"][-3:]] == [[3, 2, 0], [0, 0, 0], [1, 0, 1]]
+    assert boss.get(url("overview_changelist"), {"type": "nag"}).context["days"][-3][1] == [1, 1, 0]
+
+
+def test_with_uuid_users_who_have_no_username_or_groups(tmp_path, servers):
+    script = """
+import re
+from django.test import Client
+from notifications import Inbox
+from notifications.testing import run_jobs
+ana, client, root = Person.objects.create(email="ana@example.com", name="Ana"), Client(), "/prefix/staff/notifications/"
+client.force_login(ana)
+for to in ("user", "everyone"):
+    client.post(root + "announcement/", {"text": "Hi", "to": to, "user": "ANA@example.com", "token": to})
+run_jobs()
+client.post(f"{root}inboxstate/{ana.pk}/recount/")
+seen, paths = {}, [root, root + "inboxstate/?q=ana"]
+for path in paths:
+    if path not in seen:
+        page = client.get(path)
+        seen[path] = page.status_code
+        paths += re.findall(f'href="({root}[^"]*)"', page.text)
+print(json.dumps([seen, Inbox(ana).unread_count]))
+"""
+    seen, unread = OddHost(tmp_path, servers).run(script, apps="rest_framework django_q django.contrib.admin")
+    assert (set(seen.values()), unread) == ({200}, 2)
+    assert len(seen) > 15
