@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.vary import vary_on_headers
 from rest_framework.fields import BooleanField
 
-from notifications import Inbox, InvalidInput, store, types
+from notifications import Inbox, InvalidInput, types
 from notifications.pages import actions
 from notifications.pages.access import next_path, signed_in
 from notifications.pages.cards import draw_cards
@@ -37,8 +37,7 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
     tab = next((name for name in ("archived", "snoozed", "unread") if flag(request, name)), "")
     chosen = [name for given in request.GET.getlist("type") if (name := given.strip())]
     cursor = request.GET.get("cursor", "").strip()
-    page = store.listing.page(
-        inbox.key,
+    page = inbox.page(
         unread=tab == "unread" or None,
         archived=tab == "archived",
         snoozed=tab == "snoozed",

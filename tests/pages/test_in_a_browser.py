@@ -1,8 +1,10 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from django.conf import global_settings
 from playwright.sync_api import expect
 
 from notifications import Actor, Inbox, store
+from notifications.delivery.unsubscribing import url_for
 from tests.pages.subscriptions import new_subscription
 from tests.support.types.pages import Applause, Forecast, Letter
 
@@ -103,23 +105,22 @@ def audit(page, root, user):
     Forecast.send(user)
     id = write(user, "Di")
     page.route("**/open.js", lambda route: route.fulfill(content_type="text/javascript", body=""))
-    for path in (
-        "",
-        "?archived=1&notice=delete",
-        "?cursor=x",
-        "/preferences",
-        f"/{id}/details",
-        f"/{id}/open",
-    ):
+    unsubscribe = url_for(user, [Letter]).partition("/notifications")[2]
+    lists = ("", "?archived=1&notice=delete", "?cursor=x")
+    for path in (*lists, "/preferences", f"/{id}/details", f"/{id}/open", unsubscribe):
         page.goto(f"{root}/notifications{path}")
         if not path:
             page.get_by_label("More actions").last.click()
-        for scheme, width in (("light", 1100), ("dark", 320)):
-            page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-            page.set_viewport_size({"width": width, "height": 1000})
-            found = Axe().run(page)
-            assert not found.violations_count, f"{path} in {scheme}: {found.generate_report()}"
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
+        check(page)
+
+
+def check(page):
+    for scheme, width in (("light", 1100), ("dark", 320)):
+        page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
+        page.set_viewport_size({"width": width, "height": 1000})
+        found = Axe().run(page)
+        assert not found.violations_count, f"{page.url} in {scheme}: {found.generate_report()}"
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
 def test_axe_finds_nothing_in_the_site(page_for, web, ana):
@@ -127,7 +128,7 @@ def test_axe_finds_nothing_in_the_site(page_for, web, ana):
 
 
 def test_axe_finds_nothing_in_a_bare_project_under_wsgi_and_a_strict_policy(
-    new_context, live_server, ana, bare
+    new_context, live_server, ana, bare, settings
 ):
     def add_policy(route):
         response = route.fetch()
@@ -140,4 +141,8 @@ def test_axe_finds_nothing_in_a_bare_project_under_wsgi_and_a_strict_policy(
     page.on("console", lambda message: said.append(message.text))
     page.on("pageerror", lambda error: said.append(f"Uncaught: {error}"))
     audit(page, live_server.url, ana)
+    settings.LOGIN_URL = global_settings.LOGIN_URL
+    page.context.clear_cookies()
+    assert page.goto("/notifications").status == 403
+    check(page)
     assert [text for text in said if "Content Security Policy" in text or "Uncaught" in text] == []

@@ -1,0 +1,177 @@
+"""The toggle and the real service worker, in Chromium."""
+
+import json
+from pathlib import Path
+from urllib.parse import urljoin
+
+import pytest
+from playwright.sync_api import expect
+
+from notifications import Actor, Inbox, store
+from notifications.delivery.push import compose
+from tests.pages.subscriptions import new_subscription
+from tests.support.credentials import cookies_for
+from tests.support.types.pages import Letter
+from tests.support.waiting import wait_until
+
+URL = "/notifications/preferences"
+PUSH_SERVICE = Path(__file__).with_name("push_service.js").read_text()
+SHOWN = (
+    "async () => (await registration.getNotifications()).map(({title, tag, data}) => ({title, tag, ...data}))"
+)
+# Only the browser can make a trusted event, and only such an event can be kept waiting.
+FIRE = """async ([type, details]) => {
+    const [notification] = await registration.getNotifications();
+    let work;
+    dispatchEvent(Object.assign(new Event(type), {notification, ...details, waitUntil: (promise) => (work = promise)}));
+    await work;
+}"""
+
+
+def endpoints(user):
+    return [device.endpoint for device in store.devices.of(Inbox(user).key)]
+
+
+def sign_in(page, user):
+    page.context.add_cookies(
+        [
+            {"name": name, "value": value, "url": urljoin(page.url, "/")}
+            for name, value in cookies_for(user).items()
+        ]
+    )
+
+
+@pytest.fixture
+def page(new_context, web, ana):
+    context = new_context(web.url, ana, permissions=["notifications"])
+    context.add_init_script(f"({PUSH_SERVICE})({json.dumps(new_subscription())})")
+    page = context.new_page()
+    page.goto(web.url + URL)
+    return page
+
+
+@pytest.fixture
+def service_worker(page):
+    with page.context.expect_event("serviceworker") as started:
+        page.get_by_role("button", name="Turn on push").click()
+    expect(page.get_by_text("Push is on for this device.")).to_be_visible()
+    return started.value
+
+
+def deliver(page, web, data):
+    devtools, registrations = page.context.new_cdp_session(page), []
+    devtools.on(
+        "ServiceWorker.workerRegistrationUpdated", lambda event: registrations.extend(event["registrations"])
+    )
+    devtools.send("ServiceWorker.enable")
+    wait_until(lambda: page.evaluate("true") and registrations)
+    id = registrations[0]["registrationId"]
+    devtools.send("ServiceWorker.deliverPushMessage", {"origin": web.url, "registrationId": id, "data": data})
+    devtools.detach()
+
+
+def test_push_is_turned_on_and_off(page, service_worker, ana):
+    expect(page.get_by_role("button", name="Send a test")).to_be_visible()
+    page.reload()
+    assert len(endpoints(ana)) == 1
+    page.get_by_role("button", name="Turn off push").click()
+    expect(page.get_by_text("No device receives push yet.")).to_be_visible()
+    assert endpoints(ana) == []
+
+
+def test_a_removed_device_and_the_next_user_stay_off_until_a_click(page, service_worker, ana, ben):
+    turn_on = page.get_by_role("button", name="Turn on push")
+    page.get_by_role("button", name="Remove").click()
+    expect(page.get_by_text("The device is removed.")).to_be_visible()
+    expect(turn_on).to_be_visible()
+    assert endpoints(ana) == []
+    turn_on.click()
+    expect(page.get_by_text("Push is on for this device.")).to_be_visible()
+
+    sign_in(page, ben)
+    page.reload()
+    expect(turn_on).to_be_visible()
+    assert endpoints(ben) == []
+    turn_on.click()
+    wait_until(lambda: page.evaluate("true") and endpoints(ben))
+
+
+def test_the_worker_shows_a_push_once_sets_the_badge_and_opens_it(page, service_worker, web, ana, settings):
+    settings.NOTIFICATIONS = {**settings.NOTIFICATIONS, "SITE_URL": web.url}
+    Letter.send(ana, actor=Actor("<b>Cy</b>"), payload={"url": f"{URL}?arrived"})
+    message = compose(Inbox(ana).page().items, unread_count=3)
+    sent = message["notification"]
+    service_worker.evaluate(
+        "() => { self.badges = []; navigator.setAppBadge = async (count) => badges.push(count) }"
+    )
+    for _ in range(2):
+        deliver(page, web, json.dumps(message))
+    wait_until(lambda: service_worker.evaluate("badges") == [3, 3])
+    assert service_worker.evaluate(SHOWN) == [
+        {"title": sent["title"], "tag": sent["tag"], "url": sent["navigate"]}
+    ]
+
+    # Without a real click the browser refuses to open or focus a window, so these two only take note.
+    service_worker.evaluate("""() => {
+        self.did = [];
+        clients.openWindow = async (url) => did.push(url);
+        WindowClient.prototype.focus = async () => did.push("focus");
+    }""")
+    service_worker.evaluate(FIRE, ["notificationclick", {}])
+    wait_until(lambda: service_worker.evaluate(SHOWN) == [])
+    page.goto(f"{web.url}/notifications")
+    deliver(page, web, json.dumps(message))
+    wait_until(lambda: service_worker.evaluate(SHOWN))
+    service_worker.evaluate(FIRE, ["notificationclick", {}])
+    page.wait_for_url("**/preferences?arrived")
+    assert service_worker.evaluate("did") == [sent["navigate"], "focus"]
+    assert Inbox(ana).unread_count == 0
+
+    deliver(page, web, "not JSON")
+    assert wait_until(lambda: service_worker.evaluate(SHOWN))[0]["title"] == "New notification"
+
+
+def test_the_worker_renews_a_subscription_only_for_whoever_agreed(page, service_worker, ana, ben):
+    service_worker.evaluate(PUSH_SERVICE, new_subscription())
+    (old,) = endpoints(ana)
+    service_worker.evaluate(FIRE, ["pushsubscriptionchange", {"oldSubscription": {"endpoint": old}}])
+    (new,) = endpoints(ana)
+    assert new != old
+    sign_in(page, ben)
+    service_worker.evaluate(FIRE, ["pushsubscriptionchange", {"oldSubscription": {"endpoint": new}}])
+    assert endpoints(ben) == []
+
+
+def test_the_toggle_asks_only_on_a_click_and_explains_each_obstacle(page):
+    def load_with(script):
+        page.add_init_script(script)
+        page.reload()
+
+    load_with("PushManager.prototype.subscribe = async () => { throw new Error('No service') }")
+    page.get_by_role("button", name="Turn on push").click()
+    expect(page.get_by_text("Push could not be changed. No service")).to_be_visible()
+
+    load_with("""let permission = "default";
+        Object.defineProperty(Notification, "permission", {get: () => permission});
+        Notification.requestPermission = async () => (permission = "denied");""")
+    button = page.get_by_role("button", name="Turn on push")
+    expect(button).to_be_visible()
+    assert page.evaluate("Notification.permission") == "default"
+    button.click()
+    expect(page.get_by_text("Your browser blocks notifications")).to_be_visible()
+
+    load_with("delete window.PushManager")
+    expect(page.get_by_text("does not support push")).to_be_visible()
+    load_with("Object.defineProperties(navigator, {standalone: {value: false}, maxTouchPoints: {value: 5}})")
+    expect(page.get_by_text("Add to Home Screen")).to_be_visible()
+
+
+def test_a_hosts_own_worker_keeps_its_pages(page, web):
+    page.context.route("**/own.js", lambda route: route.fulfill(content_type="text/javascript", body=""))
+    page.evaluate(
+        "async () => { await navigator.serviceWorker.register('/own.js'); await navigator.serviceWorker.ready }"
+    )
+    page.get_by_role("button", name="Turn on push").click()
+    expect(page.get_by_text("Push is on for this device.")).to_be_visible()
+    page.reload()
+    assert page.evaluate("navigator.serviceWorker.controller.scriptURL") == f"{web.url}/own.js"
