@@ -137,7 +137,7 @@ def test_axe_finds_nothing_in_a_bare_project_under_wsgi_and_a_strict_policy(
         )
 
     page, said = new_context(live_server.url, ana).new_page(), []
-    page.route(f"{live_server.url}/notifications**", add_policy)
+    page.route(lambda url: url.startswith(f"{live_server.url}/notifications"), add_policy)
     page.on("console", lambda message: said.append(message.text))
     page.on("pageerror", lambda error: said.append(f"Uncaught: {error}"))
     audit(page, live_server.url, ana)
@@ -146,3 +146,5 @@ def test_axe_finds_nothing_in_a_bare_project_under_wsgi_and_a_strict_policy(
     assert page.goto("/notifications").status == 403
     check(page)
     assert [text for text in said if "Content Security Policy" in text or "Uncaught" in text] == []
+    with page.expect_console_message(lambda message: "Content Security Policy" in message.text):
+        page.evaluate("document.body.setAttribute('style', 'color: red')")  # The policy was really in force.
