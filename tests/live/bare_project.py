@@ -34,6 +34,9 @@ settings.configure(
     AUTH_USER_MODEL="people.Person",
     Q_CLUSTER={"orm": "default", "timeout": 60, "retry": 120},
 )
+if redis := os.environ["REDIS_URL"]:
+    backend = "channels_redis.pubsub.RedisPubSubChannelLayer"
+    settings.CHANNEL_LAYERS = {"default": {"BACKEND": backend, "CONFIG": {"hosts": [redis]}}}
 application = with_live_updates(get_asgi_application())
 call_command("migrate", run_syncdb=True, verbosity=0)
 
@@ -44,6 +47,7 @@ from django.urls import include, path  # noqa: E402
 from notifications.live import hub, rechecks  # noqa: E402
 from tests.support.types.engine import Hello  # noqa: E402
 
+hub.HEAL_SECONDS = 3600  # So that only news can bring a change.
 hub.RECHECK_SECONDS = 0.02
 rechecks.SPARE_SECONDS = -1
 people = auth.get_user_model().objects
