@@ -17,7 +17,7 @@ from benchmarks.scenario import SCENARIOS, Scenario
 from config.state import BASE_DIR, state_path
 from scripts.programs import find_program
 
-MODULES = ("writing", "reading", "live", "scaling", "upkeep", "moving", "site")
+MODULES = ("writing", "reading", "live", "push", "digests", "scaling", "upkeep", "moving", "admin", "site")
 
 
 def load_scenarios() -> dict[str, Scenario]:
