@@ -28,6 +28,9 @@ def by_form(smoke: T, quick: T, full: T) -> T:
     return {"smoke": smoke, "quick": quick, "full": full}[os.environ.get("BENCH_FORM", "full")]
 
 
+PATIENCE = by_form(30, 60, 120)
+
+
 def by_database(*, postgres: T, sqlite: T) -> T:
     return postgres if connection.vendor == "postgresql" else sqlite
 
@@ -80,7 +83,7 @@ def expect(what: str, found: object, wanted: object) -> None:
         raise AssertionError(f"{what}: found {found!r}, expected {wanted!r}")
 
 
-def wait_for(condition: Callable[[], object], timeout: float = 180) -> None:
+def wait_for(condition: Callable[[], object], timeout: float = PATIENCE) -> None:
     """Looks often enough to time the wait, and seldom enough to leave the cores to the work."""
     started = time.monotonic()
     while not condition():

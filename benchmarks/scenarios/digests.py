@@ -54,7 +54,7 @@ def make_due() -> None:
 
 
 def check_digests(server: MailServer, users: int) -> None:
-    wait_for(lambda: not Delivery.objects.filter(due_at__isnull=False).exists())
+    wait_for(lambda: not Delivery.objects.filter(lane="email", due_at__isnull=False).exists())
     recipients = {mail.recipients[0] for mail in server.received if b"digest: 3 new" in mail.content}
     expect("mails, and users with a digest of three", (len(server.received), len(recipients)), (users, users))
     server.reset()
@@ -72,7 +72,7 @@ def digests(side: Belfry) -> Turns:
     with mail_server() as server:
         for users in (USERS // 10, USERS):
             author = hold_digests(users)
-            with side.workers() as cluster, memory_samples(cluster.family()) as resident:
+            with side.workers(delivering=True) as cluster, memory_samples(cluster.family()) as resident:
                 make_due()
                 store.outbox.wake(["email"])
                 seconds[users] = timed(wait_for, lambda mails=users: len(server.received) >= mails)

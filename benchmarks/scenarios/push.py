@@ -35,8 +35,10 @@ def service_for(first_user: int, users: int, delay: float) -> Iterator[PushServi
             for user, browser in enumerate(browsers, first_user)
         )
         sql.settle("belfry_device")
-        yield service
-    Delivery.objects.all().delete()  # No later scenario is to retry them.
+        try:
+            yield service
+        finally:
+            Delivery.objects.all().delete()  # No later scenario is to retry them.
 
 
 def publish_time(side: Belfry, author: User, service: PushService) -> float:
@@ -69,7 +71,7 @@ def loop_time(service: PushService) -> float:
 def push_rate(side: Belfry, delay: float, row: Row) -> Turns:
     first = data.add_users(DEVICES)
     author = data.new_author(DEVICES, first=first)
-    with service_for(first, DEVICES, delay) as service, side.workers():
+    with service_for(first, DEVICES, delay) as service, side.workers(delivering=True):
         for _ in rounds(3):
             yield [row.ours(publish_time(side, author, service)), row.baseline(loop_time(service))]
 
@@ -98,12 +100,13 @@ def push_hanging_service(side: Belfry) -> Turns:
     with (
         service_for(first, more, 0) as hanging,
         service_for(first + more, DEVICES, 0.05) as service,
-        side.workers(),
+        side.workers(delivering=True),
     ):
         hanging.answer = HANG
-        yield [row.baseline(publish_time(side, alone, service)) for _ in rounds(2)]
-        yield [row.ours(publish_time(side, together, service)) for _ in rounds(2)]
-        expect("the hanging service was called", bool(hanging.peers), True)
+        yield [row.baseline(publish_time(side, alone, service)) for _ in rounds(3)]
+        for _ in rounds(3):
+            yield [row.ours(publish_time(side, together, service))]
+            wait_for(lambda: hanging.peers)  # It may be called last. Then it hangs through the next round.
 
 
 @scenario("fresh")

@@ -29,12 +29,12 @@ class Belfry(Side):
     bell = "{% load notifications %}{% notification_bell %}"
 
     @contextmanager
-    def workers(self, count: int = 2) -> Iterator[Process]:
+    def workers(self, count: int = 2, *, delivering: bool = False) -> Iterator[Process]:
         with Process([sys.executable, "-m", "django", "qcluster"], env={"WORKERS": count}) as cluster:
             # A worker's first task pays for its imports and its connection, which a running site has behind it.
             nudges = 4 * count
             for _ in range(nudges):
-                store.queue.nudge("work")
+                store.queue.nudge(*(["deliver", "push:unused"] if delivering else ["work"]))
             last = OrmQ.objects.latest("pk").pk
             wait_for(lambda: not OrmQ.objects.filter(pk__range=(last - nudges + 1, last)).exists())
             try:
