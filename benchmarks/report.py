@@ -34,7 +34,7 @@ def summary(values: list[float], unit: str) -> str:
 def ratio(figure: Figure) -> str:
     if figure.gain is None:
         return ""
-    if figure.row.cost or (figure.gain < 1 and not figure.row.gain):
+    if figure.row.cost or figure.row.limit or (figure.gain < 1 and not figure.row.gain):
         return f"costs {digits(1 / figure.gain)}×"
     return f"gains {digits(figure.gain)}×"
 
