@@ -12,6 +12,7 @@ from examples.sensors.models import Building, Domain, Room
 from tests.social.clients import ODD_JSON, app, at_once, browser, told
 from tests.support.credentials import jwt_headers
 from tests.support.factories import UserFactory
+from tests.support.push_service import PushService, trust
 
 READING = {"buildingId": "library", "roomId": "101", "temperature": 31.5}
 ALERT = "Library, room 101 is at 31.5 °C"
@@ -183,3 +184,21 @@ def test_page_plays_with_sample_domains_only(ben, campus):
     assert "Dispatched" in client.post(overheat, follow=True).text
     assert "Throttled" in client.post(overheat, follow=True).text
     assert told(ben) == [ALERT]
+
+
+def test_push_goes_only_to_members_who_opted_in_for_that_domain(ana, ben, campus, report, monkeypatch):
+    former = UserFactory()
+    campus.members.add(ben, former)
+    for user, domain in [(ana, "campus"), (ben, "labs"), (former, "campus")]:
+        app(user).post("/preferences", {"domainName": domain, "type": TYPE, "enabled": True})
+    campus.members.remove(former)
+    for name, value in trust().items():
+        monkeypatch.setenv(name, value)
+
+    with PushService() as service:
+        phones = {user: service.subscribe() for user in (ana, ben, former)}
+        for user, phone in phones.items():
+            assert app(user).post("/api/notifications/push/subscriptions", phone.json).status_code < 300
+        report(domainName="campus")
+        assert [told(user) for user in phones] == [[ALERT], [ALERT], []]
+        assert [phone.titles for phone in phones.values()] == [[ALERT], [], []]

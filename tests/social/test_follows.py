@@ -1,8 +1,12 @@
+from datetime import timedelta
+
 import pytest
 from django.db import transaction
+from django.utils import timezone
 
 from accounts import flows
 from notifications import Inbox
+from notifications.testing import run_jobs
 from social import follows
 from social.models import Follow
 from tests.social.clients import app, browser, told
@@ -161,3 +165,12 @@ def test_admin_answers_and_deletes_as_the_pages_do(ana, ben, cleo, admin_client)
     act("reject", follows.follow(ben, cleo))
     assert (told(ana), told(ben)) == (["Cleo approved your follow request"], [])
     assert Follow.objects.get().follower == ana
+
+
+def test_only_a_request_is_mailed_and_only_to_a_confirmed_address(ana, ben, cleo, mailoutbox, time_machine):
+    unconfirmed = UserFactory(is_private=True, email="", unconfirmed_email="dana@example.com")
+    for followed in (ben, cleo, unconfirmed):
+        follows.follow(ana, followed)
+    time_machine.move_to(timezone.now() + timedelta(minutes=11))
+    run_jobs()
+    assert [(mail.to, mail.subject) for mail in mailoutbox] == [([cleo.email], "Ana asked to follow you")]
