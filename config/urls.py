@@ -1,7 +1,7 @@
 from typing import Any, NoReturn
 
 from django.contrib import admin
-from django.urls import URLPattern, URLResolver, include, path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.urls.resolvers import RoutePattern
 from drf_spectacular.utils import extend_schema
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
@@ -42,5 +42,5 @@ urlpatterns = [
     URLResolver(IgnoreTrailingSlash(""), site),
     path("admin/login/", limits_guesses(admin.site.login)),
     path("admin/", admin.site.urls),
-    path("api/<path:unknown>", UnknownRoute.as_view()),
+    re_path("^api/", UnknownRoute.as_view()),
 ]

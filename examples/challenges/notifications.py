@@ -16,6 +16,7 @@ class Progress(NotificationType):
 
 class ChallengeStarted(Progress):
     name = "challenge_started"
+    label = _("Trading example: challenge started")
     text = _("{subject} has started")
     priority = 4
 
@@ -24,12 +25,14 @@ class NearTarget(Progress):
     """Sent again with a new percentage, it changes in place and does not alert again."""
 
     name = "challenge_near_target"
+    label = _("Trading example: challenge near target")
     text = _("{subject} is at {percent}% of its profit target")
     priority = 2
 
 
 class ChallengePassed(Progress):
     name = "challenge_passed"
+    label = _("Trading example: challenge passed")
     text = _("You passed {subject}")
     priority = 1
     resurface = True  # The result must arrive even if the trader has read the earlier card.
@@ -37,6 +40,7 @@ class ChallengePassed(Progress):
 
 class ChallengeFailed(Progress):
     name = "challenge_failed"
+    label = _("Trading example: challenge failed")
     text = _("{subject} has ended at its loss limit")
     priority = 1
     resurface = True
@@ -56,18 +60,21 @@ class Reminder(NotificationType):
 
 class SubscriptionEndsNextWeek(Reminder):
     name = "subscription_ends_next_week"
+    label = _("Trading example: subscription ends next week")
     text = _("Your sample subscription ends in a week")
     priority = 3
 
 
 class SubscriptionEndsTomorrow(Reminder):
     name = "subscription_ends_tomorrow"
+    label = _("Trading example: subscription ends tomorrow")
     text = _("Your sample subscription ends tomorrow")
     priority = 2
 
 
 class SubscriptionEnded(Reminder):
     name = "subscription_ended"
+    label = _("Trading example: subscription ended")
     text = _("Your sample subscription has ended")
     priority = 1
 
@@ -76,6 +83,7 @@ class TradeExecuted(NotificationType):
     """In no group: each trade has its own card, and its key makes a repeated report harmless."""
 
     name = "trade_executed"
+    label = _("Trading example: trade executed")
     text = _("Trade executed in {subject}: {profit}")
     subject_model = Challenge
     action_label = _("View challenge")

@@ -11,7 +11,7 @@ from notifications import ALWAYS, OFF, Item, Links, NotificationType
 
 class TemperatureAlert(NotificationType):
     name = "temperature_alert"
-    label = _("A room is too hot")
+    label = _("Sensors example: a room is too hot")
     text = _("{subject} is at {temperature} °C")
     action_label = _("View rooms")
     channels = {"inbox": ALWAYS, "push": OFF}  # Push is opt-in, domain by domain.

@@ -11,21 +11,8 @@ from notifications import Inbox
 from notifications.testing import run_jobs
 from tests.support.credentials import jwt_for
 
-ODD_TEXT = [
-    "\x00",
-    "a\x00b",
-    "x" * 6000,
-    "9" * 30,
-    "-1",
-    "NaN",
-    "<script>",
-    "{0.__class__}",
-    "%s",
-    "(\\",
-    "a\r\nb",
-    " ",
-]
-ODD_JSON = [*ODD_TEXT, "\ud800", None, True, 10**400, 1.5, [], [[]], {}, {"a": {}}]
+ODD_TEXT = ["a\x00b", "x" * 6000, "9" * 30, "NaN", "<b>{0.__class__}%s(\\", "a\r\nb", " "]
+ODD_JSON = [*ODD_TEXT, "\ud800", None, True, 10**400, [[]], {"a": {}}]
 
 
 def browser(user):

@@ -53,12 +53,13 @@ def test_owner_is_always_the_caller(ana, ben):
 
 
 def test_every_route_but_the_way_in_needs_a_user(db):
-    paths = app().get("/api/schema?format=json").json()["paths"]
+    client = app()
+    paths = client.get("/api/schema?format=json").json()["paths"]
     open_to_all = set()
     for path, operations in paths.items():
         url = path.format(id=1, username="ana", accountName="ana")
         for method in operations if "notifications" not in path else ():
-            if app().generic(method, url).status_code != 401:
+            if client.generic(method, url).status_code != 401:
                 open_to_all.add(path)
     assert "/api/feed" in paths
     assert open_to_all == {"/api/sign-up", "/api/token", "/api/token/refresh"}
