@@ -1,0 +1,35 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from django.core.management import call_command
+from django.db import connections
+
+from notifications import Inbox
+from notifications.models import Notification
+from notifications.store import importing, recounting, sql
+from tests.support.legacy import TABLE, create_old_table, fill_old_table
+from tests.support.types.engine import Hello
+
+
+def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, monkeypatch, request):
+    monkeypatch.setattr(importing, "BATCH", 10)
+    create_old_table()
+    request.addfinalizer(lambda: sql.run(f"DROP TABLE {TABLE}"))  # noqa: PT021
+    fill_old_table(300)
+
+    def copy():
+        call_command("notifications_import", verbosity=0)
+
+    def use():
+        for _ in range(15):
+            Hello.send([ben, ana])
+            Inbox(ana).mark_all_read()
+
+    def in_thread(work):
+        with closing(connections["default"]):
+            work()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(in_thread, [copy, copy, use]))
+    assert Notification.objects.count() == 300 + 2 * 15
+    assert recounting.recount_all() == (2, 0)
