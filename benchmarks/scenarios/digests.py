@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from statistics import median
 
 from django.core.mail import send_mail
 from django.db import connection
@@ -80,7 +81,7 @@ def digests(side: Belfry) -> Turns:
                 check_digests(server, users)
             memory[users] = max(resident)
         some = list(followers_of(author)[:200])
-        by_hand = sum(timed(mail_by_hand, user) for user in some) / len(some)
+        by_hand = median(timed(mail_by_hand, user) for user in some)
         check_digests(server, len(some))
 
     rate = Row(f"Digests for {USERS:,} users, per user", "a send_mail loop", gain=2)
