@@ -9,7 +9,6 @@ from django.http import Http404, HttpResponse
 from django.utils.translation import gettext as _
 from rest_framework import exceptions, serializers
 from rest_framework.settings import api_settings
-from rest_framework.views import set_rollback
 
 from notifications import conf
 from notifications.api.responses import json_response
@@ -59,6 +58,9 @@ class UpgradeRequired(exceptions.APIException):
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     """The app's routes always use this. A host may also name it as DRF's `EXCEPTION_HANDLER`."""
+    # Not at the top: DRF's views import the host's parsers, which may be ours, and those import this module.
+    from rest_framework.views import set_rollback
+
     refusal = as_refusal(error)
     if refusal is None:
         return None

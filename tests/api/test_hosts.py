@@ -87,3 +87,17 @@ def test_project_with_contrary_drf_defaults_and_no_spectacular():
     script = Path(__file__).with_name("contrary_project.py")
     result = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False)
     assert result.stdout.strip() == "checked", result.stderr
+
+
+@pytest.mark.parametrize("module", ["errors", "parsers"])
+def test_host_that_names_our_parsers_can_import_either_module_first(module):
+    code = f"""
+from django.conf import settings
+settings.configure(REST_FRAMEWORK=dict(DEFAULT_PARSER_CLASSES=["notifications.api.parsers.JSONParser"]))
+import notifications.api.{module}, rest_framework.views
+"""
+    root = Path(__file__).parents[2]
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=root, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr
