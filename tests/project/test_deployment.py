@@ -24,6 +24,7 @@ from tests.support.servers import require_program
 from tests.support.types.project import Deployed
 
 pytestmark = [
+    pytest.mark.xdist_group("deployment"),
     pytest.mark.nginx,
     pytest.mark.postgres,
     pytest.mark.redis,

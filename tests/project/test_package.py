@@ -18,7 +18,7 @@ from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.push_service import PushService, trust
 from tests.support.waiting import wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400), pytest.mark.xdist_group("package")]
 
 README_SOURCE = "path/to/this/checkout"
 README_FILES = {

@@ -17,6 +17,8 @@ from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.site import Web, Worker
 from tests.support.waiting import wait_until
 
+pytestmark = pytest.mark.xdist_group("unusual host")
+
 HOST = Path(__file__).parent / "host"
 PREFIX = "/club/news"
 
