@@ -33,7 +33,8 @@ class TypeScreen(Screen):
         ]
 
     def types(self, request: HttpRequest) -> HttpResponse:
-        rows = [(kind(), previews.sample(kind)) for _, kind in sorted(declared().items())]
+        # Only declarations: a type whose code hangs must not take this list with it.
+        rows = [kind() for _, kind in sorted(declared().items())]
         return self.render(request, "types", rows=rows)
 
     def type(self, request: HttpRequest, name: str) -> HttpResponse:

@@ -155,7 +155,7 @@ def test_event_shows_how_far_its_fan_out_is(boss, monkeypatch):
 
 
 def test_every_type_has_previews_before_it_was_ever_sent(boss):
-    for name in declared():
+    for name in (name for name, kind in declared().items() if not kind.__module__.startswith("tests.")):
         assert boss.get(url("declaredtype_change", name)).status_code == 200, name
     context = boss.get(url("declaredtype_change", "invoiced")).context
     assert context["item"].text == context["push"]["title"] == "‹actor› billed you ‹amount›"

@@ -17,7 +17,7 @@ KEY = "A" * 42 + "E"
 
 
 def found():
-    messages = checks.run_checks(tags=["notifications"])
+    messages = checks.run_checks(tags=["notifications"], databases=[])
     assert all(message.hint for message in messages)
     return {message.id.removeprefix("notifications."): message for message in messages}
 
