@@ -14,7 +14,7 @@ from tests.support.types.engine import Hello
 def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, monkeypatch, request):
     monkeypatch.setattr(importing, "BATCH", 10)
     create_old_table()
-    request.addfinalizer(lambda: sql.run(f"DROP TABLE {TABLE}"))  # noqa: PT021
+    request.addfinalizer(lambda: sql.run(f"DROP TABLE {TABLE}"))
     fill_old_table(300)
 
     def copy():
