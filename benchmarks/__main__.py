@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 import sys
 import time
 from importlib import import_module
@@ -67,12 +66,16 @@ def main() -> None:
 
     path = options.output or state_path("bench") / f"{options.form}-{time.strftime('%Y%m%d-%H%M%S')}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
-    arguments = shlex.join(sys.argv[1:])
+    # Without --output, which would put a local path into the docs.
+    words = [] if options.form == "full" else [f"--{options.form}"]
+    words += [f"--{name} {value}" for name in ("only", "database") if (value := getattr(options, name))]
+    arguments = " ".join(words)
     results = Results.begin(f'make bench ARGS="{arguments}"' if arguments else "make bench")
     results.versions[PEER] = PEER_VERSION
+    chosen = [scenario for name, scenario in scenarios.items() if name in names]
     runner = Runner(options.form, results, path)
     for database in databases:
-        runner.run(database, [scenario for name, scenario in scenarios.items() if name in names])
+        runner.run(database, [one for one in chosen if not one.once or database == databases[0]])
 
     print(f"\n{report.tables(results.figures)}\n\n{sum(results.seconds.values()):.0f} s. Saved in {path}")
     if results.failures:

@@ -40,7 +40,7 @@ def bar(figure: Figure, top: int) -> list[str]:
     """It starts at 1, where the two are equal, so a loss points left."""
     gain, target = figure.gain or 1, x_of(figure.row.gain or 1)
     left, right = sorted((x_of(1), x_of(gain)))
-    label_at = target if right <= target < right + 42 else right
+    label_at = target if right <= target < right + 52 else right
     return [
         box(figure.database, left, right, top, BAR),
         line("target", target, top, top + BAR),
@@ -52,7 +52,7 @@ def chart(figures: list[Figure]) -> str:
     shown = [figure for figure in figures if figure.row.gain and figure.gain and figure.row.is_beside_peer]
     names = list(dict.fromkeys(figure.row.name for figure in shown))
     height = TOP + ROW * len(names)
-    title = "Times better than the peer, on a log scale. A tick marks the target."
+    title = "Times better than the peer (for push and mail, than a plain loop), on a log scale. A tick marks the target."
     parts = [f"<title>{title}</title><style>{STYLE}</style>", box("paper", 0, WIDTH, 0, height)]
     parts.append(text(10, 20, title))
     for place, (database, name) in enumerate(DATABASES.items()):

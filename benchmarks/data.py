@@ -53,6 +53,8 @@ class History:
 
 def seed(side: "Side") -> Turns:
     call_command("migrate", run_syncdb=True, verbosity=0)
+    # For this process alone, which times nothing.
+    sql.run(by_database(postgres="SET work_mem = '256MB'", sqlite="PRAGMA cache_size = -1500000"))
     add_users(USERS)
     sql.run(
         f"""INSERT INTO host_post (author_id, title) SELECT id, 'Morning run ' || number FROM host_user

@@ -43,6 +43,7 @@ def by_data(row: Row, value: float) -> Sample:
 def tenfold(work: str, usual: int, measure: Callable[[int], float], *, cost: float = LINEAR) -> list[Sample]:
     """`work` has a place for the size, and `measure` gives the seconds that a size takes."""
     row = Row(work.format(f"{10 * usual:,}"), f"{usual:,}", cost=cost)
+    measure(usual)  # A cold start in the baseline would hide growth.
     return [row.baseline(measure(usual)), row.ours(measure(10 * usual))]
 
 

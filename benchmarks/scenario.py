@@ -16,6 +16,7 @@ class Scenario:
     data: tuple[str, ...]  # it runs on each of these data sets
     peer: bool = False  # it runs in the peer too
     redis: bool = True
+    once: bool = False  # a run on both databases leaves it out on the second
     prepares: bool = False  # its first turn times nothing, so both sides take it at once
     runs: Literal["always", "unless quick", "on request"] = "always"
 

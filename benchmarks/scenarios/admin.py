@@ -15,7 +15,7 @@ def url(name: str, *args: object) -> str:
     return reverse(f"admin:notifications_{name}", args=args)
 
 
-@scenario("usual", "full")
+@scenario("usual", "full", runs="unless quick")
 def admin_pages(side: Belfry) -> Turns:
     staff = data.new_user()
     User.objects.filter(pk=staff.pk).update(is_staff=True)

@@ -72,7 +72,7 @@ def mail_by_hand(user: User) -> None:
     send_mail(mail.subject, mail.body, None, [user.email], html_message=str(mail.alternatives[0][0]))
 
 
-@scenario("fresh")
+@scenario("fresh", once=True)
 def digests(side: Belfry) -> Turns:
     seconds, memory = {}, {}
     with mail_server() as server:
@@ -97,7 +97,7 @@ def digests(side: Belfry) -> Turns:
     yield [peak.ours(memory[USERS]), peak.baseline(memory[USERS // 10])]
 
 
-@scenario("fresh", runs="unless quick")
+@scenario("fresh", runs="unless quick", once=True)
 def digest_queries() -> Turns:
     """In this process, where they can be counted. A query for each user would be five times the limit."""
     users = by_form(200, 500, 500)

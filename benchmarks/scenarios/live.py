@@ -10,7 +10,7 @@ from django.db import connection
 from benchmarks import data, sql
 from benchmarks.figures import Row, Sample
 from benchmarks.host.models import Post, User
-from benchmarks.measuring import by_form, expect, rounds, timed
+from benchmarks.measuring import by_form, expect, timed
 from benchmarks.scenario import Turns, scenario
 from benchmarks.sides import Side
 from benchmarks.streams import AT_ONCE, SSE, WEBSOCKET, Badges, logins, served_badges
@@ -45,7 +45,7 @@ def live_badges(side: Side) -> Turns:
         yield [side.sample(memory, per_stream)]
         if not side.is_peer:
             yield held_by(badges)
-        for number in rounds(2):
+        for number in side.slow_rounds(1):
             post = data.new_post(author)
             seconds = timed(update, post, number + 1)
             expect("notifications", side.reached(post), users)
@@ -65,7 +65,7 @@ def held_by(badges: Badges) -> list[Sample]:
     return samples
 
 
-@scenario("fresh")
+@scenario("fresh", once=True, runs="unless quick")
 def idle_streams() -> Turns:
     streams = by_form(120, 600, 1_500)
     session_keys = logins(data.add_users(streams), streams)
@@ -103,6 +103,6 @@ def latency_with_redis(side: Side) -> Turns:
     yield from latency(side, Row("From send to frame with Redis, p95", limit=0.05))
 
 
-@scenario("fresh", redis=False)
+@scenario("fresh", redis=False, runs="unless quick")
 def latency_without_redis(side: Side) -> Turns:
     yield from latency(side, Row("From send to frame without Redis, p95", limit=0.15))

@@ -16,7 +16,7 @@ from tests.support import legacy
 from tests.support.processes import Process
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def export(side: Belfry) -> Turns:
     def exporting(size: int) -> float:
         pieces: list[str] = []
@@ -56,7 +56,7 @@ def compare_imports(rows: int) -> Turns:
     yield [memory.ours(peak), memory.baseline(few_bytes)]
 
 
-@scenario("fresh")
+@scenario("fresh", runs="unless quick")
 def import_rows() -> Turns:
     yield from compare_imports(by_form(2_000, 30_000, 100_000))
 

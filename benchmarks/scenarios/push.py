@@ -82,13 +82,13 @@ def push_slow_service(side: Belfry) -> Turns:
     yield from push_rate(side, 0.05, row)
 
 
-@scenario("fresh", runs="unless quick")
+@scenario("fresh", runs="unless quick", once=True)
 def push_instant_service(side: Belfry) -> Turns:
     row = Row(f"Push to {DEVICES:,} devices, instant service, per device", "a webpush() loop", gain=8)
     yield from push_rate(side, 0, row)
 
 
-@scenario("fresh", runs="unless quick")
+@scenario("fresh", runs="unless quick", once=True)
 def push_hanging_service(side: Belfry) -> Turns:
     more = DEVICES // 4
     row = Row(f"Push to {DEVICES:,} devices while {more:,} more hang, per device", "none hang", cost=1.2)
@@ -102,14 +102,14 @@ def push_hanging_service(side: Belfry) -> Turns:
         service_for(first + more, DEVICES, 0.05) as service,
         side.workers(delivering=True),
     ):
-        hanging.answer = HANG
+        hanging.answer = HANG  # type: ignore[assignment]
         yield [row.baseline(publish_time(side, alone, service)) for _ in rounds(3)]
         for _ in rounds(3):
             yield [row.ours(publish_time(side, together, service))]
             wait_for(lambda: hanging.peers)  # It may be called last. Then it hangs through the next round.
 
 
-@scenario("fresh")
+@scenario("fresh", once=True, runs="unless quick")
 def push_without_devices(side: Belfry) -> Turns:
     post = data.new_post(data.new_author(DEVICES, first=data.add_users(DEVICES)))
     before = Delivery.objects.count()

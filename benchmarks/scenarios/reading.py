@@ -25,7 +25,7 @@ def list_api(side: Side) -> Turns:
         row = Row(f"List API, 25 of {size:,}", gain=gain)
         client = signed_in(data.owner_of_inbox(size))
         expect("items", len(fetch(client, side.list_url).json()[side.list_field]), 25)
-        for _ in rounds():
+        for _ in rounds(4):
             yield [side.sample(row, typical(fetch, client, side.list_url))]
 
 
@@ -35,7 +35,7 @@ def page(side: Side) -> Turns:
         row = Row(f"The page, 25 of {size:,}", gain=gain)
         client = signed_in(data.owner_of_inbox(size))
         expect("cards", fetch(client, "/notifications").text.count(side.card_mark), 25)
-        for _ in rounds():
+        for _ in rounds(4):
             yield [side.sample(row, typical(fetch, client, "/notifications"))]
 
 
@@ -45,7 +45,7 @@ def count_api(side: Side) -> Turns:
         row = Row(f"Unread count API, inbox of {size:,}", gain=gain)
         client = signed_in(data.owner_of_inbox(size))
         expect("the count", fetch(client, side.count_url).json()[side.count_field], unread_of(size))
-        for _ in rounds():
+        for _ in rounds(4):
             yield [side.sample(row, typical(fetch, client, side.count_url))]
 
 
@@ -64,5 +64,5 @@ def bell(side: Side) -> Turns:
         with override_settings(DJANGO_NOTIFICATIONS_CONFIG=config):
             drawn = re.findall(r'[>"](\d+)[<"]', template.render({}, request))
             expect("the count is drawn", str(unread_of(size)) in drawn, True)
-            for _ in rounds():
+            for _ in rounds(4):
                 yield [side.sample(row, typical(template.render, {}, request))]

@@ -67,7 +67,7 @@ def fan_out_million(side: Belfry) -> Turns:
         yield [peak.ours(memory[audience]), peak.baseline(memory[hundredth])]
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def second_worker(side: Belfry) -> Turns:
     audience = data.USERS // 2
     # SQLite has one writer at a time, so it has no target.
@@ -134,7 +134,7 @@ def changes(side: Belfry) -> Turns:
         yield tenfold("changes, {} behind", 100, catching_up)
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def batch_read(side: Belfry) -> Turns:
     def marking(size: int) -> float:
         user = data.new_inbox(side, size, unread_of_ten=10)

@@ -23,7 +23,7 @@ def finish_jobs() -> float:
     return timed(store.jobs.run_due)
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def retract(side: Belfry) -> Turns:
     def retracting(audience: int) -> float:
         post = data.new_post(data.new_author(audience))
@@ -37,7 +37,7 @@ def retract(side: Belfry) -> Turns:
     yield tenfold("Retract a fan-out to {}", USUAL, retracting)
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def delete_user(side: Belfry) -> Turns:
     def deleting(size: int) -> float:
         user, post = data.new_inbox(side, size), data.new_post(data.new_author(size))
@@ -51,7 +51,7 @@ def delete_user(side: Belfry) -> Turns:
     yield tenfold("Delete a user who holds {} and has notified as many", USUAL // 2, deleting)
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def purge(side: Belfry) -> Turns:
     def purging(size: int) -> float:
         user = data.new_inbox(side, size, unread_of_ten=0, age=timedelta(days=100))
@@ -63,7 +63,7 @@ def purge(side: Belfry) -> Turns:
     yield tenfold("Purge {} old notifications", max(25, USUAL // 5), purging)
 
 
-@scenario("usual")
+@scenario("usual", runs="unless quick")
 def busy_sweep(side: Belfry) -> Turns:
     def sweep() -> None:
         while store.sweeping.sweep():
@@ -81,7 +81,7 @@ def busy_sweep(side: Belfry) -> Turns:
     yield tenfold("A sweep that ends {} snoozes", by_form(50, 500, 1_000), waking)
 
 
-@scenario("small", "full")
+@scenario("small", "full", runs="unless quick")
 def idle_sweep(side: Belfry) -> Turns:
     row = Row(f"An idle sweep, with {50 * data.USUAL_USERS:,} notifications", "1,000", cost=SAME)
     if DATA == "small":
@@ -90,7 +90,7 @@ def idle_sweep(side: Belfry) -> Turns:
         yield [by_data(row, typical(tasks.sweep))]
 
 
-@scenario("usual", "full")
+@scenario("usual", "full", runs="unless quick")
 def recount(side: Belfry) -> Turns:
     row = Row(f"Recount the inboxes of {10 * data.USUAL_USERS:,} users", f"{data.USUAL_USERS:,}", cost=LINEAR)
     outcome: list[int] = []

@@ -8,8 +8,7 @@ from benchmarks.scenario import Turns, scenario
 from benchmarks.sides import Side
 
 AUDIENCE = by_form(500, 10_000, 10_000)
-# Audiences, and how often the full form times each.
-AUDIENCES = by_form({AUDIENCE: 1}, {AUDIENCE: 3}, {AUDIENCE: 5, 100_000: 3})
+AUDIENCES = by_form([AUDIENCE], [AUDIENCE], [AUDIENCE, 100_000])
 
 
 def fan_out_time(side: Side, author: User, reached: int) -> float:
@@ -39,14 +38,14 @@ def storage(side: Side) -> Turns:
 @scenario("fresh", peer=True)
 def fan_out(side: Side) -> Turns:
     with side.workers():
-        for audience, repeats in AUDIENCES.items():
+        for audience in AUDIENCES:
             row = Row(f"Fan-out to {audience:,}", gain=fan_out_gain())
             author = data.new_author(audience)
-            for _ in rounds(repeats):
+            for _ in rounds() if audience == AUDIENCE else side.slow_rounds(2):
                 yield [side.sample(row, fan_out_time(side, author, audience))]
 
 
-@scenario("fresh", peer=True)
+@scenario("fresh", peer=True, runs="unless quick")
 def fan_out_one_worker(side: Side) -> Turns:
     row = Row(f"Fan-out to {AUDIENCE:,}, with one worker")
     author = data.new_author(AUDIENCE)
@@ -55,7 +54,7 @@ def fan_out_one_worker(side: Side) -> Turns:
             yield [side.sample(row, fan_out_time(side, author, AUDIENCE))]
 
 
-@scenario("fresh", peer=True)
+@scenario("fresh", peer=True, runs="unless quick")
 def fan_out_preferences(side: Side) -> Turns:
     row = Row(f"Fan-out to {AUDIENCE:,}, with preferences", gain=fan_out_gain())
     first = data.add_users(AUDIENCE)
@@ -77,14 +76,14 @@ def fan_out_uuid(side: Side) -> Turns:
 @scenario("full", peer=True)
 def fan_out_scattered(side: Side) -> Turns:
     with side.workers():
-        for audience, repeats in AUDIENCES.items():
+        for audience in AUDIENCES:
             row = Row(f"Fan-out to {audience:,} scattered users, in {data.NOTIFICATIONS:,} rows", gain=5)
-            for _ in rounds(repeats if audience == AUDIENCE else 2):
+            for _ in rounds() if audience == AUDIENCE else side.slow_rounds(1):
                 author = data.new_author(audience, scattered=True)
                 yield [side.sample(row, fan_out_time(side, author, audience))]
 
 
-@scenario("usual", peer=True)
+@scenario("usual", peer=True, runs="unless quick")
 def fan_out_skewed(side: Side) -> Turns:
     audiences = [AUDIENCE // 2 // rank for rank in range(1, by_form(5, 50, 50) + 1)]
     row = Row(f"{len(audiences)} fan-outs at once, to {audiences[-1]:,} up to {audiences[0]:,} followers")

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from benchmarks.figures import Row, Sample
+from benchmarks.measuring import rounds
 
 if TYPE_CHECKING:
     from benchmarks.data import History
@@ -26,6 +27,10 @@ class Side(ABC):
 
     def sample(self, row: Row, value: float) -> Sample:
         return Sample(row, value, is_baseline=self.is_peer)
+
+    def slow_rounds(self, of_peer: int) -> range:
+        """For work that takes the peer so long that it gets fewer turns."""
+        return rounds(of_peer if self.is_peer else 3)
 
     def workers(self, count: int = 2) -> AbstractContextManager[Any]:
         """Whatever must be running for `fan_out`."""
