@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.project.environment import bare_environment
+from tests.project.manual import append, code_blocks
 from tests.support.browser import bell
 from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.push_service import PushService, trust
@@ -74,22 +75,16 @@ def programs(tmp_path_factory):
 def readme():
     section = (ROOT / "README.md").read_text().split("## Add it to your project")[1].split("\n## ")[0]
     steps = SimpleNamespace(files={})
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", section, re.S):
+    for language, code, file in code_blocks(section):
         if language == "sh":
             steps.install = code
         elif language == "django":
             steps.files["myapp/templates/home.html"] = code
-        elif named := re.match(r"# ([\w/]+\.py)", code):
-            steps.files[README_FILES[named[1]]] = code
+        elif file:
+            steps.files[README_FILES[file]] = code
         else:
             steps.send = code
     return steps
-
-
-def append(path, code):
-    path.parent.mkdir(exist_ok=True)
-    with path.open("a") as file:
-        file.write(f"\n{code}\n")
 
 
 def test_distributions_hold_all_of_the_app_and_none_of_the_site(sources, checkout):
