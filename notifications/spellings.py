@@ -21,6 +21,8 @@ NOTHING = (None, False, "", "off", "none")
 
 
 def plain(value: object) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # Some JSON libraries write every number so.
     return value.strip().lower() if isinstance(value, str) else value
 
 

@@ -72,9 +72,11 @@ class Courier:
     def run(self) -> None:
         try:
             self.use_turn()
-            if self.attempts:
-                self.finish()
-                self.call_next()
+            while self.attempts:
+                was_full = not self.has_room()
+                self.collect()
+                if was_full or not self.attempts:
+                    self.call_next()
         except Exception:
             logger.exception("Delivery by %s stopped. Its leases run out, and it is tried again.", self.lane)
         finally:

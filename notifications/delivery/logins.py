@@ -43,7 +43,7 @@ def set_cookie(request: Any, response: HttpResponseBase) -> None:
             domain=settings.SESSION_COOKIE_DOMAIN,
             secure=settings.SESSION_COOKIE_SECURE,
             httponly=True,
-            samesite=settings.SESSION_COOKIE_SAMESITE or None,  # type: ignore[arg-type]
+            samesite=settings.SESSION_COOKIE_SAMESITE or None,
         )
 
 

@@ -40,6 +40,7 @@ class Story:
         self.arrived_at = sql.moment(self.row.created_at)
         self.kind = types.declared().get(self.row.type)
         self.settings = settings.of(key)
+        self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
         self.switches = looking.Switches([key], [self.row.type])
 
     def explanations(self) -> Iterator[Explanation]:
@@ -71,7 +72,7 @@ class Story:
             return self.say(row.channel, "not_sent", seen, None, row)
         if off := self.switched_off(row.channel):
             return self.say(row.channel, "not_sent", off, None, row)
-        if row.device_id and not Device.objects.filter(pk=row.device_id).exists():
+        if row.device_id and row.device_id not in self.devices:
             return self.say(row.channel, "not_sent", Reason.DEVICE_REMOVED, None, row)
         retrying = row.reason and row.reason not in DELAYS
         earliest = max(self.now, row.due_at) if retrying else self.now
@@ -85,10 +86,7 @@ class Story:
             return Reason.NOT_CONFIGURED
         if off := self.switched_off(channel):
             return off
-        if (
-            channel == "push"
-            and not Device.objects.filter(user=self.key, created_at__lte=self.arrived_at).exists()
-        ):
+        if channel == "push" and all(since > self.arrived_at for since in self.devices.values()):
             return Reason.NO_DEVICE
         if channel == "email" and not looking.address_of(self.user):
             return Reason.NO_ADDRESS

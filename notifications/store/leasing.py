@@ -31,7 +31,7 @@ def lease(lane: str, limit: int, lines: int | None) -> list[Message] | None:
             return None
         look = Look(outbox.channel_of(lane), batch, now)
         groups = group(sift(batch, look))
-        by_id = defaultdict(list)
+        by_id: dict[int, list[Due]] = defaultdict(list)
         for (_user, _device, id), members in groups.items():
             by_id[id] += members
         for id, members in by_id.items():

@@ -73,11 +73,11 @@ class Look:
         events = Event.objects.filter(sql.Among("id", event_ids)).values_list(
             "pk", "type", "topic", "expires_at"
         )
-        self.events = {id: rest for id, *rest in events}
+        self.events = {id: (name, topic, expires_at) for id, name, topic, expires_at in events}
         self.retractions = retracting.pending(event_ids)
         self.users = {users.key(user.pk): user for user in users.active().filter(sql.Among("pk", keys))}
         self.settings = settings.of_each(keys)
-        names, topics = ({event[column] for event in self.events.values()} for column in (0, 1))
+        names, topics = {event[1] for event in events}, {event[2] for event in events}
         self.switches = Switches(keys, names, topics)
         device_ids = {due.device for due in batch if due.device}
         devices = Device.objects.filter(sql.Among("id", device_ids)) if device_ids else ()

@@ -4,7 +4,7 @@ import logging
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db.models import F, QuerySet
@@ -38,8 +38,9 @@ Outcomes = Mapping[Message, Failure | None]
 
 def settle(lane: str, outcomes: Outcomes) -> None:
     now = timezone.now()
-    updates = defaultdict(list)
-    given_up = defaultdict(list)
+    # By lease, failure, time of the retry and doubt: rows that end alike share a statement.
+    updates: dict[tuple[datetime, Failure | None, datetime | None, bool], list[Due]] = defaultdict(list)
+    given_up: dict[tuple[Reason, str], list[tuple[Any, Key]]] = defaultdict(list)
     for message, failure in outcomes.items():
         if failure is None:
             updates[message.leased_until, None, None, False] += message.deliveries

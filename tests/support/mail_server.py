@@ -10,6 +10,7 @@ import asyncio
 import time
 from collections import defaultdict
 from email import message_from_bytes, policy
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from aiosmtpd.controller import Controller
@@ -37,7 +38,11 @@ class MailServer:
 
     def __enter__(self):
         self.released = asyncio.Event()
-        self.controller = Controller(self, hostname="127.0.0.1", port=self.port, server_hostname="localhost")
+        # Not `self`: aiosmtpd reads every attribute of its handler on each connection, which would parse the mails.
+        hooks = SimpleNamespace(
+            **{name: getattr(self, name) for name in dir(self) if name.startswith("handle_")}
+        )
+        self.controller = Controller(hooks, hostname="127.0.0.1", port=self.port, server_hostname="localhost")
         self.controller.start()
         return self
 
