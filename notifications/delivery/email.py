@@ -3,8 +3,8 @@
 import smtplib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from email.policy import Policy
-from functools import partial
+from datetime import datetime, tzinfo
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,7 +21,7 @@ from django.utils.translation import ngettext
 
 from notifications import conf, timing, types
 from notifications.arguments import UNSTORABLE
-from notifications.delivery import addresses, unsubscribing
+from notifications.delivery import addresses, mime, unsubscribing
 from notifications.delivery.sender import Send, Sender, described, discreet
 from notifications.items import Item
 from notifications.models import Reason
@@ -32,15 +32,6 @@ from notifications.types import ALWAYS, NotificationType
 
 TIMEOUT_SECONDS = 10  # unless EMAIL_TIMEOUT says otherwise: Django's own default is to wait for ever
 SUBJECT_LENGTH = 150
-
-
-class Unfolded(str):
-    """Python would encode a long URL in order to fold it, and mail clients then ignore the header."""
-
-    name = "List-Unsubscribe"
-
-    def fold(self, *, policy: Policy) -> str:
-        return f"{self.name}: {self}{policy.linesep}"
 
 
 def compose(
@@ -58,22 +49,23 @@ def compose(
     unsubscribe_url = unsubscribing.url_for(user, optional) if optional else None
     alone = items[0] if len(items) == 1 and not more and not digest else None
     total = more + sum(item.bundle_size for item in items)
+    zone, language = timezone.get_current_timezone(), translation.get_language()
     context = {
         "user": user,
         "notification": alone,
-        "lines": [line(item) for item in items],
+        "lines": [line(item, zone, language) for item in items],
         "more": more and ngettext("and {count} more", "and {count} more", more).format(count=more),
         "title": alone.text if alone else title(total, digest),
         "action_label": declared.get(items[0].type, NotificationType).action_label,
         "inbox_url": addresses.of("inbox"),
         "preferences_url": addresses.of("preferences"),
         "unsubscribe_url": unsubscribe_url,
-        "language": translation.get_language(),
+        "language": language,
         "direction": "rtl" if translation.get_language_bidi() else "ltr",
     }
     render = partial(rendered, [alone.type + "/", ""] if alone else [""], context)
     subject = " ".join(render("subject.txt").split())
-    mail = EmailMultiAlternatives(
+    mail = mime.Mail(
         subject if len(subject) <= SUBJECT_LENGTH else subject[: SUBJECT_LENGTH - 1] + "…",
         render("body.txt"),
         to=[address_of(user)],
@@ -81,14 +73,20 @@ def compose(
     )
     mail.attach_alternative(render("body.html"), "text/html")
     if unsubscribe_url:
-        mail.extra_headers["List-Unsubscribe"] = Unfolded(f"<{unsubscribe_url}>")
+        mail.extra_headers["List-Unsubscribe"] = mime.Unsubscribe(f"<{unsubscribe_url}>")
         mail.extra_headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
     return mail
 
 
-def line(item: Item) -> dict[str, Any]:
-    time = formats.date_format(timezone.localtime(item.created_at), "SHORT_DATETIME_FORMAT")
+def line(item: Item, zone: tzinfo, language: str | None) -> dict[str, Any]:
+    time = written(item.created_at, zone, language)
     return {"notification": item, "text": item.text, "url": addresses.opening(item), "time": time}
+
+
+@lru_cache(maxsize=1024)
+def written(moment: datetime, zone: tzinfo, language: str | None) -> str:
+    """In the active `language`. Kept, as one event's time is in the mail of its whole audience."""
+    return formats.date_format(moment.astimezone(zone), "SHORT_DATETIME_FORMAT")
 
 
 def title(total: int, digest: str | None) -> str:
