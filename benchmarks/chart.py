@@ -52,7 +52,7 @@ def chart(figures: list[Figure]) -> str:
     shown = [figure for figure in figures if figure.row.gain and figure.gain and figure.row.is_beside_peer]
     names = list(dict.fromkeys(figure.row.name for figure in shown))
     height = TOP + ROW * len(names)
-    title = "Times better than the peer (for push and mail, than a plain loop), on a log scale. A tick marks the target."
+    title = "Times better than the peer (push and mail: than a loop), on a log scale. Ticks mark the targets."
     parts = [f"<title>{title}</title><style>{STYLE}</style>", box("paper", 0, WIDTH, 0, height)]
     parts.append(text(10, 20, title))
     for place, (database, name) in enumerate(DATABASES.items()):

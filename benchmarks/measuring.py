@@ -99,11 +99,13 @@ def memory_samples(processes: list[psutil.Process]) -> Iterator[list[int]]:
     """Fills the list with the resident memory of the largest of the processes, until the block ends."""
     samples: list[int] = []
     ended = threading.Event()
+    # qcluster's supervisors start out larger than its workers, and would hide their growth.
+    working = [process for process in processes if not process.children()]
 
     def sample() -> None:
         with suppress(psutil.NoSuchProcess):
             while not samples or not ended.wait(0.02):
-                samples.append(max(process.memory_info().rss for process in processes))
+                samples.append(max(process.memory_info().rss for process in working))
 
     thread = threading.Thread(target=sample)
     thread.start()
