@@ -185,7 +185,7 @@ Q_CLUSTER = {
     "workers": max(2, env.int("WORKERS", default=3)),  # A slow delivery must leave a worker for the inbox.
     "timeout": 60,
     "retry": 120,
-    "poll": 0.05,
+    "poll": 0.02,
     "bulk": 4,
     "save_limit": -1,
     "ack_failures": True,  # A task is only a nudge: the sweep finds work that is left undone.

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any, overload
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import F, Lookup
 
 # Recipients or rows in one transaction: large enough to be cheap a row, small enough that others barely wait.
@@ -14,11 +14,12 @@ CHUNK = 5_000
 
 def run(text: str, params: Sequence[Any] = ()) -> list[Any]:
     """Execute one statement, and return its rows if it has any."""
+    database = connections[DEFAULT_DB_ALIAS]  # Once: each use of `connection` looks it up again.
     values = [
-        connection.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
+        database.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
         for value in params
     ]
-    with connection.cursor() as cursor:
+    with database.cursor() as cursor:
         cursor.execute(text, values)
         return cursor.fetchall() if cursor.description else []
 
