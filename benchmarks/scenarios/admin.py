@@ -5,14 +5,19 @@ from django.urls import reverse
 from benchmarks import data, sql
 from benchmarks.figures import Row
 from benchmarks.host.models import User
-from benchmarks.measuring import DATA, by_data, fetch, signed_in, typical
+from benchmarks.measuring import DATA, LINEAR, by_data, fetch, signed_in, timed, typical
 from benchmarks.scenario import Turns, scenario
 from benchmarks.sides.belfry import Belfry
-from notifications import Inbox
+from notifications import Inbox, store
 
 
 def url(name: str, *args: object) -> str:
     return reverse(f"admin:notifications_{name}", args=args)
+
+
+def tally() -> None:
+    while store.statistics.tally_stalest_day():
+        pass
 
 
 @scenario("usual", "full", runs="unless quick")
@@ -37,6 +42,8 @@ def admin_pages(side: Belfry) -> Turns:
         "announcements": url("announcement_changelist"),
     }
     client, size = signed_in(staff), 5 * data.USUAL_USERS
+    counting = Row(f"Tally {10 * size:,} notifications for the admin's chart", f"{size:,}", cost=LINEAR)
+    yield [by_data(counting, timed(tally))]
     for name, address in pages.items():
         row = Row(f"Admin, {name}, with {10 * size:,} notifications", f"{size:,}", limit=0.3)
         yield [by_data(row, typical(fetch, client, address))]
