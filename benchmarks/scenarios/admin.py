@@ -5,7 +5,7 @@ from django.urls import reverse
 from benchmarks import data, sql
 from benchmarks.figures import Row
 from benchmarks.host.models import User
-from benchmarks.measuring import DATA, LINEAR, by_data, fetch, signed_in, timed, typical
+from benchmarks.measuring import DATA, LINEAR, by_data, expect, fetch, signed_in, timed, typical
 from benchmarks.scenario import Turns, scenario
 from benchmarks.sides.belfry import Belfry
 from notifications import Inbox, store
@@ -18,6 +18,16 @@ def url(name: str, *args: object) -> str:
 def tally() -> None:
     while store.statistics.tally_stalest_day():
         pass
+
+
+@scenario("usual", "full", runs="on request")
+def admin_tally() -> Turns:
+    """The background count behind the overview's chart, which is empty until this has run."""
+    size = 5 * data.USUAL_USERS
+    row = Row(f"Tally {10 * size:,} notifications for the admin's chart", f"{size:,}", cost=LINEAR)
+    seconds = timed(tally)
+    expect("days with counts", any(store.statistics.daily().days.values()), True)
+    yield [by_data(row, seconds)]
 
 
 @scenario("usual", "full", runs="unless quick")
@@ -42,8 +52,6 @@ def admin_pages(side: Belfry) -> Turns:
         "announcements": url("announcement_changelist"),
     }
     client, size = signed_in(staff), 5 * data.USUAL_USERS
-    counting = Row(f"Tally {10 * size:,} notifications for the admin's chart", f"{size:,}", cost=LINEAR)
-    yield [by_data(counting, timed(tally))]
     for name, address in pages.items():
         row = Row(f"Admin, {name}, with {10 * size:,} notifications", f"{size:,}", limit=0.3)
         yield [by_data(row, typical(fetch, client, address))]
