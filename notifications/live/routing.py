@@ -24,6 +24,10 @@ class Router:
         self.application = application
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # daphne takes the root path from any client's Daphne-Root-Path header, and reverse() starts each URL
+        # with it. One that names another site would be stored in the links of what this request sends.
+        if scope.get("root_path") and not scope["root_path"].startswith("/"):
+            scope = {**scope, "root_path": ""}
         if scope["type"] == "http":
             size = bodies.declared_size(scope)
             if size is None or size > conf.MAX_BODY_BYTES:

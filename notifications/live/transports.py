@@ -8,8 +8,9 @@ from notifications.asgi import Send
 
 def daphne_protocol(send: Send) -> Any:
     """The Twisted request or WebSocket behind `send`, if that is daphne's own."""
-    protocol = send.args[0] if isinstance(send, partial) and send.args else None
-    return protocol if type(protocol).__module__.startswith("daphne.") else None
+    if isinstance(send, partial) and getattr(send.func, "__module__", None) == "daphne.server":
+        return send.args[0]
+    return None
 
 
 def transport(send: Send) -> Any:
