@@ -16,7 +16,7 @@ def work() -> None:
 
 
 def deliver(lane: str) -> None:
-    # Imported here, so that a web process never loads an HTTP client.
+    # Imported here, as only a worker needs it.
     from notifications.delivery import courier
 
     courier.take_turn(lane)

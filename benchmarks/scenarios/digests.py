@@ -28,14 +28,9 @@ from tests.support.mail_server import MailServer
 USERS = by_form(100, 1_000, 10_000)
 
 
-class SteadyServer(MailServer):
-    # aiosmtpd reads each attribute at each connection. This one parses all mail so far, which would slow the loop.
-    mails = ()
-
-
 @contextmanager
 def mail_server() -> Iterator[MailServer]:
-    with SteadyServer() as server, override_settings(EMAIL_PORT=server.port):
+    with MailServer() as server, override_settings(EMAIL_PORT=server.port):
         os.environ["BENCH_SMTP_PORT"] = str(server.port)
         yield server
 

@@ -13,8 +13,6 @@ from threading import Event, Thread, main_thread
 
 from notifications.delivery.email import Email
 from notifications.delivery.hosted import Hosted
-from notifications.delivery.push import Push
-from notifications.delivery.push_client import client
 from notifications.delivery.sender import Attempt, Sender, in_thread
 from notifications.models import Reason
 from notifications.store import leasing, outbox, settling
@@ -45,19 +43,23 @@ def take_turn(lane: str) -> None:
 
 def deliver_here() -> bool:
     """Deliver all that is due, and wait for it. Says whether there was anything."""
-    delivered = False
+    used: list[Sender] = []
     while couriers := [Courier(lane, in_threads=False) for lane in outbox.due_lanes()]:
         if not sum(courier.start_batch(courier.sender.batch_size) for courier in couriers):
             break
         for courier in couriers:
             courier.finish()
-        delivered = True
-    client.close()
-    return delivered
+        used += (courier.sender for courier in couriers)
+    for sender in used:
+        sender.close()
+    return bool(used)
 
 
 def sender_for(lane: str) -> Sender:
     if lane.startswith(outbox.PUSH_LANE):
+        # Here, as its HTTP client is slow to import, and many processes never push.
+        from notifications.delivery.push import Push
+
         return Push(lane.removeprefix(outbox.PUSH_LANE))
     return Email() if lane == "email" else Hosted(lane)
 

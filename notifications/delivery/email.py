@@ -30,7 +30,7 @@ from notifications.store.messages import Message
 from notifications.store.settling import Failure
 from notifications.types import ALWAYS, NotificationType
 
-TIMEOUT_SECONDS = 10  # unless EMAIL_TIMEOUT says otherwise: Django's own default is to wait for ever
+TIMEOUT_SECONDS = 10  # unless the backend has one: Django's own default is to wait for ever
 SUBJECT_LENGTH = 150
 
 
@@ -153,9 +153,9 @@ class Outlet:
     def connect(self) -> Failure | None:
         if self.backend is None:
             try:
-                self.backend = get_connection(
-                    timeout=getattr(settings, "EMAIL_TIMEOUT", None) or TIMEOUT_SECONDS
-                )
+                self.backend = get_connection()
+                if getattr(self.backend, "timeout", 0) is None:
+                    self.backend.timeout = TIMEOUT_SECONDS  # type: ignore[attr-defined]
                 self.backend.open()
             except OSError as error:  # also what smtplib raises, as for a wrong password
                 self.close()

@@ -128,6 +128,9 @@ class Push(Sender):
             headers["Topic"] = push["notification"]["tag"].zfill(32)
         posts.append(Post(message.device, packed(push), headers, attempt))
 
+    def close(self) -> None:
+        client.close()
+
     def review(self, outcomes: Outcomes) -> Outcomes:
         if None in outcomes.values():
             devices.note_acceptance(self.service)

@@ -66,6 +66,9 @@ class Sender:
         """Act on the outcomes before they are recorded."""
         return outcomes
 
+    def close(self) -> None:
+        """Let go of connections that a worker would keep."""
+
 
 def in_thread(work: Callable[..., object], *args: Any) -> Thread:
     """A daemon, so that a call that never returns cannot keep its process from ending."""

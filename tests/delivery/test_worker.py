@@ -77,6 +77,14 @@ def test_worker_killed_in_the_middle_repeats_with_the_same_tag(cluster, ana, sub
     assert phone.requests[0].plaintext == phone.requests[1].plaintext
 
 
+def test_worker_that_is_stopped_first_records_what_is_under_way(cluster, ana, subscribe, service):
+    phone, service.delay = subscribe(ana), 2
+    Pushed.send(ana, payload={"words": "Hello"})
+    wait_until(lambda: phone.requests)
+    cluster.stop(timeout=30)
+    assert Delivery.objects.values_list("state", "attempts").get() == (SENT, 1)
+
+
 def test_channel_that_kills_its_worker_takes_nobody_else_down_for_good(cluster, ana, monkeypatch, tmp_path):
     offer(monkeypatch, "killer", "logbook")
     book = tmp_path / "book"
