@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 
 from django.db import OperationalError, connection
 from django.db.models import Count, F, Min, Q, QuerySet
@@ -12,9 +13,9 @@ from django.utils import timezone
 
 from notifications import store
 from notifications.arguments import UNSTORABLE
-from notifications.models import Job
+from notifications.models import Event, Job
 from notifications.status import Health
-from notifications.store import queue, timers, transactions
+from notifications.store import queue, runners, timers, transactions
 from notifications.types import Result
 
 logger = logging.getLogger("notifications")
@@ -91,11 +92,19 @@ def is_lock_timeout(error: Exception) -> bool:
 def run_due(time_slice: timedelta | None = None) -> bool:
     """Work through the due jobs, as a worker does. Says whether the time ran out first."""
     started = rested = time.monotonic()
+    # No other thread could see what a test's transaction holds.
+    in_worker = time_slice is not None and not connection.in_atomic_block
+    if in_worker:
+        runners.end_overdue()
     while job := lease_next():
-        try:
-            step(job)
-        except Exception as error:
-            retry_later(job, error)
+        if in_worker and (name := host_code_of(job)):
+            if job.attempts:
+                queue.nudge(
+                    "work"
+                )  # It may be what kills its worker, and the jobs behind it then need another.
+            runners.run(name, partial(try_step, job))
+        else:
+            try_step(job)
         now = time.monotonic()
         if connection.vendor == "sqlite" and now - rested > 0.15:
             # SQLite has no queue for writers. Those that wait look again every 25 ms, so leave them a gap.
@@ -104,6 +113,20 @@ def run_due(time_slice: timedelta | None = None) -> bool:
         if time_slice and now - started > time_slice.total_seconds():
             return True
     return False
+
+
+def try_step(job: Job) -> None:
+    try:
+        step(job)
+    except Exception as error:
+        retry_later(job, error)
+
+
+def host_code_of(job: Job) -> str | None:
+    """A name for the host's code that the job runs, if it runs any."""
+    if job.kind == Job.Kind.PUBLISH:
+        return Event.objects.filter(pk=job.event_id or 0).values_list("type", flat=True).first()
+    return None
 
 
 def lease_next() -> Job | None:
@@ -124,6 +147,8 @@ def backoff(job: Job) -> timedelta:
 
 def next_due() -> Job | None:
     due = Job.objects.filter(due_at__lte=timezone.now()).defer("users", "excluded").order_by("rank", "due_at")
+    if names := runners.crowded():
+        due = due.exclude(kind=Job.Kind.PUBLISH, event__type__in=names)
     # Apart, so that neither query walks through the jobs that are scheduled for later.
     return due.filter(rank=0).first() or due.filter(rank__gt=0).first()
 

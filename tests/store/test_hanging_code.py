@@ -1,0 +1,48 @@
+"""The host's code may hang in a worker. These run the worker's own task, with its threads."""
+
+from threading import Event
+
+import pytest
+from django_q.conf import Conf
+from django_q.exceptions import TimeoutException
+
+from notifications import Inbox, tasks
+from notifications.models import Job
+from notifications.store import runners
+from tests.support.types.engine import Hello, Nag
+from tests.support.waiting import wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def release(monkeypatch):
+    """Nag's audience hangs until this is set."""
+    released = Event()
+    monkeypatch.setattr(runners, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(Nag, "audience", lambda self, event: released.wait() and Hello().audience(event))
+    yield released
+    released.set()
+    wait_until(lambda: not runners.slow)
+
+
+def work_until(condition):
+    wait_until(lambda: tasks.work() or condition())
+
+
+def test_hanging_audiences_hold_up_no_other_type_and_take_few_threads(ana, release):
+    for _ in range(runners.MAX_SLOW + 3):
+        Nag.publish()
+    Hello.publish()
+    work_until(lambda: Inbox(ana).unread_count == 1)
+    assert Job.objects.filter(attempts=0).count() == 3
+    release.set()
+    work_until(lambda: Inbox(ana).unread_count == runners.MAX_SLOW + 4)
+
+
+def test_worker_with_an_overdue_thread_has_itself_replaced(release, monkeypatch):
+    Nag.publish()
+    tasks.work()
+    monkeypatch.setattr(Conf, "TIMEOUT", 0.01)
+    with pytest.raises(TimeoutException, match=Nag.name):
+        tasks.work()
