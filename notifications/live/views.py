@@ -1,8 +1,11 @@
 """What answers at the event stream's URL when `with_live_updates` does not, as under WSGI."""
 
+import logging
 import random
+from functools import cache
 
 from django.contrib.auth.decorators import login_not_required
+from django.core.handlers.asgi import ASGIRequest
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import cache_control
@@ -10,7 +13,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from rest_framework.exceptions import APIException
 
-from notifications import store
+from notifications import asgi, store
 from notifications.api import errors
 from notifications.live import bell, logins
 
@@ -32,6 +35,14 @@ def event(count: int, version: int) -> str:
     return f'event: notifications.unread\nid: {version}\ndata: {{"count": {count}}}\n\n'
 
 
+@cache
+def warn_once_of_polling() -> None:
+    logging.getLogger("notifications").warning(
+        "The bell is polling and the WebSocket is off. For live updates, end asgi.py with "
+        "`application = with_live_updates(application)`, from notifications.asgi."
+    )
+
+
 @transaction.non_atomic_requests
 @login_not_required
 @csrf_exempt
@@ -40,6 +51,8 @@ def event(count: int, version: int) -> str:
 def events(request: HttpRequest) -> HttpResponse:
     """One event, after which the client comes back by itself."""
     request.get_host()  # Raises for one that ALLOWED_HOSTS lacks.
+    if isinstance(request, ASGIRequest) and not asgi.wrapped:
+        warn_once_of_polling()
     try:
         user, _token = logins.authenticate(request)
     except APIException as refusal:

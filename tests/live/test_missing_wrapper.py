@@ -1,0 +1,28 @@
+import pytest
+from asgiref.sync import async_to_sync
+
+from notifications import asgi
+from notifications.live.views import warn_once_of_polling
+
+EVENTS = "/api/notifications/events"
+
+
+@pytest.fixture(autouse=True)
+def new_process(db, monkeypatch):
+    monkeypatch.setattr(asgi, "wrapped", False)
+    warn_once_of_polling.cache_clear()
+
+
+def test_asgi_host_without_the_wrapper_is_told_once(async_client, caplog):
+    for _ in range(2):
+        async_to_sync(async_client.get)(EVENTS)
+
+    assert caplog.text.count("with_live_updates") == 1
+
+
+def test_wsgi_host_and_wrapped_host_are_not_told(client, async_client, caplog):
+    client.get(EVENTS)
+    asgi.with_live_updates(async_client.handler)
+    async_to_sync(async_client.get)(EVENTS)
+
+    assert "with_live_updates" not in caplog.text
