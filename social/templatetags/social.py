@@ -24,7 +24,7 @@ def waiting_requests(user: User) -> int:
 def avatar(user: User) -> str:
     return format_html(
         '<span class="avatar tint-{}" aria-hidden="true">{}</span>',
-        user.pk % AVATAR_TINTS,
+        sum(map(ord, user.name)) % AVATAR_TINTS,  # By name, so that it matches their cards in the inbox.
         user.name[:1].upper(),
     )
 
