@@ -4,6 +4,8 @@ import re
 import shlex
 import sys
 
+import pytest
+
 from tests.project.environment import bare_environment
 from tests.project.manual import append, code_blocks
 from tests.support.processes import ROOT, output_of
@@ -11,6 +13,7 @@ from tests.support.processes import ROOT, output_of
 PROGRAMS = {"python": [sys.executable], "django-admin": [sys.executable, "-m", "django"]}
 
 
+@pytest.mark.sqlite  # The new project is on SQLite in every pass.
 def test_tutorial_leads_to_passing_tests(tmp_path):
     env = {**bare_environment(tmp_path), "PYTHONPATH": ROOT}
     start, *rest = code_blocks((ROOT / "docs/tutorial.md").read_text())
