@@ -1,0 +1,101 @@
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import replace
+from functools import partial
+from multiprocessing import get_context
+
+from chaos import poison
+from chaos.report import Report
+from chaos.run import run
+from chaos.stack import Options
+
+DATABASES = ("postgres", "sqlite")
+# Each of host/breaks.py, with the violation that it must cause, and a fault that brings that out.
+BREAKS = {
+    "forgetful-jobs": ("lost", "kill_web_after_commit"),
+    "repeated-chunks": ("duplicate", "empty_queue"),
+    "careless-counts": ("wrong count", "empty_queue"),
+    "ignored-rollbacks": ("never committed", "empty_queue"),
+    "ignored-retractions": ("not withdrawn", "empty_queue"),
+    "no-erasure": ("not erased", "empty_queue"),
+    "no-retries": ("not delivered", "fail_push"),
+    "deaf-streams": ("not converged", "empty_queue"),
+    "eager-locks": ("host failed", "freeze_redis"),
+}
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("make chaos", description="Test the promises of docs/promises.md.")
+    add = parser.add_argument
+    add("--seeds", type=int, nargs="+", default=range(1, 11), help="each runs on each database (1 to 10)")
+    add("--real", type=int, nargs="*", default=[1], help="the seeds that keep the real leases and sweep (1)")
+    add("--databases", nargs="+", choices=DATABASES, default=DATABASES)
+    add("--parallel", type=int, default=1, help="runs at once (1)")
+    add("--patience", type=float, default=10, help="seconds within which a client must catch up (10)")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--short", action="store_true", help="the first seed only, with small fan-outs and short leases")
+    mode("--break", dest="breaks", nargs="*", choices=BREAKS, help="break the app, and expect to be told")
+    mode("--poison", nargs="*", choices=poison.TYPES, help="host code that raises, hangs or kills its worker")
+    return parser.parse_args()
+
+
+def runs(given: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Report]]]:
+    first = Options(given.seeds[0], given.databases[0], patience=given.patience)
+    small = replace(first, users=6_000, notifications=10_000)
+    if given.breaks is not None:
+        for name in given.breaks or BREAKS:
+            yield name, partial(run, replace(small, broken=name, only=BREAKS[name][1:], rounds=3))
+    elif given.poison is not None:
+        for place in given.poison or poison.TYPES:
+            for manner in poison.MANNERS:
+                yield f"{place} {manner}", partial(poison.run, replace(small, pace="hasty"), place, manner)
+    elif given.short:
+        for database in given.databases:
+            yield f"seed {first.seed} on {database}", partial(run, replace(small, database=database))
+    else:
+        for seed in given.seeds:
+            for database in given.databases:
+                options = replace(
+                    first, seed=seed, database=database, pace="real" if seed in given.real else "quick"
+                )
+                yield f"seed {seed} on {database}, {options.pace} pace", partial(run, options)
+
+
+def has_passed(report: Report) -> bool:
+    broken = report.options.broken
+    return BREAKS[broken][0] in report.violations if broken else not report.violations
+
+
+def figures(faults: Counter[str], counts: Counter[str], longest: dict[str, float]) -> str:
+    parts = [f"{faults.total()} faults"] if faults else []
+    parts += [f"{count:,} {name}" for name, count in sorted(counts.items())]
+    return ", ".join(parts + [f"{name} {seconds:.1f} s" for name, seconds in sorted(longest.items())])
+
+
+def main() -> int:
+    given, reports = parse(), []
+    with ProcessPoolExecutor(given.parallel, get_context("spawn"), max_tasks_per_child=1) as pool:
+        names = {pool.submit(call): name for name, call in runs(given)}
+        for future in as_completed(names):
+            reports.append(report := future.result())
+            verdict = ("caught" if report.options.broken else "ok") if has_passed(report) else "FAILED"
+            print(f"{verdict}: {names[future]}: {figures(report.faults, report.counts, report.longest)}")
+            print(report.findings(), flush=True)
+    total = Report(reports[0].options)
+    for report in reports:
+        total.faults += report.faults
+        total.counts += report.counts
+        for name, seconds in report.longest.items():
+            total.took(name, seconds)
+    for name, count in sorted(total.faults.items()):
+        print(f"{count:5} {name}")
+    passed = sum(map(has_passed, reports))
+    print(f"{passed} of {len(reports)} passed: {figures(total.faults, total.counts, total.longest)}")
+    return passed != len(reports)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The Django project that the chaos processes run."""

@@ -1,0 +1,32 @@
+"""Makes the tables, users, tokens and devices. Takes the path of a JSON file that describes them."""
+
+import json
+import sys
+from pathlib import Path
+
+import django
+from django.core.management import call_command
+
+
+def main() -> None:
+    from django.contrib.auth.models import User
+    from django.db import transaction
+    from rest_framework.authtoken.models import Token
+
+    from notifications import store
+
+    wanted = json.loads(Path(sys.argv[1]).read_text())
+    call_command("migrate", run_syncdb=True, verbosity=0)
+    with transaction.atomic():
+        User.objects.bulk_create(
+            User(pk=pk, username=f"user{pk}", email=f"{pk}@example.com")
+            for pk in range(1, wanted["users"] + 1)
+        )
+        Token.objects.bulk_create(Token(key=f"token{pk}", user_id=pk) for pk in wanted["readers"])
+        for pk, subscription in wanted["devices"]:
+            store.devices.register(pk, subscription)
+
+
+if __name__ == "__main__":
+    django.setup()
+    main()

@@ -1,0 +1,11 @@
+from django.contrib import admin
+from django.urls import include, path
+
+from chaos.host import views
+
+urlpatterns = [
+    path("act", views.act),
+    path("sweep", views.sweep),
+    path("admin/", admin.site.urls),
+    path("", include("notifications.urls")),
+]
