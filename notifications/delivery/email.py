@@ -86,7 +86,7 @@ def line(item: Item, zone: tzinfo, language: str | None) -> dict[str, Any]:
 @lru_cache(maxsize=1024)
 def written(moment: datetime, zone: tzinfo, language: str | None) -> str:
     """In the active `language`. Kept, as one event's time is in the mail of its whole audience."""
-    return formats.date_format(moment.astimezone(zone), "SHORT_DATETIME_FORMAT")
+    return formats.date_format(moment.astimezone(zone), "DATETIME_FORMAT")
 
 
 def title(total: int, digest: str | None) -> str:

@@ -121,7 +121,7 @@ def test_mail_is_in_the_recipients_language_and_time_zone(ana, smtp):
         Translated.send(ana)
         run_jobs()
     assert subjects(smtp) == ["Montag"]
-    assert "01.03.2027 21:00" in text(smtp.mails[0])
+    assert "1. März 2027 21:00" in text(smtp.mails[0])
 
 
 def test_language_of_the_last_sign_in_stands_in(ana, smtp, client):
