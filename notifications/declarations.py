@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from difflib import get_close_matches
 from string import Formatter
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,13 @@ def check_declaration(kind: type[NotificationType]) -> None:
 
 def mistakes(kind: type[NotificationType]) -> Iterator[str]:
     from notifications.types import Default, NotificationType, declared
+
+    known = [name for name in vars(NotificationType) if not name.startswith("_")]
+    for name in vars(kind).keys() - known:
+        # Only a near miss: a type may have attributes of its own.
+        for meant in get_close_matches(name, set(known) - vars(kind).keys(), cutoff=0.9):
+            if abs(len(name) - len(meant)) <= 1:
+                yield f"sets {name}, which nothing reads. Did you mean {meant}?"
 
     if not kind.name:
         yield 'has no name. Give it one, as in name = "comment_added", or say abstract = True.'

@@ -119,16 +119,21 @@ def check_text(kind: type[NotificationType], content: dict[str, Any], payload: d
     values = {**payload, "actor": ""}
     if content["subject_name"] is not None:
         values["subject"] = ""
+    field = "text"
     try:
         str(kind.text).format_map(values)
+        if kind.bundle_text is not None:
+            field = "bundle_text"
+            values.pop("self", None)
+            kind.bundle_text.format(**values | {"others": 1})
     except KeyError as error:
-        uses = f"{kind.__name__}.text uses {{{error.args[0]}}}"
+        uses = f"{kind.__name__}.{field} uses {{{error.args[0]}}}"
         if error.args[0] == "subject":
             raise InvalidInput("subject", f"{uses}, but no subject was given.") from None
         has = f"has only: {', '.join(payload)}" if payload else "is empty"
         raise InvalidInput("payload", f"{uses}, but the payload {has}.") from None
     except (AttributeError, IndexError, TypeError, ValueError) as error:
-        raise InvalidInput("payload", f"{kind.__name__}.text cannot be filled in: {error}.") from None
+        raise InvalidInput("payload", f"{kind.__name__}.{field} cannot be filled in: {error}.") from None
 
 
 def throttle_of(kind: type[NotificationType], topic: str, throttle_key: object) -> int | None:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.contrib.auth import get_user_model
 from django.db import connection
-from django.db.models import F, QuerySet
+from django.db.models import F, Manager, QuerySet
 
 from notifications.errors import InvalidInput
 from notifications.models import InboxState
@@ -35,6 +35,8 @@ def key_of(user: object, field: str) -> Key:
 
 def keys_of(to: Any) -> list[Key]:
     """The distinct users of a `to` argument."""
+    if isinstance(to, Manager):
+        to = to.all()
     if isinstance(to, QuerySet):
         keys = map(key, checked(to, "to").values_list("pk", flat=True).iterator(sql.CHUNK))
     elif isinstance(to, get_user_model()) or not isinstance(to, Iterable):

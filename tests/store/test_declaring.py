@@ -23,6 +23,8 @@ from tests.support.types.engine import Base, Hello
         ({"subject_model": "auth.Group"}, "the model class itself"),
         ({"priority_group": "g"}, "both a priority_group and an integer priority"),
         ({"priority": 1}, "both a priority_group and an integer priority"),
+        ({"subject_modle": None}, "Did you mean subject_model"),
+        ({"channel": {"inbox": ON}}, "Did you mean channels"),
         ({"throttle": 300}, "positive timedelta"),
         ({"email_after": timedelta(minutes=-1)}, "email_after"),
         ({"payload_version": 0}, "payload_version"),

@@ -45,6 +45,16 @@ def test_to_refuses_what_is_not_users(to):
         Hello.send(to)
 
 
+def test_to_takes_a_related_manager(ana):
+    assert Hello.send(ana.groups.create(name="Choir").user_set) == Result(created=1)
+
+
+def test_mistake_in_bundle_text_is_refused_at_the_call(ana, monkeypatch):
+    monkeypatch.setattr(Hello, "bundle_text", "{actor} and {other} more")
+    with pytest.raises(ValueError, match=r"Hello.bundle_text uses \{other\}"):
+        Hello.send(ana)
+
+
 def test_inactive_user_is_skipped(ana):
     gone = UserFactory(is_active=False)
     assert Hello.send([ana, gone]) == Result(created=1, skipped=1)
