@@ -15,7 +15,7 @@ from notifications.delivery.email import Email
 from notifications.delivery.hosted import Hosted
 from notifications.delivery.sender import Attempt, Sender, in_thread
 from notifications.models import Reason
-from notifications.store import leasing, outbox, settling
+from notifications.store import leasing, outbox, settling, signalling
 from notifications.store.messages import Message
 from notifications.store.settling import Failure
 
@@ -71,6 +71,7 @@ class Courier:
         self.any_sent = False
         self.turn_over = Event()
 
+    @signalling.as_jobs()
     def run(self) -> None:
         try:
             self.use_turn()

@@ -370,6 +370,7 @@ class Migration(migrations.Migration):
                             ("retract", "Retract"),
                             ("erase", "Erase a user"),
                             ("purge", "Apply retention"),
+                            ("signal", "Call a signal receiver"),
                         ],
                         max_length=10,
                     ),

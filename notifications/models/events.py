@@ -90,6 +90,7 @@ class Job(models.Model):
         RETRACT = "retract", _("Retract")
         ERASE = "erase", _("Erase a user")
         PURGE = "purge", _("Apply retention")
+        SIGNAL = "signal", _("Call a signal receiver")
 
     kind = models.CharField(max_length=10, choices=Kind)
     event = models.ForeignKey(Event, null=True, **LOOSE)
@@ -112,7 +113,8 @@ class Job(models.Model):
         indexes = (models.Index(name="belfry_job_due", fields=["rank", "due_at"]),)
 
     def __str__(self) -> str:
-        return f"{self.kind} #{self.pk}"
+        receiver = f" to {self.cursor['receiver']}" if self.kind == self.Kind.SIGNAL else ""
+        return f"{self.kind} #{self.pk}{receiver}"
 
 
 class Retraction(models.Model):

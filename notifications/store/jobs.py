@@ -15,7 +15,7 @@ from notifications import store
 from notifications.arguments import UNSTORABLE
 from notifications.models import Event, Job
 from notifications.status import Health
-from notifications.store import queue, runners, timers, transactions
+from notifications.store import queue, runners, signalling, timers, transactions
 from notifications.types import Result
 
 logger = logging.getLogger("notifications")
@@ -30,6 +30,8 @@ def step(job: Job) -> Result | None:
     """Do a job's next step. None if it has more steps, or if another process did this one."""
     cursor = job.cursor
     listed = store.fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
+    if job.kind == Job.Kind.SIGNAL:
+        signalling.call_receiver(job)
     with transactions.yielding():
         locked = Job.objects.select_for_update().filter(pk=job.pk).first()
         if locked is None or locked.cursor != cursor:
@@ -104,7 +106,8 @@ def run_due(time_slice: timedelta | None = None) -> bool:
                 )  # It may be what kills its worker, and the jobs behind it then need another.
             runners.run(name, partial(try_step, job))
         else:
-            try_step(job)
+            with signalling.as_jobs(in_worker):
+                try_step(job)
         now = time.monotonic()
         if connection.vendor == "sqlite" and now - rested > 0.15:
             # SQLite has no queue for writers. Those that wait look again every 25 ms, so leave them a gap.
@@ -126,7 +129,7 @@ def host_code_of(job: Job) -> str | None:
     """A name for the host's code that the job runs, if it runs any."""
     if job.kind == Job.Kind.PUBLISH:
         return Event.objects.filter(pk=job.event_id or 0).values_list("type", flat=True).first()
-    return None
+    return job.cursor["receiver"] if job.kind == Job.Kind.SIGNAL else None
 
 
 def lease_next() -> Job | None:
@@ -149,6 +152,7 @@ def next_due() -> Job | None:
     due = Job.objects.filter(due_at__lte=timezone.now()).defer("users", "excluded").order_by("rank", "due_at")
     if names := runners.crowded():
         due = due.exclude(kind=Job.Kind.PUBLISH, event__type__in=names)
+        due = due.exclude(kind=Job.Kind.SIGNAL, cursor__receiver__in=names)
     # Apart, so that neither query walks through the jobs that are scheduled for later.
     return due.filter(rank=0).first() or due.filter(rank__gt=0).first()
 

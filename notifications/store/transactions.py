@@ -7,7 +7,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.dispatch import Signal
 
-from notifications.store import sql, users
+from notifications.store import signalling, sql, users
 
 
 def in_host_transaction() -> bool:
@@ -61,5 +61,9 @@ def after_commit(action: Callable[[], object]) -> None:
 
 
 def signal_after_commit(signal: Signal, kind: Any, keys: list[users.Key], **details: Any) -> None:
-    if keys and signal.has_listeners(kind):
+    if not keys or not signal.has_listeners(kind):
+        return
+    if signalling.in_worker.get():
+        signalling.queue_jobs(signal, kind, keys, details)
+    else:
         after_commit(lambda: signal.send_robust(kind, user_ids=users.primary_keys(keys), **details))

@@ -8,6 +8,7 @@ from django_q.exceptions import TimeoutException
 
 from notifications import Inbox, tasks
 from notifications.models import Job
+from notifications.signals import notifications_created
 from notifications.store import runners
 from tests.support.types.engine import Hello, Nag
 from tests.support.waiting import wait_until
@@ -46,3 +47,29 @@ def test_worker_with_an_overdue_thread_has_itself_replaced(release, monkeypatch)
     monkeypatch.setattr(Conf, "TIMEOUT", 0.01)
     with pytest.raises(TimeoutException, match=Nag.name):
         tasks.work()
+
+
+def test_receivers_that_hang_or_raise_hold_up_neither_inboxes_nor_other_receivers(ana, release):
+    heard = []
+
+    def hangs(**kwargs):
+        release.wait()
+
+    def raises(**kwargs):
+        raise RuntimeError("Out of order")
+
+    async def listens(user_ids, **kwargs):
+        heard.append(user_ids)
+
+    for receiver in (hangs, raises, listens):
+        notifications_created.connect(receiver)
+    count = runners.MAX_SLOW + 2
+    try:
+        for _ in range(count):
+            Hello.publish()
+        work_until(lambda: len(heard) == count == Job.objects.filter(error__contains="Out of order").count())
+    finally:
+        for receiver in (hangs, raises, listens):
+            notifications_created.disconnect(receiver)
+    assert (Inbox(ana).unread_count, heard) == (count, [[ana.pk]] * count)
+    assert str(Job.objects.exclude(error="").first()).endswith(".raises")
