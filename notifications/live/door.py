@@ -33,7 +33,7 @@ class Door:
 
     async def serve(self) -> None:
         while self.queue:
-            for future, verdict in await threads.run_host_code(self.take_turn):
+            for future, verdict in await threads.authenticate(self.take_turn):
                 if not future.cancelled():
                     future.set_result(verdict)
 

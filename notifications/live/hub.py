@@ -107,7 +107,7 @@ class Hub:
         ]
         try:
             async with asyncio.timeout(RENDER_SECONDS):
-                updates = await threads.run_host_code(frames.updates, clients)
+                updates = await threads.render(frames.updates, clients)
         except TimeoutError:
             logger.warning("Rendering live updates took too long, so their clients are told to reload.")
             updates = {}
@@ -130,7 +130,7 @@ class Hub:
     async def recheck(self) -> None:
         await asyncio.sleep(RECHECK_SECONDS)
         streams = self.everyone()
-        ended = await threads.run_host_code(rechecks.ended, [stream.login for stream in streams])
+        ended = await threads.authenticate(rechecks.ended, [stream.login for stream in streams])
         for stream in streams:
             if stream.login in ended:
                 stream.end(stream.SIGNED_OUT)
