@@ -1,0 +1,24 @@
+"""The short form of `make chaos`, and proof that its checker can fail."""
+
+import sys
+
+import pytest
+
+from chaos.__main__ import BREAKS
+from chaos.host import breaks
+from tests.support.processes import output_of
+
+
+@pytest.mark.slow
+@pytest.mark.postgres
+@pytest.mark.redis
+@pytest.mark.timeout(600)
+def test_promises_hold_under_every_fault():
+    # The patience is that of a machine that also runs other tests. The full run keeps to 10 seconds.
+    output = output_of([sys.executable, "-m", "chaos", "--short", "--parallel", "2", "--patience", "60"])
+    assert "2 of 2 passed" in output
+    assert "2 kill web after commit" in output
+
+
+def test_every_break_has_a_violation_that_it_must_cause():
+    assert BREAKS.keys() == breaks.BREAKS.keys()
