@@ -22,6 +22,7 @@ from config.state import kept_secret
 
 HOST = "127.0.0.1"
 SECONDS_TO_STOP = 5
+MAX_FILES = 20_000
 
 
 def chosen_port() -> int:
@@ -64,18 +65,21 @@ def admin_password() -> str:
     return password
 
 
+def allow_many_files() -> None:
+    """Each open stream is a file, and a shell allows as few as 256."""
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = MAX_FILES if hard == resource.RLIM_INFINITY else min(MAX_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def serve(port: int, greeting: str) -> None:
-    daphne = [
-        "-m",
-        "daphne",
-        "--bind",
-        HOST,
-        "--port",
-        str(port),
-        "--verbosity",
-        "0",
-        "config.asgi:application",
-    ]
+    allow_many_files()
+    # With --port only 50 connections can wait, and clients that reconnect at once are stalled by TCP's retries.
+    endpoint = f"tcp:port={port}:interface={HOST}:backlog=4096"
+    daphne = ["-m", "daphne", "--endpoint", endpoint, "--verbosity", "0", "config.asgi:application"]
     processes: dict[str, subprocess.Popen[bytes]] = {}
     try:
         for name, arguments in {"web server": daphne, "worker": ["manage.py", "qcluster"]}.items():

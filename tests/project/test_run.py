@@ -100,9 +100,13 @@ def test_ctrl_c_stops_everything_and_the_next_run_keeps_its_secrets(run, state_d
 
 
 @pytest.mark.sqlite
-def test_everything_stops_when_the_web_server_dies(run):
+def test_connections_wait_for_a_busy_web_server_and_everything_stops_when_it_dies(run):
     family = run.wait_for_workers()
-    next(process for process in family if "daphne" in process.cmdline()).kill()
+    daphne = next(process for process in family if "daphne" in process.cmdline())
+    daphne.suspend()
+    for _ in range(300):
+        socket.create_connection(("127.0.0.1", run.port), timeout=20).close()
+    daphne.kill()
 
     assert run.popen.wait(30) == 1
     assert "The web server ended" in run.output
