@@ -16,6 +16,7 @@ def run_jobs() -> None:
     """Do all queued and due work in this process, the sweep and retention included."""
     from notifications.delivery import courier
 
+    store.transactions.run_waiting_hooks()
     while store.sweeping.sweep() | store.outbox.prune():
         pass
     store.jobs.run_due()

@@ -54,10 +54,22 @@ def yielding() -> Iterator[None]:
 def after_commit(action: Callable[[], object]) -> None:
     """Run after the commit. A failure is logged, and reaches neither the caller nor later hooks."""
 
+    waiting = [action]
+
     def hook() -> None:
-        action()
+        # Once only: in a TestCase, both `run_waiting_hooks` and Django's captureOnCommitCallbacks may call it.
+        if waiting:
+            waiting.pop()()
 
     transaction.on_commit(hook, robust=True)
+
+
+def run_waiting_hooks() -> None:
+    """In a TestCase, run what we left inside the host's own `atomic` blocks, for a commit that never comes."""
+    if not in_host_transaction():
+        for _, hook, _ in list(connection.run_on_commit):
+            if getattr(hook, "__module__", None) == __name__:
+                hook()
 
 
 def signal_after_commit(signal: Signal, kind: Any, keys: list[users.Key], **details: Any) -> None:
