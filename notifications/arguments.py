@@ -1,5 +1,6 @@
 """Checks on the plain values that callers pass. Each returns the clean value or raises InvalidInput."""
 
+import math
 import re
 from datetime import UTC, datetime
 from uuid import UUID
@@ -42,3 +43,10 @@ def version(field: str, value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
         raise InvalidInput(field, _("{field} must be a whole number, 0 or more.").format(field=field))
     return min(value, conf.MAX_VERSION)
+
+
+def finite(text: str) -> float:
+    """For a JSON decoder, which by itself takes NaN, and reads 1e999 as infinity."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(_("{number} is not a finite number.").format(number=text[:20]))
+    return number

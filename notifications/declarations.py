@@ -27,7 +27,7 @@ def check_declaration(kind: type[NotificationType]) -> None:
 
 
 def mistakes(kind: type[NotificationType]) -> Iterator[str]:
-    from notifications.types import Default, NotificationType, declared
+    from notifications.types import Default, declared
 
     known = [name for name in vars(NotificationType) if not name.startswith("_")]
     for name in vars(kind).keys() - known:
@@ -44,13 +44,14 @@ def mistakes(kind: type[NotificationType]) -> Iterator[str]:
         yield f"has the name {kind.name!r}, which {other.__module__}.{other.__qualname__} already uses."
 
     # A lazy text is left alone: it cannot be translated before the apps are loaded.
-    if not isinstance(kind.text, Promise):
-        if not kind.text and kind.render is NotificationType.render:
-            yield 'has no text. Give it one, as in text = "{actor} commented on {subject}", or define render().'
-        try:
-            list(Formatter().parse(kind.text))
-        except (TypeError, ValueError) as error:
-            yield f"has a text that is not a format string: {error}."
+    if not isinstance(kind.text, Promise) and not kind.text and kind.fills_in_text():
+        yield 'has no text. Give it one, as in text = "{actor} commented on {subject}", or define render().'
+    for field, text in {"text": kind.text, "bundle_text": kind.bundle_text}.items():
+        if text is not None and not isinstance(text, Promise):
+            try:
+                list(Formatter().parse(text))
+            except (TypeError, ValueError) as error:
+                yield f"has a {field} that is not a format string: {error}."
 
     if not isinstance(kind.channels, Mapping) or not kind.channels:
         yield 'needs channels to be a dict, as in {"inbox": ON, "push": OFF}.'

@@ -69,7 +69,8 @@ def draft(kind: type[NotificationType], what: What) -> Draft:
     }
     payload = payloads.encode(what.get("payload"))
     decoded = json.loads(payload)
-    check_text(kind, content, decoded)
+    if kind.fills_in_text():
+        check_text(kind, content, decoded)
     columns = {
         **content,
         "type": kind.name,

@@ -6,17 +6,14 @@ import logging
 from django.utils.translation import gettext as _
 
 from notifications import payloads, types
+from notifications.arguments import finite
 from notifications.items import Item
 from notifications.links import completed
 
 logger = logging.getLogger("notifications")
 
 
-def refuse_constant(name: str) -> None:
-    raise ValueError(f"{name} is not JSON.")
-
-
-decode = json.JSONDecoder(parse_constant=refuse_constant).decode
+decode = json.JSONDecoder(parse_float=finite, parse_constant=finite).decode
 
 
 def render(item: Item, payload: str) -> Item:
@@ -28,8 +25,8 @@ def render(item: Item, payload: str) -> Item:
             upgraded = kind.upgrade(item.payload, item.payload_version)
             item.payload, item.payload_version = decode(payloads.encode(upgraded)), kind.payload_version
         text = kind.render_bundle(item) if item.bundle_size > 1 and kind.bundle_text else kind.render(item)
-        # Joining drops a "safe" mark, so that the text is escaped wherever it is shown.
-        item.text = "".join((str(text), ""))
+        # The round trip drops a "safe" mark, and fails here, not in the page, on a lone surrogate.
+        item.text = str(text).encode().decode()
         item.links = completed(kind.links(item))
     except Exception:
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)

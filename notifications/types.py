@@ -172,6 +172,11 @@ class NotificationType:
         await sync_to_async(cls.retract)(key=key, subject=subject, to=to)
 
     @classmethod
+    def fills_in_text(cls) -> bool:
+        """A type's own `render` may fill `text` with values that no payload holds, or not use it."""
+        return cls.render is NotificationType.render
+
+    @classmethod
     def sendable(cls) -> type[NotificationType]:
         if cls is NotificationType or vars(cls).get("abstract"):
             raise TypeError(f"{cls.__name__} is abstract. Use a subclass that has a name.")

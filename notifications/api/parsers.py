@@ -1,7 +1,6 @@
 """DRF's parsers, with limits. A host may also name them as its `DEFAULT_PARSER_CLASSES`."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -13,6 +12,7 @@ from rest_framework.exceptions import ParseError
 
 from notifications import conf
 from notifications.api.errors import BodyTooLarge, LengthRequired
+from notifications.arguments import finite
 
 # Room for the deepest payload, inside a body that wraps it.
 MAX_DEPTH = 2 * conf.MAX_PAYLOAD_DEPTH
@@ -66,12 +66,6 @@ class FormParser(Limited, parsers.FormParser):
 
 class MultiPartParser(Limited, parsers.MultiPartParser):
     pass
-
-
-def finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(_("{number} is not a finite number.").format(number=text[:20]))
-    return number
 
 
 def too_deep(data: Any) -> bool:

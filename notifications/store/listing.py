@@ -47,7 +47,7 @@ def page(
 
 
 def states_for(unread: bool | None, archived: bool, snoozed: bool) -> list[State]:
-    states = [State.ARCHIVED] * archived + [State.SNOOZED] * snoozed or LISTED
+    states = [State.ARCHIVED] * bool(archived) + [State.SNOOZED] * bool(snoozed) or LISTED
     return [state for state in states if unread is None or unread == (state in (State.UNREAD, State.SNOOZED))]
 
 

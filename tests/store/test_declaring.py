@@ -17,6 +17,7 @@ from tests.support.types.engine import Base, Hello
         ({"name": "hello"}, "engine.Hello already uses"),
         ({"text": ""}, "has no text"),
         ({"text": "{actor"}, "not a format string"),
+        ({"bundle_text": "{others"}, "bundle_text that is not a format string"),
         ({"channels": {"pigeon": ON}}, "unknown channel 'pigeon'"),
         ({"channels": {"inbox": True}}, "Use ON, OFF or ALWAYS"),
         ({"channels": ["inbox"]}, "to be a dict"),

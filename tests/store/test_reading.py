@@ -67,6 +67,13 @@ def test_text_is_never_marked_safe(inbox, monkeypatch):
     assert not isinstance(newest(inbox).text, SafeString)
 
 
+def test_own_render_may_fill_the_text_with_what_no_payload_holds(inbox, monkeypatch):
+    monkeypatch.setattr(Hello, "text", "{count} replies")
+    monkeypatch.setattr(Hello, "render", lambda self, item: self.text.format(count=len(item.payload["ids"])))
+    Hello.send(inbox.user, payload={"ids": [4, 9]})
+    assert newest(inbox).text == "2 replies"
+
+
 def test_subject_can_have_a_key_of_any_spelling(inbox):
     subject = Session.objects.create(pk="a/b c", expire_date=timezone.now())
     Hello.send(inbox.user, subject=subject)
@@ -108,7 +115,11 @@ def test_old_payload_is_upgraded_when_read(inbox, monkeypatch):
 
 @pytest.mark.parametrize(
     "damage",
-    [{"payload": "{"}, {"payload": "[]"}, {"payload": '{"a": NaN}'}, {"type": "removed"}, {"type": "scored"}],
+    [
+        *({"payload": text} for text in ("{", "[]", '{"a": NaN}', '{"a": 1e999}')),
+        *({"type": name} for name in ("removed", "scored")),
+        {"type": "founded", "payload": r'{"subject": "\ud800"}'},
+    ],
 )
 def test_bad_row_is_a_plain_card_that_can_be_read_and_deleted(inbox, damage, caplog):
     Nag.send(inbox.user)
@@ -147,7 +158,7 @@ def test_filters(inbox):
     sizes = [
         len(inbox.page(**filters).items)
         for filters in (
-            {},
+            {"unread": None, "types": None, "archived": None},
             {"unread": True},
             {"unread": False},
             {"types": ["nag"], "unread": True},
