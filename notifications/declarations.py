@@ -27,7 +27,7 @@ def check_declaration(kind: type[NotificationType]) -> None:
 
 
 def mistakes(kind: type[NotificationType]) -> Iterator[str]:
-    from notifications.types import Default, declared
+    from notifications.types import Default, NotificationType, declared
 
     known = [name for name in vars(NotificationType) if not name.startswith("_")]
     for name in vars(kind).keys() - known:
