@@ -17,6 +17,7 @@ COMMANDS = {
     "lint": ("scripts.lint", ["site", "dev"]),
     "bench": ("benchmarks", ["site", "dev"]),
     "chaos": ("chaos", ["site", "dev"]),
+    "messages": ("scripts.messages", ["site"]),
 }
 
 

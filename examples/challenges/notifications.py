@@ -26,6 +26,7 @@ class NearTarget(Progress):
 
     name = "challenge_near_target"
     label = _("Trading example: challenge near target")
+    # xgettext:no-python-format
     text = _("{subject} is at {percent}% of its profit target")
     priority = 2
 

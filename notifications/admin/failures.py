@@ -5,7 +5,9 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
+from django.utils.functional import Promise
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from notifications import store
 from notifications.admin import people
@@ -16,6 +18,8 @@ STATES = {"failed": Delivery.State.FAILED, "dropped": Delivery.State.DROPPED, "s
 
 
 class RetryScreen(Screen):
+    all_failed: Promise  # What the history calls them.
+
     def get_urls(self) -> list[URLPattern]:
         return [
             self.route("", self.rows, "changelist"),
@@ -33,11 +37,7 @@ class RetryScreen(Screen):
     def retry(self, request: HttpRequest, id: int | None = None) -> HttpResponse:
         rows = self.model.objects.all() if id is None else self.model.objects.filter(pk=id)
         with store.transactions.atomic():
-            target = (
-                _("All failed {things}").format(things=self.opts.verbose_name_plural)
-                if id is None
-                else rows.first()
-            )
+            target = str(self.all_failed) if id is None else rows.first()
             count = self.reopen(rows)
             message = _("Queued again: {count}.").format(count=count)
             if count:
@@ -55,6 +55,8 @@ class RetryScreen(Screen):
 
 
 class DeliveryScreen(RetryScreen):
+    all_failed = gettext_lazy("All failed deliveries")
+
     def rows(self, request: HttpRequest) -> HttpResponse:
         state = STATES.get(request.GET.get("state", "").lower(), Delivery.State.FAILED)
         found = store.inspecting.deliveries(state, PAGE_SIZE + 1, number(request.GET.get("before")))
@@ -71,6 +73,8 @@ class DeliveryScreen(RetryScreen):
 
 
 class JobScreen(RetryScreen):
+    all_failed = gettext_lazy("All failed jobs")
+
     def rows(self, request: HttpRequest) -> HttpResponse:
         failed = request.GET.get("state", "").lower() != "queued"
         jobs = store.inspecting.jobs(failed=failed)

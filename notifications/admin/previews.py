@@ -26,9 +26,9 @@ def sample(kind: type[NotificationType]) -> Item:
     item = Item(
         id=UUID(int=0),
         type=kind.name,
-        actor=Party("1", f"‹{_('actor')}›", "/"),
-        subject=Party("1", f"‹{model._meta.verbose_name if model else _('subject')}›", "/"),
-        topic=f"‹{_('topic')}›",
+        actor=Party("1", _("‹actor›"), "/"),
+        subject=Party("1", f"‹{model._meta.verbose_name}›" if model else _("‹subject›"), "/"),
+        topic=_("‹topic›"),
         payload_version=kind.payload_version,
         created_at=timezone.now(),
     )
