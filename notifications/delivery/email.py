@@ -19,7 +19,7 @@ from django.utils import formats, timezone, translation
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from notifications import conf, timing, types
+from notifications import choices, conf, timing, types
 from notifications.arguments import UNSTORABLE
 from notifications.delivery import addresses, mime, unsubscribing
 from notifications.delivery.sender import Send, Sender, described, discreet
@@ -28,7 +28,7 @@ from notifications.models import Reason
 from notifications.store.looking import address_of
 from notifications.store.messages import Message
 from notifications.store.settling import Failure
-from notifications.types import ALWAYS, NotificationType
+from notifications.types import NotificationType
 
 TIMEOUT_SECONDS = 10  # unless the backend has one: Django's own default is to wait for ever
 SUBJECT_LENGTH = 150
@@ -45,7 +45,7 @@ def compose(
     """One mail for these notifications and `more` others, in the active language and time zone."""
     declared = types.declared()
     kinds = kinds or {declared[item.type] for item in items if item.type in declared}
-    optional = [kind for kind in kinds if kind.channels.get("email", ALWAYS) is not ALWAYS]
+    optional = [kind for kind in kinds if choices.is_optional(kind, "email")]
     unsubscribe_url = unsubscribing.url_for(user, optional) if optional else None
     alone = items[0] if len(items) == 1 and not more and not digest else None
     total = more + sum(item.bundle_size for item in items)

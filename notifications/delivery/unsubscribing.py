@@ -13,9 +13,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from notifications import Inbox, InvalidInput, types
+from notifications import Inbox, InvalidInput, choices, types
 from notifications.delivery import addresses
-from notifications.types import ALWAYS, NotificationType
+from notifications.types import NotificationType
 
 SALT = "notifications.unsubscribe"
 
@@ -44,7 +44,7 @@ def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     kinds = [
         kind
         for kind in types.declared().values()
-        if kind.name in names and kind.channels.get("email", ALWAYS) is not ALWAYS
+        if kind.name in names and choices.is_optional(kind, "email")
     ]
     context = {"valid": True, "labels": [kind.label for kind in kinds]}
     if request.method != "POST":

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.utils.translation import gettext_lazy as _
 
-from notifications import ALWAYS, ON, NotificationType, arguments, conf, ids, types, vapid
+from notifications import NotificationType, arguments, choices, conf, ids, types, vapid
 
 logger = logging.getLogger("notifications")
 
@@ -91,9 +91,8 @@ class Grid:
         return Row(kind.name, str(kind.label), topic, switches, overrides)
 
     def switch(self, kind: Kind, channel: str, topic: str | None) -> Switch | None:
-        default = kind.channels.get(channel)
-        if default is None:
+        if channel not in kind.channels:
             return None
-        for_type = self.chosen.get((kind.name, channel, None), default in (ON, ALWAYS))
-        on = self.chosen.get((kind.name, channel, topic), for_type)
-        return Switch(kind.name, channel, topic, on, locked=default is ALWAYS)
+        for_type = self.chosen.get((kind.name, channel, None))
+        on = choices.is_on(kind, channel, for_type, self.chosen.get((kind.name, channel, topic)))
+        return Switch(kind.name, channel, topic, on, locked=not choices.is_optional(kind, channel))

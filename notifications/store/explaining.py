@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from notifications import timing, types, vapid
 from notifications.explanations import Explanation, Status
 from notifications.models import Delivery, Device, Reason, State
-from notifications.store import looking, outbox, reading, settings, sql
+from notifications.store import looking, outbox, preferences, reading, settings, sql
 from notifications.store.users import Key
 
 STATUSES: dict[int, Status] = {
@@ -41,7 +41,7 @@ class Story:
         self.kind = types.declared().get(self.row.type)
         self.settings = settings.of(key)
         self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
-        self.switches = looking.Switches([key], [self.row.type])
+        self.switches = preferences.Switches([key], [self.row.type])
 
     def explanations(self) -> Iterator[Explanation]:
         if self.row.state != State.HIDDEN:

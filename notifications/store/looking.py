@@ -1,14 +1,13 @@
 """The fresh look: whether a delivery that has come due should still leave."""
 
-from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from notifications import timing, types
-from notifications.models import Device, Event, Preference, Reason, State
-from notifications.store import retracting, settings, sql, users
+from notifications.models import Device, Event, Reason, State
+from notifications.store import preferences, retracting, settings, sql, users
 from notifications.store.users import Key
-from notifications.types import ALWAYS, ON, NotificationType
+from notifications.types import NotificationType
 
 
 class Due(NamedTuple):
@@ -36,33 +35,6 @@ class Due(NamedTuple):
         return self.born == 0
 
 
-class Switches:
-    """The preferences of some users about some types, from one query."""
-
-    def __init__(
-        self, keys: Collection[Key], names: Collection[str], topics: Collection[str] | None = None
-    ) -> None:
-        rows = Preference.objects.filter(sql.Among("user", keys), type__in=names)
-        if topics is not None:
-            rows = rows.filter(sql.Among("topic", {"", *topics}))
-        self.chosen = {
-            (users.key(user), name, channel, topic): enabled
-            for user, name, channel, topic, enabled in rows.values_list(
-                "user", "type", "channel", "topic", "enabled"
-            )
-        }
-
-    def why_off(self, user: Key, kind: type[NotificationType], channel: str, topic: str) -> Reason | None:
-        default = kind.channels.get(channel)
-        if default is ALWAYS:
-            return None
-        if default is None:
-            return Reason.OFF
-        if topic and (enabled := self.chosen.get((user, kind.name, channel, topic))) is not None:
-            return None if enabled else Reason.OFF_FOR_TOPIC
-        return None if self.chosen.get((user, kind.name, channel, ""), default is ON) else Reason.OFF
-
-
 class Look:
     """All that bears on a batch of one channel's deliveries, read in a fixed number of queries."""
 
@@ -78,7 +50,7 @@ class Look:
         self.users = {users.key(user.pk): user for user in users.active().filter(sql.Among("pk", keys))}
         self.settings = settings.of_each(keys)
         names, topics = {event[1] for event in events}, {event[2] for event in events}
-        self.switches = Switches(keys, names, topics)
+        self.switches = preferences.Switches(keys, names, topics)
         device_ids = {due.device for due in batch if due.device}
         devices = Device.objects.filter(sql.Among("id", device_ids)) if device_ids else ()
         self.devices = {device.pk: device for device in devices}

@@ -1,4 +1,4 @@
-"""Which channels each user wants. The topic's own choice wins, then the type's, then the declared default."""
+"""Which channels each user wants."""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
@@ -6,28 +6,56 @@ from typing import Any
 
 from django.utils.translation import gettext as _
 
-from notifications import arguments, conf, types
+from notifications import arguments, choices, conf, types
 from notifications.errors import InvalidInput
-from notifications.models import Preference
+from notifications.models import Preference, Reason
 from notifications.store import ledger, sql, transactions, users
 from notifications.store.users import Key
 from notifications.types import ALWAYS, OFF, NotificationType
 
 
 def wanted(kind: type[NotificationType], topic: str, keys: Collection[Key]) -> dict[str, set[Key]]:
-    """For each channel that the type offers, those of the users who have it on. One query for the whole set."""
+    """For each channel that the type offers, those of the users who have it on.
+
+    This is `choices.is_on` for a whole chunk: one query, and no step for a user who has made no choice.
+    """
     channels = {name: set() if default is OFF else set(keys) for name, default in kind.channels.items()}
     where, packed = users.among("user_id", keys)
     # The empty topic sorts first, so a topic's own choice is applied last.
-    choices = sql.run(
+    found = sql.run(
         f"""SELECT user_id, channel, enabled FROM belfry_preference
             WHERE type = %s AND topic IN ('', %s) AND {where} ORDER BY topic""",
         [kind.name, topic, packed],
     )
-    for user, channel, enabled in choices:
-        if kind.channels.get(channel, ALWAYS) is not ALWAYS:
+    optional = {name for name in channels if choices.is_optional(kind, name)}
+    for user, channel, enabled in found:
+        if channel in optional:
             (channels[channel].add if enabled else channels[channel].discard)(users.key(user))
     return channels
+
+
+class Switches:
+    """The preferences of some users about some types, from one query."""
+
+    def __init__(
+        self, keys: Collection[Key], names: Collection[str], topics: Collection[str] | None = None
+    ) -> None:
+        rows = Preference.objects.filter(sql.Among("user", keys), type__in=names)
+        if topics is not None:
+            rows = rows.filter(sql.Among("topic", {"", *topics}))
+        self.chosen = {
+            (users.key(user), name, channel, topic): enabled
+            for user, name, channel, topic, enabled in rows.values_list(
+                "user", "type", "channel", "topic", "enabled"
+            )
+        }
+
+    def why_off(self, user: Key, kind: type[NotificationType], channel: str, topic: str) -> Reason | None:
+        for_type = self.chosen.get((user, kind.name, channel, ""))
+        for_topic = self.chosen.get((user, kind.name, channel, topic)) if topic else None
+        if choices.is_on(kind, channel, for_type, for_topic):
+            return None
+        return Reason.OFF_FOR_TOPIC if for_topic is False and channel in kind.channels else Reason.OFF
 
 
 def chosen(user: Key) -> list[dict[str, Any]]:
@@ -36,7 +64,7 @@ def chosen(user: Key) -> list[dict[str, Any]]:
     return [
         {"type": name, "channel": channel, "enabled": enabled, "topic": topic or None}
         for name, topic, channel, enabled in sorted(rows)
-        if name in types.declared() and types.declared()[name].channels.get(channel, ALWAYS) is not ALWAYS
+        if name in types.declared() and choices.is_optional(types.declared()[name], channel)
     ]
 
 
@@ -47,7 +75,7 @@ def choose(user: Key, preferences: Iterable[Mapping[str, Any]]) -> None:
     given = list(islice(preferences, conf.MAX_PREFERENCES + 1))
     if len(given) > conf.MAX_PREFERENCES:
         raise too_many
-    choices = dict(map(checked, given))
+    changes = dict(map(checked, given))
     with transactions.atomic():
         ledger.open_and_lock(user)
         stored = Preference.objects.filter(user=user)
@@ -55,14 +83,14 @@ def choose(user: Key, preferences: Iterable[Mapping[str, Any]]) -> None:
         for id, name, channel, topic, enabled in stored.values_list(
             "pk", "type", "channel", "topic", "enabled"
         ):
-            if choices.get((name, channel, topic), enabled) == enabled:
-                choices.pop((name, channel, topic), None)
+            if changes.get((name, channel, topic), enabled) == enabled:
+                changes.pop((name, channel, topic), None)
             else:
                 stale.append(id)
         stored.filter(sql.Among("id", stale)).delete()
         Preference.objects.bulk_create(
             Preference(user_id=user, type=name, channel=channel, topic=topic, enabled=enabled)
-            for (name, channel, topic), enabled in choices.items()
+            for (name, channel, topic), enabled in changes.items()
             if enabled is not None
         )
         if stored.count() > conf.MAX_PREFERENCES:

@@ -1,0 +1,17 @@
+"""How a user's choices and a type's defaults decide whether a channel is on."""
+
+from notifications.types import ALWAYS, ON, NotificationType
+
+
+def is_optional(kind: type[NotificationType], channel: str) -> bool:
+    """Whether the type offers the channel, and lets users switch it."""
+    return kind.channels.get(channel, ALWAYS) is not ALWAYS
+
+
+def is_on(kind: type[NotificationType], channel: str, for_type: bool | None, for_topic: bool | None) -> bool:
+    """The topic's own choice wins, then the type's, then the declared default. None is no choice."""
+    if not is_optional(kind, channel):
+        return channel in kind.channels
+    if for_topic is not None:
+        return for_topic
+    return kind.channels[channel] is ON if for_type is None else for_type
