@@ -15,6 +15,11 @@ from notifications.errors import InvalidInput
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
+def storable(text: str) -> str:
+    """For text that cannot be refused, such as a name or an error's words."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
 def label(field: str, value: object) -> str:
     """A key or a topic. None becomes the empty string."""
     if value is None:

@@ -20,6 +20,8 @@ DEFAULTS: dict[str, Any] = {
     "DELIVERY_CHANNELS": {},
 }
 
+BUILT_IN_CHANNELS = ("inbox", "push", "email")
+
 MAX_PAYLOAD_BYTES = 64 * 1024
 MAX_PAYLOAD_DEPTH = 32
 MAX_KEY_LENGTH = 255
@@ -45,4 +47,4 @@ def retention() -> timedelta:
 
 
 def channel_names() -> list[str]:
-    return list(dict.fromkeys(["inbox", "push", "email", *setting("DELIVERY_CHANNELS")]))
+    return list(dict.fromkeys([*BUILT_IN_CHANNELS, *setting("DELIVERY_CHANNELS")]))

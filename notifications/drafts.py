@@ -110,8 +110,8 @@ def snapshot(kind: type[NotificationType], field: str, thing: Any) -> dict[str, 
     return {
         f"{field}_model": model,
         f"{field}_id": key,
-        f"{field}_name": None if thing is None else arguments.UNSTORABLE.sub("\ufffd", str(name or "")),
-        f"{field}_url": safe_url(url and arguments.UNSTORABLE.sub("\ufffd", str(url))),
+        f"{field}_name": None if thing is None else arguments.storable(str(name or "")),
+        f"{field}_url": safe_url(url and arguments.storable(str(url))),
     }
 
 

@@ -49,6 +49,11 @@ class Settings:
         except ZoneInfoNotFoundError:  # This machine's list of zones is not that of the one that stored it.
             return timezone.get_default_timezone()
 
+    @property
+    def zone_for_pages(self) -> tzinfo:
+        """Until the user chooses one, the zone that the host has activated for the request."""
+        return self.zone if self.timezone else timezone.get_current_timezone()
+
     def as_json(self) -> dict[str, Any]:
         quiet = self.quiet_hours
         return {

@@ -15,6 +15,7 @@ from notifications.admin.screen import PAGE_SIZE, Screen
 from notifications.errors import NotificationNotFound
 from notifications.inbox import Inbox
 from notifications.models import LIVE, InboxState, State
+from notifications.store.users import address_of
 
 
 class InboxScreen(Screen):
@@ -107,7 +108,3 @@ def inbox_at(key: str) -> Inbox:
     if user is None:
         raise Http404("No user has this id.")
     return Inbox(user)
-
-
-def address_of(user: Any) -> str:
-    return getattr(user, user.get_email_field_name(), "") or ""

@@ -10,8 +10,8 @@ from django.core.checks import CheckMessage, Error, register
 from django.utils.module_loading import import_string
 
 from notifications import conf, types, vapid
+from notifications.delivery import Channel
 
-BUILT_IN = ("inbox", "push", "email")
 HOST = r"([\w*.-]+|\[[0-9a-fA-F:]+\])(:(\d{1,5}|\*))?"
 
 
@@ -22,7 +22,7 @@ def matches(pattern: str, value: object) -> bool:
 def is_channel_table(value: object) -> bool:
     return isinstance(value, Mapping) and all(
         matches(rf"[\w.:-]{{1,{conf.MAX_NAME_LENGTH}}}", name)
-        and name not in BUILT_IN
+        and name not in conf.BUILT_IN_CHANNELS
         and isinstance(path, str)
         for name, path in value.items()
     )
@@ -103,7 +103,6 @@ def channel_fault(path: str) -> str | None:
         channel = import_string(path)
     except Exception as error:
         return f"importing {path} raised {error!r}."
-    base = import_string("notifications.delivery.Channel")
-    if not (isinstance(channel, type) and issubclass(channel, base)):
+    if not (isinstance(channel, type) and issubclass(channel, Channel)):
         return f"{path} is not a Channel."
     return None

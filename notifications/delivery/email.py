@@ -20,14 +20,14 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from notifications import choices, conf, timing, types
-from notifications.arguments import UNSTORABLE
+from notifications.arguments import storable
 from notifications.delivery import addresses, mime, unsubscribing
 from notifications.delivery.sender import Send, Sender, described, discreet
 from notifications.items import Item
 from notifications.models import Reason
-from notifications.store.looking import address_of
 from notifications.store.messages import Message
 from notifications.store.settling import Failure
+from notifications.store.users import address_of
 from notifications.types import NotificationType
 
 TIMEOUT_SECONDS = 10  # unless the backend has one: Django's own default is to wait for ever
@@ -101,7 +101,7 @@ def title(total: int, digest: str | None) -> str:
 def rendered(folders: list[str], context: dict[str, Any], name: str) -> str:
     found: Any = select_template([f"notifications/email/{folder}{name}" for folder in folders])
     text = found.template.render(Context(context, autoescape=name.endswith(".html")))
-    return UNSTORABLE.sub("\ufffd", text)
+    return storable(text)
 
 
 class Email(Sender):

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from notifications import subscriptions, vapid
-from notifications.arguments import UNSTORABLE
+from notifications.arguments import storable
 from notifications.delivery import addresses
 from notifications.delivery.push_client import CONNECTIONS, FORBIDDEN, Post, client
 from notifications.delivery.sender import Attempt, Sender, guarded
@@ -68,7 +68,7 @@ def packed(value: object) -> bytes:
 
 def shortened(text: str, limit: int) -> str:
     """At most `limit` bytes once it is JSON, where a character takes from one to six."""
-    whole = UNSTORABLE.sub("\ufffd", text[: limit + 1])
+    whole = storable(text[: limit + 1])
     if len(packed(whole)) <= limit:
         return whole
     kept = whole

@@ -15,7 +15,7 @@ from django.db import connections
 from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone, translation
 
-from notifications.arguments import UNSTORABLE
+from notifications.arguments import storable
 from notifications.delivery.channel import Retry, Undeliverable
 from notifications.models import Reason
 from notifications.store.messages import Message
@@ -120,5 +120,5 @@ def described(error: BaseException) -> str:
 
 def discreet(text: object) -> str:
     """Fit for the log: one short line, with URLs cut down to their host, and nothing that looks like a token."""
-    line = " ".join(UNSTORABLE.sub("\ufffd", str(text)[:2000]).split())
+    line = " ".join(storable(str(text)[:2000]).split())
     return TOKEN.sub("…", URL.sub(r"\1\2", line))[:300]

@@ -12,7 +12,7 @@ from django.contrib.auth import get_user_model
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import ValidationError
 
-from notifications.arguments import UNSTORABLE
+from notifications.arguments import storable
 from notifications.drafts import snapshot
 from notifications.message import Message, payload_of
 from notifications.store.legacy import Content
@@ -81,7 +81,7 @@ class OldMessages:
             "subject_id": subject.id,
             "subject_name": subject.name,
             "subject_url": subject.url,
-            "payload": UNSTORABLE.sub("\ufffd", encode(payload_of(own, parsed(content.data)))),
+            "payload": storable(encode(payload_of(own, parsed(content.data)))),
             "payload_version": Message.payload_version,
         }
 

@@ -1,7 +1,6 @@
 """One notification in full, and what happened to it on each channel and device."""
 
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -34,6 +33,5 @@ def details_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
             for one in explanations
         ],
     }
-    zone = inbox.settings().timezone
-    with timezone.override(ZoneInfo(zone) if zone else timezone.get_current_timezone()):
+    with timezone.override(inbox.settings().zone_for_pages):
         return render(request, "notifications/details.html", context)

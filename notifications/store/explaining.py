@@ -11,7 +11,7 @@ from django.utils.translation import gettext as _
 from notifications import timing, types, vapid
 from notifications.explanations import Explanation, Status
 from notifications.models import Delivery, Device, Reason, State
-from notifications.store import looking, outbox, preferences, reading, settings, sql
+from notifications.store import looking, outbox, preferences, reading, settings, sql, users
 from notifications.store.users import Key
 
 STATUSES: dict[int, Status] = {
@@ -88,7 +88,7 @@ class Story:
             return off
         if channel == "push" and all(since > self.arrived_at for since in self.devices.values()):
             return Reason.NO_DEVICE
-        if channel == "email" and not looking.address_of(self.user):
+        if channel == "email" and not users.address_of(self.user):
             return Reason.NO_ADDRESS
         return Reason.OFF_THEN
 
@@ -117,8 +117,7 @@ class Story:
         )
 
     def words(self, channel: str, status: Status, reason: str, at: datetime | None) -> str:
-        zone = self.settings.zone if self.settings.timezone else timezone.get_current_timezone()
-        local = at.astimezone(zone) if at else None
+        local = at.astimezone(self.settings.zone_for_pages) if at else None
         time = f"{formats.date_format(local, 'DATETIME_FORMAT')} ({local.tzname()})" if local else ""
         if status == "sent":
             return (_("Arrived on {time}.") if channel == "inbox" else _("Sent on {time}.")).format(time=time)

@@ -1,7 +1,7 @@
 """The fresh look: whether a delivery that has come due should still leave."""
 
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from notifications import timing, types
 from notifications.models import Device, Event, Reason, State
@@ -74,7 +74,7 @@ class Look:
             return Reason.EXPIRED
         if due.state == State.RETRACTED or self.retractions.covers(due.event, due.user):
             return Reason.RETRACTED
-        if self.channel == "email" and not address_of(self.users[due.user]):
+        if self.channel == "email" and not users.address_of(self.users[due.user]):
             return Reason.NO_ADDRESS
         if (kind := self.kind(due)) is None:
             return None
@@ -95,7 +95,3 @@ def why_seen(state: int, read: bool) -> Reason | None:
     if state == State.SNOOZED:
         return Reason.SNOOZED
     return Reason.READ if read else None
-
-
-def address_of(user: Any) -> str:
-    return str(getattr(user, user.get_email_field_name(), None) or "").strip()

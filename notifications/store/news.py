@@ -18,8 +18,7 @@ GAP_SECONDS = 10
 
 
 def add(keys: Collection[Key]) -> None:
-    packed = json.dumps(keys, separators=(",", ":"))
-    sql.run("INSERT INTO belfry_news (users, created_at) VALUES (%s, %s)", [packed, timezone.now()])
+    sql.run("INSERT INTO belfry_news (users, created_at) VALUES (%s, %s)", [sql.pack(keys), timezone.now()])
 
 
 def prune() -> bool:

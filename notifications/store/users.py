@@ -75,3 +75,7 @@ def active() -> QuerySet[Any]:
 def active_sql() -> tuple[str, tuple[Any, ...]]:
     """The active users, as a subquery with the one column `belfry_user`."""
     return active().order_by().values(belfry_user=F("pk")).query.sql_with_params()
+
+
+def address_of(user: Any) -> str:
+    return str(getattr(user, user.get_email_field_name(), None) or "").strip()
