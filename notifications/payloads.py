@@ -1,7 +1,8 @@
 """A payload as it is stored: JSON text within the limits."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -33,19 +34,19 @@ def encode(payload: object) -> str:
 
 def check_shape(payload: Any) -> None:
     """Refuse what is too deep or has too many values before the encoder spends time on it."""
-    level, values = [payload], 0
-    for _ in range(conf.MAX_PAYLOAD_DEPTH):
-        values += sum(len(part) for part in level)
+    values = 0
+    for depth, level in enumerate(levels(payload), 1):
+        if depth > conf.MAX_PAYLOAD_DEPTH:
+            message = f"The payload is nested deeper than the limit of {conf.MAX_PAYLOAD_DEPTH} levels."
+            raise InvalidInput("payload", message)
+        values += sum(map(len, level))
         if values > conf.MAX_PAYLOAD_BYTES:
             raise InvalidInput("payload", TOO_LARGE)
-        level = [
-            value
-            for part in level
-            for value in (part.values() if isinstance(part, dict) else part)
-            if isinstance(value, dict | list | tuple)
-        ]
-        if not level:
-            return
-    raise InvalidInput(
-        "payload", f"The payload is nested deeper than the limit of {conf.MAX_PAYLOAD_DEPTH} levels."
-    )
+
+
+def levels(data: Any) -> Iterator[list[Any]]:
+    """The dicts and lists of a JSON value, one level of nesting at a time, without recursion."""
+    values: Iterable[Any] = [data]
+    while level := [value for value in values if isinstance(value, dict | list | tuple)]:
+        yield level
+        values = chain.from_iterable(part.values() if isinstance(part, dict) else part for part in level)

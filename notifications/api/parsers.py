@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from itertools import islice
 from typing import IO, Any
 
 from django.core.handlers.wsgi import WSGIRequest
@@ -10,7 +11,7 @@ from django.utils.translation import gettext as _
 from rest_framework import parsers
 from rest_framework.exceptions import ParseError
 
-from notifications import conf
+from notifications import conf, payloads
 from notifications.api.errors import BodyTooLarge, LengthRequired
 from notifications.arguments import finite
 
@@ -70,14 +71,4 @@ class MultiPartParser(Limited, parsers.MultiPartParser):
 
 def too_deep(data: Any) -> bool:
     """What only just parses would overflow the stack later, in a validator or an error message."""
-    level = [data]
-    for _depth in range(MAX_DEPTH + 1):
-        parts = [
-            part.values() if isinstance(part, dict) else part
-            for part in level
-            if isinstance(part, dict | list)
-        ]
-        if not parts:
-            return False
-        level = [value for part in parts for value in part]
-    return True
+    return any(islice(payloads.levels(data), MAX_DEPTH, None))
