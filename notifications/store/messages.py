@@ -10,11 +10,11 @@ from notifications.items import Item
 from notifications.models import VISIBLE, Bundle, Device, InboxState, State
 from notifications.store import sql, users
 from notifications.store.looking import Due, Look
-from notifications.store.rows import Row
+from notifications.store.rows import EVENT_FIELDS, Row
 from notifications.store.users import Key
 from notifications.types import NotificationType
 
-EVENT_COLUMNS = ", ".join(Row._fields[8:])
+EVENT_COLUMNS = ", ".join(EVENT_FIELDS)
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -68,7 +68,7 @@ def build(
             due.state_at,
         )
         # An event that was erased a moment ago shows as a plain card.
-        event = events.get(due.event) or (None,) * len(Row._fields[8:])
+        event = events.get(due.event) or (None,) * len(EVENT_FIELDS)
         return Row._make(own + tuple(event)), max(size, sizes.get((due.user, due.bundle), 0))
 
     return [

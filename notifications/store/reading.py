@@ -7,7 +7,7 @@ from notifications.models import LIVE, VISIBLE, State
 from notifications.store import rows, sql
 from notifications.store.users import Key
 
-ALL = "SELECT * FROM belfry_notification WHERE user_id = %s"
+ALL = "SELECT * FROM belfry_notification n WHERE user_id = %s"
 
 
 def badge(user: Key) -> Badge:
@@ -34,8 +34,7 @@ def get(user: Key, id: object, *, hidden: bool = False) -> Item:
 def changes(user: Key, since: int) -> Changes:
     since = arguments.version("since", since)
     limit = conf.MAX_CHANGES + 1
-    # A row that has never changed is unread, and its position is the version that it arrived in.
-    arrived = f"{ALL} AND state = {State.UNREAD:d} AND bundled IN (FALSE, TRUE) AND position > %s AND changed IS NULL"
+    arrived = f"{ALL} AND {rows.NEVER_CHANGED} AND position > %s"
     parts = (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
     selects: list[rows.Select] = [(f"{text} LIMIT {limit}", [user, since]) for text in parts]
     now, floor, found = rows.read(user, selects, limit)

@@ -62,8 +62,12 @@ def party(id: str | None, name: str | None, url: str | None) -> Party | None:
     return None if name is None else Party(id, name or _("Someone"), url)
 
 
+EVENT_FIELDS = Row._fields[Row._fields.index("type") :]
 # A Row, from a notification `n` and its event `e`.
-COLUMNS = ", ".join(f"{'n' if index < 8 else 'e'}.{name}" for index, name in enumerate(Row._fields))
+COLUMNS = ", ".join(f"{'e' if name in EVENT_FIELDS else 'n'}.{name}" for name in Row._fields)
+# Such a row `n` is unread, and its position is the version that it arrived in. Naming both values of `bundled`
+# lets the list's index find a range of positions.
+NEVER_CHANGED = f"n.state = {State.UNREAD:d} AND n.bundled IN (FALSE, TRUE) AND n.changed IS NULL"
 
 Select = tuple[str, Sequence[Any]]
 

@@ -7,7 +7,7 @@ from django.db import connection
 
 from notifications import conf
 from notifications.items import Badge
-from notifications.models import Cause, State
+from notifications.models import Cause
 from notifications.store import rows, sql, users
 from notifications.store.users import Key
 
@@ -62,9 +62,9 @@ def steps_sql(places: str, limit: int) -> str:
         # As a plain join, the planner may read every row of a large inbox.
         join = f"LATERAL (SELECT * FROM belfry_notification n WHERE {{}} LIMIT {limit}) n ON TRUE"
     cause = "CASE WHEN i.cause_version = i.version AND i.version = p.since + 1 THEN i.cause END"
-    # A row that has never changed is unread, and its position is the version that it arrived in.
-    arrived = f"""n.user_id = b.user_id AND n.state = {State.UNREAD:d} AND n.bundled IN (FALSE, TRUE)
-                  AND n.position > b.since AND n.position <= b.up_to AND n.changed IS NULL"""
+    arrived = (
+        f"n.user_id = b.user_id AND {rows.NEVER_CHANGED} AND n.position > b.since AND n.position <= b.up_to"
+    )
     changed = "n.user_id = b.user_id AND n.changed > b.since AND n.changed <= b.up_to"
     select = f"""SELECT b.user_id, b.since, b.unread_count, b.version, b.floor, b.cause,
                  coalesce(n.changed, n.position), {rows.COLUMNS} FROM behind b"""
