@@ -11,7 +11,7 @@ class NotificationsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from notifications import checks, deletions, message, types  # noqa: F401
+        from notifications import announcement, checks, deletions, message, types  # noqa: F401
         from notifications.delivery import logins  # noqa: F401
         from notifications.live import news  # noqa: F401
 

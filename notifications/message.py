@@ -11,7 +11,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 from django.utils.translation import gettext, gettext_lazy
 
-from notifications import announcement, arguments, store, types  # noqa: F401 (declares the other built-in type)
+from notifications import arguments, store, types
 from notifications.drafts import Actor, Draft, draft, reference
 from notifications.errors import InvalidInput
 from notifications.items import Item

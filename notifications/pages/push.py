@@ -53,7 +53,7 @@ def devices(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         removed = store.devices.remove(inbox.key, id=form["remove"])
         notice = "device-removed" if removed else "device-gone"
     elif "test" in form:
-        queued = store.outbox.add_test(inbox.key, form["test"])
+        queued = store.devices.queue_test(inbox.key, form["test"])
         notice = "test-sent" if queued else "device-gone"
     elif request.method == "POST":
         raise InvalidInput("action", _("The form did not say what to do."))

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from notifications import conf, ids, subscriptions, vapid
 from notifications.errors import InvalidInput
-from notifications.models import Device, Timer
+from notifications.models import Delivery, Device, Timer
 from notifications.store import ledger, outbox, sql, timers, transactions
 from notifications.store.users import Key
 
@@ -37,7 +37,7 @@ def register(
     same, mine = Device.objects.filter(endpoint_hash=digest), Device.objects.filter(user=user)
     with transactions.atomic():
         ledger.open_and_lock(user)
-        outbox.take_turns(ids.fingerprint("endpoint", digest))
+        sql.lock_number(ids.fingerprint("endpoint", digest))
         # Deleted rather than handed over, so that nothing that waits for its last owner reaches it.
         same.exclude(user=user).delete()
         renewed = mine.filter(endpoint_hash=endpoint_hash(replaces)).first() if replaces else None
@@ -67,6 +67,32 @@ def numbered(user: Key, id: object) -> QuerySet[Device]:
     if not isinstance(id, str | int) or not re.fullmatch("[0-9]{1,18}", str(id).strip()):
         raise InvalidInput("id", _("This is not the id of a device."))
     return Device.objects.filter(user=user, pk=int(id))
+
+
+def queue_test(user: Key, device_id: object = None) -> int:
+    """Queue a test push to one of the user's devices, or to all. Returns how many devices that is."""
+    now = timezone.now()
+    chosen = Device.objects.filter(user=user) if device_id is None else numbered(user, device_id)
+    with transactions.atomic():
+        devices = list(chosen)
+        # Only the last test is kept, so that pressing the button cannot fill the table.
+        Delivery.objects.filter(user=user, slot=0, born=0, device__in=devices).delete()
+        tests = Delivery.objects.bulk_create(
+            Delivery(
+                user_id=user,
+                slot=0,
+                born=0,
+                channel="push",
+                lane=outbox.PUSH_LANE + device.service,
+                device=device,
+                device_name=device.name,
+                created_at=now,
+                due_at=now,
+            )
+            for device in devices
+        )
+        outbox.wake({test.lane for test in tests})
+    return len(tests)
 
 
 def end_logins(logins: Collection[str], *, but_for: Key | None = None) -> None:

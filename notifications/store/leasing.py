@@ -24,7 +24,7 @@ SUSPECT_AFTER = 2
 def lease(lane: str, limit: int, lines: int | None) -> list[Message] | None:
     """All that is due for up to `limit` users. None if nothing was due; empty if the fresh look kept all back."""
     with transactions.atomic():
-        outbox.take_turns(ids.fingerprint("lane", lane))
+        sql.lock_number(ids.fingerprint("lane", lane))
         now = timezone.now()
         batch = lock_due(lane, next_users(lane, limit, now), now)
         if not batch:

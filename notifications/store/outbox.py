@@ -9,12 +9,11 @@ from functools import cache
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db import connection
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from notifications import ids, store, timing, vapid
-from notifications.models import Delivery, Device, Event, Reason, State, Timer
+from notifications import ids, timing, vapid
+from notifications.models import Delivery, Event, Reason, State, Timer
 from notifications.store import queue, sql, timers, transactions, users
 from notifications.store.users import Key
 from notifications.types import NotificationType
@@ -107,34 +106,6 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
     return count
 
 
-def add_test(user: Key, device_id: object = None) -> int:
-    """Queue a test push to one of the user's devices, or to all. Returns how many devices that is."""
-    now = timezone.now()
-    chosen = (
-        Device.objects.filter(user=user) if device_id is None else store.devices.numbered(user, device_id)
-    )
-    with transactions.atomic():
-        devices = list(chosen)
-        # Only the last test is kept, so that pressing the button cannot fill the table.
-        Delivery.objects.filter(user=user, slot=0, born=0, device__in=devices).delete()
-        tests = Delivery.objects.bulk_create(
-            Delivery(
-                user_id=user,
-                slot=0,
-                born=0,
-                channel="push",
-                lane=PUSH_LANE + device.service,
-                device=device,
-                device_name=device.name,
-                created_at=now,
-                due_at=now,
-            )
-            for device in devices
-        )
-        wake({test.lane for test in tests})
-    return len(tests)
-
-
 def channel_of(lane: str) -> str:
     return "push" if lane.startswith(PUSH_LANE) else lane
 
@@ -191,9 +162,3 @@ def prune() -> bool:
     if found:
         old.filter(sql.Among("id", found)).delete()
     return len(found) == sql.CHUNK
-
-
-def take_turns(key: int) -> None:
-    """Wait for any other transaction that has this key. On SQLite, writers take turns anyway."""
-    if connection.vendor == "postgresql":
-        sql.run("SELECT pg_advisory_xact_lock(%s)", [key])

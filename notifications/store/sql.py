@@ -84,3 +84,9 @@ def chunked(values: Sequence[Any]) -> list[Sequence[Any]]:
 
 def pack(values: Collection[Any]) -> str:
     return json.dumps(list(values), separators=(",", ":"))
+
+
+def lock_number(number: int) -> None:
+    """Wait for any other transaction that has locked this number. On SQLite, writers take turns anyway."""
+    if connection.vendor == "postgresql":
+        run("SELECT pg_advisory_xact_lock(%s)", [number])

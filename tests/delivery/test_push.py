@@ -363,7 +363,7 @@ def test_test_push_ignores_quiet_hours_and_other_peoples_devices(ana, ben, subsc
     phone, laptop = subscribe(ana), subscribe(ana)
     Inbox(ana).configure(quiet_hours="11-13")
     id = Device.objects.get(endpoint=phone.endpoint).pk
-    assert [store.outbox.add_test(Inbox(user).key, id) for user in (ben, ana, ana)] == [0, 1, 1]
+    assert [store.devices.queue_test(Inbox(user).key, id) for user in (ben, ana, ana)] == [0, 1, 1]
     run_jobs()
     assert (phone.titles, laptop.titles) == (["Push works on this device."], [])
 
