@@ -1,4 +1,5 @@
 import argparse
+import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -33,7 +34,7 @@ def parse() -> argparse.Namespace:
     add("--seeds", type=int, nargs="+", default=range(1, 11), help="each runs on each database (1 to 10)")
     add("--real", type=int, nargs="*", default=[1], help="the seeds that keep the real leases and sweep (1)")
     add("--databases", nargs="+", choices=DATABASES, default=DATABASES)
-    add("--parallel", type=int, default=1, help="runs at once (1)")
+    add("--parallel", type=int, default=2, help="runs at once (2)")
     add("--patience", type=float, default=10, help="seconds within which a client must catch up (10)")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--short", action="store_true", help="the first seed only, with small fan-outs and short leases")
@@ -75,10 +76,17 @@ def figures(faults: Counter[str], counts: Counter[str], longest: dict[str, float
     return ", ".join(parts + [f"{name} {seconds:.1f} s" for name, seconds in sorted(longest.items())])
 
 
+def processes(count: int) -> ProcessPoolExecutor:
+    # A terminated run then stops its servers, as an interrupted one does.
+    handling = signal.SIGTERM, signal.default_int_handler
+    return ProcessPoolExecutor(count, get_context("spawn"), signal.signal, handling, max_tasks_per_child=1)
+
+
 def main() -> int:
     given, reports = parse(), []
-    with ProcessPoolExecutor(given.parallel, get_context("spawn"), max_tasks_per_child=1) as pool:
-        names = {pool.submit(call): name for name, call in runs(given)}
+    # A run at the real pace mostly waits, so those go beside the others.
+    with processes(given.parallel) as pool, processes(1) as beside:
+        names = {(beside if "real pace" in name else pool).submit(call): name for name, call in runs(given)}
         for future in as_completed(names):
             reports.append(report := future.result())
             verdict = ("caught" if report.options.broken else "ok") if has_passed(report) else "FAILED"

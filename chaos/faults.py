@@ -4,10 +4,12 @@ import asyncio
 import secrets
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from random import Random
 from typing import Any
 
 from chaos.load import Load
+from chaos.stack import BUSY
 from tests.support import mail_server, push_service
 from tests.support.processes import Process
 
@@ -71,26 +73,22 @@ class Faults:
         await kill_and_start(self.random.choice(self.stack.webs))
         return True
 
-    async def ask_to_die(self, role: str, work: Callable[[], Awaitable[Any]]) -> bool:
-        request = self.stack.scratch / f"die-{role}"
-        request.touch()
-        await work()
-        await eventually(lambda: not request.exists(), 10)
-        try:
-            request.unlink()
-        except FileNotFoundError:
-            return True
-        return False
-
     async def kill_web_after_commit(self) -> bool:
-        died = await self.ask_to_die("web", lambda: self.load.act(self.load.begin([1, 2])))
-        await eventually(lambda: not all(web.running for web in self.stack.webs), 5)
+        earlier, sent = (self.load.begin(self.random.sample(BUSY, 5)) for _ in range(2))
+        await self.load.act(earlier)
+        await self.load.act(sent, replace(earlier, do="retract"), die=True)
+        died = await eventually(lambda: not all(web.running for web in self.stack.webs), 5)
         for web in self.stack.webs:
             await asyncio.to_thread(web.start)
         return died
 
     async def kill_worker_after_commit(self) -> bool:
-        return await self.ask_to_die("worker", lambda: self.load.fan_out(self.random))
+        request = self.stack.scratch / "die"
+        request.touch()
+        await self.load.act(replace(self.load.begin(), do="publish", span=(1, BUSY[-1])))
+        died = await eventually(lambda: not request.exists(), 10)
+        request.unlink(missing_ok=True)
+        return died
 
     async def kill_workers_when(self, work: Callable[[], Awaitable[Any]], rows: str) -> bool:
         for _ in range(3):

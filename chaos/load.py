@@ -56,9 +56,17 @@ class Load:
         story = f"s{next(self.numbers)}"
         return Step(story, mark=f"{story}m0", to=to)
 
-    async def act(self, *steps: Step, lock: int = 0, roll_back: bool = False, outside: bool = False) -> bool:
+    async def act(
+        self, *steps: Step, lock: int = 0, roll_back: bool = False, outside: bool = False, die: bool = False
+    ) -> bool:
         """Says whether the host answered that all went well. Only the journal says what was committed."""
-        plan = {"steps": [*map(asdict, steps)], "lock": lock, "roll_back": roll_back, "outside": outside}
+        plan = {
+            "lock": lock,
+            "roll_back": roll_back,
+            "outside": outside,
+            "die": die,
+            "steps": [*map(asdict, steps)],
+        }
         while True:
             web, started = self.stack.webs[next(self.turns) % 2], time.monotonic()
             try:

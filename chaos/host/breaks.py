@@ -1,13 +1,22 @@
 """Faults put into the app on purpose, in these processes only, to show that the checker finds them."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
-
-from django.db import connections
 
 from notifications.live import hub
 from notifications.models import Job
-from notifications.store import erasing, fanout, jobs, leasing, ledger, retracting, settling, transactions
+from notifications.store import (
+    erasing,
+    fanout,
+    jobs,
+    leasing,
+    ledger,
+    retracting,
+    sending,
+    settling,
+    transactions,
+)
 
 
 def replace(owner: Any, name: str, broken: Callable[..., Any]) -> None:
@@ -38,7 +47,9 @@ def careless_counts() -> None:
 
 
 def ignored_rollbacks() -> None:
-    replace(type(connections["default"]), "_rollback", lambda sound, self: self._commit())
+    """A publish commits by itself, on another connection."""
+    elsewhere = ThreadPoolExecutor(1)
+    replace(sending, "publish", lambda sound, draft: elsewhere.submit(sound, draft).result())
 
 
 def ignored_retractions() -> None:

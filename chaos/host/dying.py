@@ -15,18 +15,14 @@ def die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def die_at_commit_if_asked(role: str) -> None:
+def die_if_asked() -> None:
     """The request is a file, which only one process can remove."""
-
-    def hook() -> None:
-        with suppress(FileNotFoundError):
-            (settings.SCRATCH / f"die-{role}").unlink()  # type: ignore[misc]
-            die()
-
-    transaction.on_commit(hook)
+    with suppress(FileNotFoundError):
+        (settings.SCRATCH / "die").unlink()  # type: ignore[misc]
+        die()
 
 
 @receiver(ledger.changed)
-def in_a_worker(**kwargs: object) -> None:
+def watch_workers(**kwargs: object) -> None:
     if os.environ.get("BELFRY_PROCESS") != "web":
-        die_at_commit_if_asked("worker")
+        transaction.on_commit(die_if_asked)

@@ -10,11 +10,11 @@ def real() -> None:
     erasing.SECOND_PASS_AFTER = timedelta(seconds=30)
 
 
-def quick(retry: float = 0.2) -> None:
+def quick(retry: float = 0.1) -> None:
     erasing.SECOND_PASS_AFTER = timedelta(seconds=3)
-    jobs.LEASE, leasing.LEASE = timedelta(seconds=3), timedelta(seconds=6)
+    jobs.LEASE, leasing.LEASE = timedelta(seconds=3), timedelta(seconds=8)
     jobs.FIRST_RETRY = settling.FIRST_RETRY = timedelta(seconds=retry)
-    courier.DEADLINE, push_client.TIMEOUT_SECONDS = 4, 3
+    courier.DEADLINE, push_client.TIMEOUT_SECONDS = 6, 5
 
 
 PACES = {"real": real, "quick": quick, "hasty": lambda: quick(retry=0.005)}

@@ -42,7 +42,8 @@ def outside_a_transaction(plan: dict[str, Any]) -> None:
 
 @transaction.atomic
 def in_a_transaction(plan: dict[str, Any]) -> None:
-    dying.die_at_commit_if_asked("web")
+    if plan["die"]:
+        transaction.on_commit(dying.die)
     Entry.objects.create(steps=json.dumps(plan["steps"]), finished=True)
     if plan["lock"]:
         list(User.objects.select_for_update().filter(pk=plan["lock"]))
