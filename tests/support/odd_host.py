@@ -75,7 +75,12 @@ class OddHost:
     def __init__(self, folder, servers):
         self.folder = folder
         (folder / "people").mkdir()
-        files = {"people/__init__.py": "", "people/models.py": MODELS, "settings.py": SETTINGS, "urls.py": URLS}
+        files = {
+            "people/__init__.py": "",
+            "people/models.py": MODELS,
+            "settings.py": SETTINGS,
+            "urls.py": URLS,
+        }
         for name, text in files.items():
             (folder / name).write_text(text)
         if "postgres" in servers:
