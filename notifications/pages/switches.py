@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
 
 from notifications import NotificationType, arguments, choices, conf, ids, types, vapid
 
 logger = logging.getLogger("notifications")
 
 Kind = type[NotificationType]
-CHANNEL_LABELS = {"inbox": _("Inbox"), "push": _("Push"), "email": _("Email")}
+CHANNEL_LABELS = {"inbox": _("Inbox"), "push": _("Push"), "email": pgettext_lazy("channel", "Email")}
 
 
 @dataclass
