@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.project.environment import bare_environment
+from tests.social.loop import play_social_loop
 from tests.support.browser import bell
 from tests.support.factories import PASSWORD
 from tests.support.processes import Process, free_port, is_alive, is_listening
@@ -136,28 +137,6 @@ def test_social_loop_rings_each_bell_without_a_reload(run, new_context):
         expect(bell(page)).to_have_text("")
         return page
 
-    ada, bo, cy = sign_up("ada"), sign_up("bo"), sign_up("cy", private=True)
-    wait_until(lambda: "To: cy@example.com" in run.output, message="mail is printed")
-
-    ada.goto("/users/bo")
-    ada.get_by_role("button", name="Follow bo").click()
-    expect(bell(bo)).to_have_text("1")
-
-    bo.goto("/users/cy")
-    bo.get_by_role("button", name="Ask to follow").click()
-    expect(bell(cy)).to_have_text("1")
-    cy.get_by_role("link", name="Follow requests").click()
-    cy.get_by_role("button", name="Approve").click()
-    expect(bell(bo)).to_have_text("2")
-
-    bo.goto("/activities/new")
-    bo.get_by_label("What did you do?").fill("Rang the bell")
-    bo.get_by_label("Who can see it").select_option("public")
-    bo.get_by_role("button", name="Publish").click()
-    expect(bell(ada)).to_have_text("1")
-
-    bell(ada).click()
-    ada.get_by_role("button", name="bo published Rang the bell").click()
-    expect(ada).to_have_url(re.compile(r"/activities/\d+$"))
-    expect(ada.get_by_role("heading", name="Rang the bell")).to_be_visible()
-    expect(bell(ada)).to_have_text("")
+    pages = sign_up("ana"), sign_up("ben"), sign_up("cleo", private=True)
+    wait_until(lambda: "To: cleo@example.com" in run.output, message="mail is printed")
+    play_social_loop(*pages, bens_name="ben", composer="/activities/new")

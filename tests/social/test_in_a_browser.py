@@ -2,35 +2,11 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from social import activities, follows
-
-LIVE = {"timeout": 20_000}
-
-
-def bell(page):
-    return page.locator("[data-belfry-count]")
+from tests.social.loop import play_social_loop
 
 
 def test_social_loop_moves_each_bell_without_a_reload(ana, ben, cleo, page_for, worker):
-    anas, bens, cleos = page_for(ana, "/users/ben"), page_for(ben, "/users/cleo"), page_for(cleo, "/")
-    anas.get_by_role("button", name="Follow Ben").click()
-    expect(bell(bens)).to_have_text("1", **LIVE)
-
-    bens.get_by_role("button", name="Ask to follow").click()
-    requests = cleos.get_by_role("link", name="Follow requests")
-    expect(requests.locator(".badge")).to_have_text("1", **LIVE)
-    requests.click()
-    cleos.get_by_role("button", name="Approve Ben").click()
-    expect(requests.locator(".badge")).to_be_hidden(**LIVE)
-    expect(bell(bens)).to_have_text("2", **LIVE)
-
-    bens.goto("/")
-    bens.get_by_label("What did you do?").fill("A run")
-    bens.get_by_role("button", name="Publish").click()
-    expect(bell(anas)).to_have_text("1", **LIVE)
-    anas.locator("[data-belfry-bell]").click()
-    anas.get_by_text("Ben published A run").first.click()
-    expect(anas.get_by_role("heading", name="A run", level=1)).to_be_visible(**LIVE)
-    expect(bell(anas)).to_be_hidden()
+    play_social_loop(*(page_for(user, "/") for user in (ana, ben, cleo)), bens_name="Ben", composer="/")
 
 
 def test_pages_pass_axe_and_fit_a_phone(ana, cleo, page_for):
