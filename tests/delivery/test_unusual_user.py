@@ -2,9 +2,9 @@
 
 import json
 import sys
-from uuid import uuid4
 
 from tests.support.processes import ROOT, output_of
+from tests.support.servers import empty_database
 
 SCRIPT = """
 import json, os
@@ -42,12 +42,10 @@ print(json.dumps([statuses, len(mail.outbox), inbox.preferences()]))
 
 
 def test_push_mail_and_unsubscribe_work(servers, service, tmp_path):
-    postgres, phone = servers.get("postgres"), service.subscribe()
+    phone = service.subscribe()
     env = {
         "DJANGO_SETTINGS_MODULE": "settings",
-        "DATABASE_URL": postgres.create_database(f"host_{uuid4().hex}")
-        if postgres
-        else f"sqlite:///{tmp_path}/db",
+        "DATABASE_URL": empty_database(servers, tmp_path),
         "PYTHONPATH": ROOT,
         "SUBSCRIPTION": json.dumps(phone.json),
     }

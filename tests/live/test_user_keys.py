@@ -1,13 +1,13 @@
 import httpx
 import pytest
 
+from tests.support.servers import empty_database
 from tests.support.site import Web
 
 
 @pytest.mark.parametrize("key", ["uuid", "text"])
 def test_streams_work_in_a_bare_project_with_any_user_key(key, servers, tmp_path, events, socket):
-    postgres = servers.get("postgres")
-    database = postgres.create_database(f"bare_{key}") if postgres else f"sqlite:///{tmp_path}/db"
+    database = empty_database(servers, tmp_path)
     env = {"USER_KEY": key, "BARE_DATABASE": database, "DJANGO_SETTINGS_MODULE": None}
     with (
         Web(env, application="tests.live.bare_project:application") as web,

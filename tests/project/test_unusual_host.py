@@ -14,6 +14,7 @@ from websockets.sync.client import connect
 
 from tests.support.browser import bell
 from tests.support.processes import ROOT, Process, free_port, output_of
+from tests.support.servers import empty_database
 from tests.support.site import Web, Worker
 from tests.support.waiting import wait_until
 
@@ -25,10 +26,7 @@ PREFIX = "/club/news"
 
 @pytest.fixture(scope="module")
 def env(servers, tmp_path_factory):
-    if "postgres" in servers:
-        database = servers["postgres"].create_database(f"host_{uuid4().hex}")
-    else:
-        database = f"sqlite:///{tmp_path_factory.mktemp('host')}/db.sqlite3"
+    database = empty_database(servers, tmp_path_factory.mktemp("host"))
     return {"DJANGO_SETTINGS_MODULE": "settings", "DATABASE_URL": database, "PYTHONPATH": ROOT}
 
 

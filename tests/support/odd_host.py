@@ -4,9 +4,9 @@ import json
 import os
 import subprocess
 import sys
-import uuid
 
 from tests.support.processes import ROOT
+from tests.support.servers import empty_database
 
 MODELS = """
 import uuid
@@ -83,10 +83,7 @@ class OddHost:
         }
         for name, text in files.items():
             (folder / name).write_text(text)
-        if "postgres" in servers:
-            self.database_url = servers["postgres"].create_database(f"host_{uuid.uuid4().hex}")
-        else:
-            self.database_url = f"sqlite:///{folder / 'db.sqlite3'}"
+        self.database_url = empty_database(servers, folder)
 
     def run(self, script, *, apps="rest_framework django_q", path=ROOT):
         """Migrate and run the script, with `notifications` taken from `path`. Returns its last line, read as JSON."""

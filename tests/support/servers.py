@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from uuid import uuid4
 
 import psycopg
 
@@ -96,3 +97,10 @@ class Redis(Process):
         self.url = f"redis://127.0.0.1:{port}/0"
         command = [require_program("redis"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
         super().__init__(command, cwd=tempfile.gettempdir(), port=port)
+
+
+def empty_database(servers, folder):
+    """The URL of a new database for another project: on the run's PostgreSQL if it has one, else in `folder`."""
+    if "postgres" in servers:
+        return servers["postgres"].create_database(f"host_{uuid4().hex}")
+    return f"sqlite:///{folder / 'db.sqlite3'}"
