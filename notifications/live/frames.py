@@ -79,7 +79,8 @@ def update(client: Client, step: watching.Step) -> Update:
             if size > MAX_UPDATE_SIZE:
                 return reset(step.badge)
     except (TypeError, ValueError):
-        logger.exception("A notification's upgraded payload is not JSON.")
+        # Raised from here, it would hold up every other client of the hub's pass.
+        logger.exception("A type's render() or links() has put something that is not JSON into the payload.")
         return reset(step.badge)
     # A recount changes the count and no row.
     if step.reset or (not texts and step.badge.unread_count != client.unread_count):

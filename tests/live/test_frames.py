@@ -7,7 +7,7 @@ from notifications import Inbox
 from notifications.models import InboxState
 from tests.support.credentials import cookie_headers, jwt_headers
 from tests.support.types.engine import Finished, Hello, Started
-from tests.support.types.live import Localised, Sluggish
+from tests.support.types.live import Localised, Meddling, Sluggish
 
 
 def test_event_stream_follows_the_count(web, events, ana, ben):
@@ -155,5 +155,11 @@ def test_render_that_hangs_is_given_up(host, socket, ana):
     client = socket(host, jwt_headers(ana))
     client.frame()
     Sluggish.send(ana, actor=ana)
+    assert client.frame() == {"type": "NOTIFICATIONS_RESET", "unseenCount": 1, "version": 1}
+    send_and_hear(client, ana)
+
+
+def test_render_that_spoils_its_payload_stops_no_stream(client, ana):
+    Meddling.send(ana, actor=ana)
     assert client.frame() == {"type": "NOTIFICATIONS_RESET", "unseenCount": 1, "version": 1}
     send_and_hear(client, ana)

@@ -25,3 +25,11 @@ class Sluggish(Base):
     def render(self, notification):
         time.sleep(3)
         return "at last"
+
+
+class Meddling(Base):
+    name = "live_meddling"
+
+    def render(self, notification):
+        notification.payload["seen"] = {"a set is not JSON"}
+        return "meddled"
