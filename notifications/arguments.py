@@ -44,7 +44,8 @@ def moment(field: str, value: object) -> datetime:
         raise InvalidInput(field, _("{field} is out of range.").format(field=field)) from None
 
 
-def version(field: str, value: object) -> int:
+def whole_number(field: str, value: object) -> int:
+    """A version or a limit. One too large for the database becomes the largest that it takes."""
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
         raise InvalidInput(field, _("{field} must be a whole number, 0 or more.").format(field=field))
     return min(value, conf.MAX_VERSION)

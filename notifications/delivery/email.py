@@ -93,9 +93,8 @@ def title(total: int, digest: str | None) -> str:
     news = ngettext("{count} new notification", "{count} new notifications", total).format(count=total)
     if digest is None:
         return news
-    return (_("Your daily digest: {news}") if digest == "daily" else _("Your weekly digest: {news}")).format(
-        news=news
-    )
+    heading = _("Your daily digest: {news}") if digest == "daily" else _("Your weekly digest: {news}")
+    return heading.format(news=news)
 
 
 def rendered(folders: list[str], context: dict[str, Any], name: str) -> str:

@@ -32,9 +32,9 @@ class Hosted(Sender):
             if self.path is None:
                 return Failure(Reason.NOT_CONFIGURED, "It is not in DELIVERY_CHANNELS.", final=True)
             deliver = channel().deliver
-            (async_to_sync(deliver) if iscoroutinefunction(deliver) else deliver)(
-                message.user, message.items()
-            )
+            if iscoroutinefunction(deliver):
+                deliver = async_to_sync(deliver)
+            deliver(message.user, message.items())
             return None
 
         return nullcontext(send)

@@ -88,9 +88,8 @@ class Client:
         except aiohttp.ClientConnectorError as error:
             return Failure(Reason.UNREACHABLE, discreet(error))
         except (aiohttp.ClientError, OSError) as error:
-            return Failure(
-                Reason.UNREACHABLE, type(error).__name__, in_doubt=True
-            )  # Its text has the endpoint.
+            # Only its name, as its text has the endpoint.
+            return Failure(Reason.UNREACHABLE, type(error).__name__, in_doubt=True)
         except Exception as error:
             return unexpected(error)
 

@@ -8,6 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications import Inbox, InvalidInput
+from notifications.pages import inputs
 
 
 def snooze_for(delay: timedelta) -> Callable[..., int]:
@@ -29,17 +30,8 @@ ON_A_CARD: dict[str, Callable[..., int]] = {
 def perform(inbox: Inbox, form: QueryDict) -> str | None:
     """Do what the pressed button says. Returns the button's name, if that changed anything."""
     if "read-all" in form:
-        return "read-all" if inbox.mark_all_read(whole_number("version", form["read-all"])) else None
+        return "read-all" if inbox.mark_all_read(inputs.whole_number("version", form["read-all"])) else None
     for name, action in ON_A_CARD.items():
         if name in form:
             return name if action(inbox, [form[name]], bundled=True) else None
     raise InvalidInput("action", _("The form did not say what to do."))
-
-
-def whole_number(field: str, text: object) -> int:
-    try:
-        return int(str(text))
-    except ValueError:
-        raise InvalidInput(
-            field, _("{field} must be a whole number, 0 or more.").format(field=field)
-        ) from None

@@ -8,10 +8,9 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils.translation import gettext as _
 from django.views.decorators.vary import vary_on_headers
-from rest_framework.fields import BooleanField
 
-from notifications import Inbox, InvalidInput, types
-from notifications.pages import actions
+from notifications import Inbox, types
+from notifications.pages import actions, inputs
 from notifications.pages.access import next_path, signed_in
 from notifications.pages.cards import draw_cards
 from notifications.pages.notices import notice_for, redirect_with
@@ -34,7 +33,7 @@ def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
 
 
 def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
-    tab = next((name for name in ("archived", "snoozed", "unread") if flag(request, name)), "")
+    tab = next((name for name in ("archived", "snoozed", "unread") if inputs.flag(request, name)), "")
     chosen = [name for given in request.GET.getlist("type") if (name := given.strip())]
     cursor = request.GET.get("cursor", "").strip()
     page = inbox.page(
@@ -43,7 +42,7 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
         snoozed=tab == "snoozed",
         types=chosen,
         cursor=cursor,
-        limit=actions.whole_number("limit", request.GET.get("limit") or 25),
+        limit=inputs.whole_number("limit", request.GET.get("limit") or 25),
         bundled=True,
     )
     root = reverse("notifications:inbox")
@@ -74,10 +73,3 @@ def listing(request: HttpRequest, inbox: Inbox) -> dict[str, Any]:
         "can_read_all": page.unread_count > 0 and tab in ("", "unread") and not (chosen or cursor),
         "notice": notice_for(request),
     }
-
-
-def flag(request: HttpRequest, name: str) -> bool:
-    value = request.GET.get(name, "").strip().lower()
-    if value and value not in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES:
-        raise InvalidInput(name, _("{field} must be true or false.").format(field=name))
-    return value in BooleanField.TRUE_VALUES

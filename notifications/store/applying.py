@@ -86,9 +86,8 @@ class Chunk:
             holders = ledger.holding([(row.slot, row.user) for row in holders])
         for row in holders:
             old = events[row.event_id]
-            outcomes[rules.decide(self.event, row, old, resurface=self.kind.resurface, now=self.now)].append(
-                row
-            )
+            outcome = rules.decide(self.event, row, old, resurface=self.kind.resurface, now=self.now)
+            outcomes[outcome].append(row)
         return outcomes
 
     def insert(self, keys: list[Key]) -> None:

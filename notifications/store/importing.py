@@ -108,11 +108,8 @@ def commit(before: Import, after: Import, batch: Batch) -> bool:
     try:
         with transactions.yielding():
             stored, _ = Import.objects.select_for_update().get_or_create(table=before.table)
-            if (stored.seen, stored.last_id, rows_seen()) != (
-                before.seen,
-                before.last_id,
-                batch.numbers.start,
-            ):
+            expected = before.seen, before.last_id, batch.numbers.start
+            if (stored.seen, stored.last_id, rows_seen()) != expected:
                 return False
             after.save()
             if batch.events:

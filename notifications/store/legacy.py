@@ -66,9 +66,10 @@ def last_id(table: str) -> int:
 def count_left(progress: Import) -> int:
     table = connection.ops.quote_name(progress.table)
     where, params = left_in_pass(progress)
-    return sql.run(f"SELECT count(*) FROM {table} o WHERE {where} OR o.id > %s", [*params, progress.last_id])[
-        0
-    ][0]
+    [(count,)] = sql.run(
+        f"SELECT count(*) FROM {table} o WHERE {where} OR o.id > %s", [*params, progress.last_id]
+    )
+    return count
 
 
 def next_rows(progress: Import, limit: int) -> list[OldRow]:

@@ -24,7 +24,7 @@ def page(
     bundled: bool,
     snoozed: bool = False,
 ) -> Page:
-    limit = max(1, min(arguments.version("limit", limit), conf.MAX_PAGE_SIZE))
+    limit = max(1, min(arguments.whole_number("limit", limit), conf.MAX_PAGE_SIZE))
     states = states_for(unread, archived, snoozed)
     bundled = bundled and not snoozed  # Each member has its own time to return.
     of_type, names = type_filter(types)

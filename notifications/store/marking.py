@@ -34,7 +34,7 @@ def mark_read(user: Key, given: Ids, bundled: bool) -> int:
 
 
 def mark_all_read(user: Key, version: int | None) -> int:
-    up_to = conf.MAX_VERSION if version is None else arguments.version("version", version)
+    up_to = conf.MAX_VERSION if version is None else arguments.whole_number("version", version)
     with transactions.atomic():
         ledger.lock([user])
         inbox = sql.run("SELECT version + 1, unread_count FROM belfry_inbox WHERE user_id = %s", [user])

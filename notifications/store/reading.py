@@ -32,7 +32,7 @@ def get(user: Key, id: object, *, hidden: bool = False) -> Item:
 
 
 def changes(user: Key, since: int) -> Changes:
-    since = arguments.version("since", since)
+    since = arguments.whole_number("since", since)
     limit = conf.MAX_CHANGES + 1
     arrived = f"{ALL} AND {rows.NEVER_CHANGED} AND position > %s"
     parts = (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
