@@ -142,11 +142,11 @@ class Faults:
         return len(self.stack.mail.asked_for)
 
     async def hang_push(self) -> bool:
-        return await self.upset(self.stack.push, push_service.HANG, self.pushes)
+        return await self.upset(self.stack.push_service, push_service.HANG, self.pushes)
 
     async def fail_push(self) -> bool:
         return await self.upset(
-            self.stack.push, self.random.choice([429, 500, push_service.HANG_UP]), self.pushes
+            self.stack.push_service, self.random.choice([429, 500, push_service.HANG_UP]), self.pushes
         )
 
     async def hang_mail(self) -> bool:

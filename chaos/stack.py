@@ -50,8 +50,8 @@ class Stack(ExitStack):
 
     def start(self, clusters: int = 2, **env: str) -> None:
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="belfry-chaos-")))
-        self.push, self.mail = self.enter_context(PushService()), self.enter_context(MailServer())
-        self.browsers = {user: self.push.subscribe() for user in REACHABLE}
+        self.push_service, self.mail = self.enter_context(PushService()), self.enter_context(MailServer())
+        self.browsers = {user: self.push_service.subscribe() for user in REACHABLE}
         on_postgres = self.options.database == "postgres"
         self.postgres: Any = self.enter_context(Postgres()) if on_postgres else None
         self.redis: Any = self.enter_context(Redis()) if on_postgres else None
@@ -59,8 +59,8 @@ class Stack(ExitStack):
         self.env = {
             "DJANGO_SETTINGS_MODULE": "chaos.host.settings",
             "STATE_DIR": str(self.scratch),
-            "DATABASE_URL": self.postgres.url if on_postgres else "",
-            "REDIS_URL": self.redis.url if on_postgres else "",
+            "DATABASE_URL": self.postgres.url if self.postgres else "",
+            "REDIS_URL": self.redis.url if self.redis else "",
             "EMAIL_URL": self.mail.url,
             "DEBUG": "off",
             "SECRET_KEY": secrets.token_urlsafe(50),
@@ -68,7 +68,7 @@ class Stack(ExitStack):
             "SITE_URL": "http://127.0.0.1",
             "VAPID_PRIVATE_KEY": secrets.token_urlsafe(32),
             "VAPID_SUBJECT": "mailto:chaos@example.com",
-            "PUSH_HOSTS": self.push.host,
+            "PUSH_HOSTS": self.push_service.host,
             "WORKERS": "2",
             "CHAOS_PACE": self.options.pace,
             "CHAOS_BREAK": self.options.broken,

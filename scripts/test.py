@@ -46,7 +46,7 @@ def reason_for(markers: list[str]) -> str:
     if missing := [PROGRAMS[name][0] for name in markers if name in PROGRAMS and not find_program(name)]:
         return f"not installed: {', '.join(missing)}"
     if "slow" in markers:
-        return "they install the project afresh; `make test ARGS=--all` runs them"
+        return "they are slow; `make test ARGS=--all` runs them"
     return f"no pass serves their markers ({', '.join(markers)})"
 
 

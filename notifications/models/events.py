@@ -113,8 +113,12 @@ class Job(models.Model):
         indexes = (models.Index(name="belfry_job_due", fields=["rank", "due_at"]),)
 
     def __str__(self) -> str:
-        receiver = f" to {self.cursor['receiver']}" if self.kind == self.Kind.SIGNAL else ""
-        return f"{self.kind} #{self.pk}{receiver}"
+        return f"{self.kind} #{self.pk}" + (f" to {self.receiver}" if self.receiver else "")
+
+    @property
+    def receiver(self) -> str | None:
+        """The dotted name of what a signal's job calls."""
+        return self.cursor["receiver"] if self.cursor and self.kind == self.Kind.SIGNAL else None
 
 
 class Retraction(models.Model):

@@ -129,7 +129,7 @@ def host_code_of(job: Job) -> str | None:
     """A name for the host's code that the job runs, if it runs any."""
     if job.kind == Job.Kind.PUBLISH:
         return Event.objects.filter(pk=job.event_id or 0).values_list("type", flat=True).first()
-    return job.cursor["receiver"] if job.kind == Job.Kind.SIGNAL else None
+    return job.receiver
 
 
 def lease_next() -> Job | None:

@@ -28,7 +28,7 @@ def as_jobs(wanted: bool = True) -> Iterator[None]:
 
 def receivers(signal: Signal, kind: Any) -> list[tuple[str, Callable[..., object]]]:
     """Each with its dotted name. Django has no public way to call one receiver without the others."""
-    plain, awaited = signal._live_receivers(kind)  # type: ignore[attr-defined]
+    plain, awaited = signal._live_receivers(kind)
     calls = zip([*plain, *awaited], [*plain, *map(async_to_sync, awaited)], strict=True)
     return [
         (f"{one.__module__}.{getattr(one, '__qualname__', type(one).__name__)}", call) for one, call in calls
@@ -45,8 +45,8 @@ def queue_jobs(signal: Signal, kind: Any, keys: list[users.Key], details: dict[s
 
 def call_receiver(job: Job) -> None:
     """This is the host's code, so it runs outside any transaction."""
-    call = job.cursor
+    call: Any = job.cursor
     signal, kind = getattr(signals, call["signal"]), types.declared()[call["type"]]
     for name, receiver in receivers(signal, kind):
-        if name == call["receiver"]:
+        if name == job.receiver:
             receiver(signal=signal, sender=kind, user_ids=users.primary_keys(job.users), **call["details"])

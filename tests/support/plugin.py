@@ -47,7 +47,9 @@ SITE_VARIABLES = {
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run on a throwaway PostgreSQL server")
     parser.addoption("--redis", action="store_true", help="run with a throwaway Redis server")
-    parser.addoption("--slow", action="store_true", help="also run the tests that install the project afresh")
+    parser.addoption(
+        "--slow", action="store_true", help="also install the project afresh, and run the chaos test"
+    )
     parser.addoption("--unserved-report", help="write each test's unserved markers here, as JSON")
 
 
