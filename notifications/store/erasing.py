@@ -4,10 +4,10 @@ from datetime import timedelta
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
-from django.db.models import Model, Q
+from django.db.models import Exists, Model, OuterRef, Q
 from django.utils import timezone
 
-from notifications.models import HELD, Event, Job, State
+from notifications.models import HELD, Event, Job, Notification, State
 from notifications.store import jobs, ledger, retracting, sql, users
 
 # A send that raced with the deletion can commit after the first pass, so a second one follows.
@@ -38,6 +38,7 @@ def step(job: Job) -> bool:
         Event.objects.filter(pk__in=event_ids).delete()
 
     ledger.lock(job.users)
+    forget_own_events(job.users[0])
     for model in apps.get_app_config("notifications").get_models():
         if any(field.name == "user" for field in model._meta.concrete_fields):
             model._default_manager.filter(sql.Among("user", job.users)).delete()
@@ -48,3 +49,11 @@ def step(job: Job) -> bool:
         later = timezone.now() + SECOND_PASS_AFTER
         Job.objects.create(kind=Job.Kind.ERASE, users=job.users, cursor=SECOND_PASS, due_at=later)
     return False
+
+
+def forget_own_events(user: users.Key) -> None:
+    """What was said to this user alone is part of their inbox, though the event holds its words."""
+    own = Notification.objects.filter(user=user).values("event")
+    shared = Notification.objects.filter(event=OuterRef("pk"), state__in=HELD).exclude(user=user)
+    carried = Job.objects.filter(event=OuterRef("pk"))
+    Event.objects.filter(~Exists(shared), ~Exists(carried), pk__in=own).delete()

@@ -202,6 +202,13 @@ def test_deleting_a_user_erases_them_everywhere(crowd, clock):
     assert not InboxState.objects.filter(user=ana_id).exists()
 
 
+def test_erasure_takes_what_was_sent_to_that_user_alone(ana, ben):
+    Hello.send(ana, payload={"for": "ana"})
+    Hello.send([ana, ben], payload={"for": "both"})
+    ana.delete()
+    assert list(Event.objects.values_list("payload", flat=True)) == ['{"for":"both"}']
+
+
 def test_send_that_raced_with_an_erasure_is_erased_too(ana, ben, clock):
     stale = User.objects.get(pk=ana.pk)
     ana.delete()
