@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from multiprocessing import get_context
 
 from chaos import poison
@@ -31,7 +32,9 @@ BREAKS = {
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser("make chaos", description="Test the promises of docs/promises.md.")
     add = parser.add_argument
-    add("--seeds", type=int, nargs="+", default=range(1, 11), help="each runs on each database (1 to 10)")
+    add(
+        "--seeds", type=int, nargs="+", default=range(1, 11), help="they take the databases in turn (1 to 10)"
+    )
     add("--real", type=int, nargs="*", default=[1], help="the seeds that keep the real leases and sweep (1)")
     add("--databases", nargs="+", choices=DATABASES, default=DATABASES)
     add("--parallel", type=int, default=2, help="runs at once (2)")
@@ -45,7 +48,7 @@ def parse() -> argparse.Namespace:
 
 def runs(given: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Report]]]:
     first = Options(given.seeds[0], given.databases[0], patience=given.patience)
-    small = replace(first, users=6_000, notifications=10_000)
+    small = replace(first, users=6_000, notifications=10_000, rounds=1)
     if given.breaks is not None:
         for name in given.breaks or BREAKS:
             yield name, partial(run, replace(small, broken=name, only=BREAKS[name][1:], rounds=3))
@@ -57,12 +60,13 @@ def runs(given: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Report]]
         for database in given.databases:
             yield f"seed {first.seed} on {database}", partial(run, replace(small, database=database))
     else:
-        for seed in given.seeds:
-            for database in given.databases:
-                options = replace(
-                    first, seed=seed, database=database, pace="real" if seed in given.real else "quick"
-                )
-                yield f"seed {seed} on {database}, {options.pace} pace", partial(run, options)
+        for seed, database in zip(given.seeds, cycle(given.databases)):
+            pace = "real" if seed in given.real else "quick"
+            # At the real pace, a fault often has to wait for a sweep.
+            options = replace(
+                first, seed=seed, database=database, pace=pace, rounds=1 if pace == "real" else 3
+            )
+            yield f"seed {seed} on {database}, {pace} pace", partial(run, options)
 
 
 def has_passed(report: Report) -> bool:

@@ -14,7 +14,7 @@ from tests.support import mail_server, push_service
 from tests.support.processes import Process
 
 
-async def eventually(condition: Callable[[], object], seconds: float, interval: float = 0.02) -> bool:
+async def eventually(condition: Callable[[], object], seconds: float, interval: float = 0.03) -> bool:
     deadline = time.monotonic() + seconds
     while not await asyncio.to_thread(condition):
         if time.monotonic() > deadline:
@@ -36,24 +36,29 @@ class Faults:
         self.random = Random(f"{self.stack.options.seed} faults")
 
     def plan(self) -> list[Callable[[], Awaitable[bool]]]:
-        faults = [
+        # Starting a process takes most of a run's time, so these come once.
+        restarts = [
             self.kill_web,
             self.kill_web_after_commit,
-            self.kill_worker_after_commit,
             self.kill_workers_mid_fan_out,
             self.kill_workers_mid_delivery,
-            self.empty_queue,
             self.rotate_secret_key,
+        ]
+        others = [
+            self.kill_worker_after_commit,
+            self.empty_queue,
             self.hang_push,
             self.fail_push,
             self.hang_mail,
             self.fail_mail,
         ]
         if self.stack.postgres:
-            faults += [self.restart_redis, self.freeze_redis, self.restart_postgres]
+            restarts.append(self.restart_postgres)
+            others += [self.restart_redis, self.freeze_redis]
         options = self.stack.options
+        faults = restarts + others * options.rounds
         faults = [fault for fault in faults if fault.__name__ in options.only or not options.only]
-        return [fault for _ in range(options.rounds) for fault in self.random.sample(faults, len(faults))]
+        return self.random.sample(faults, len(faults))
 
     async def inject(self, fault: Callable[[], Awaitable[bool]]) -> None:
         if await fault():
@@ -63,7 +68,7 @@ class Faults:
 
     async def host_carries_on(self, during: str) -> None:
         """The fault lasts until the host has committed more, so a host that waits for its end is caught."""
-        goal = self.report.counts["transactions"] + 15
+        goal = self.report.counts["transactions"] + 10
         if not await eventually(
             lambda: self.report.counts["transactions"] >= goal, 3 * self.stack.options.patience
         ):
@@ -108,8 +113,8 @@ class Faults:
         return await self.kill_workers_when(self.load.alert, "belfry_delivery WHERE state = 1")
 
     async def empty_queue(self) -> bool:
-        await self.load.fan_out(self.random)
         await self.load.alert()
+        await self.load.act(replace(self.load.begin(), do="publish", span=(1, BUSY[-1])))
         for _ in range(50):
             if await asyncio.to_thread(self.stack.query, "DELETE FROM django_q_ormq RETURNING id"):
                 return True

@@ -50,7 +50,7 @@ class Load:
         while not self.ending:
             for story in random.sample(stories, len(stories)):
                 await story(random, self.begin(to=random.sample(BUSY, random.choice([1, 2, 5]))))
-                await asyncio.sleep(random.uniform(0, 0.3))
+                await asyncio.sleep(random.uniform(0, 0.5))
 
     def begin(self, to: Sequence[int] = ()) -> Step:
         story = f"s{next(self.numbers)}"
@@ -156,7 +156,7 @@ class Load:
         else:
             self.fanned_out += step.span[1]
 
-    async def alert(self, size: int = 50) -> None:
+    async def alert(self, size: int = 25) -> None:
         """By push and mail."""
         to, self.reachable = self.reachable[:size], self.reachable[size:]
         if to:

@@ -87,7 +87,7 @@ async def storm(load: Load) -> None:
         for number, fault in enumerate(plan, 1):
             while load.fanned_out < options.notifications * number / len(plan):
                 await load.fan_out(random)
-            await load.alert(10)
+            await load.alert(5)
             await faults.inject(fault)
         load.ending = True
 

@@ -34,8 +34,8 @@ class Options:
     seed: int
     database: str
     users: int = 12_000
-    notifications: int = 60_000  # in large fan-outs alone
-    rounds: int = 1  # of every fault
+    notifications: int = 105_000  # in large fan-outs alone
+    rounds: int = 3  # of each fault that restarts no process
     pace: str = "quick"
     patience: float = 10  # seconds, for a client to catch up or a request to be answered
     broken: str = ""
