@@ -37,7 +37,7 @@ def parse() -> argparse.Namespace:
     )
     add("--real", type=int, nargs="*", default=[1], help="the seeds that keep the real leases and sweep (1)")
     add("--databases", nargs="+", choices=DATABASES, default=DATABASES)
-    add("--parallel", type=int, default=2, help="runs at once (2)")
+    add("--parallel", type=int, default=1, help="runs at once (1)")
     add("--patience", type=float, default=10, help="seconds within which a client must catch up (10)")
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--short", action="store_true", help="the first seed only, with small fan-outs and short leases")
