@@ -71,7 +71,7 @@ async def sound_traffic(load: Load, user: int) -> None:
     }
     for channel, arrived in arrivals.items():
         # A delivery that shares a process or a batch with the poison can lose its lease with it.
-        if not await eventually(arrived, stack.options.patience * (1 if channel == "inbox" else 3), 0.1):
+        if not await eventually(arrived, stack.options.patience * (1 if channel == "inbox" else 6), 0.1):
             load.report.violation("held up", f"{channel} of user {user}")
         load.report.took(f"sound {channel}", time.monotonic() - started)
 

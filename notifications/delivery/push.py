@@ -1,9 +1,11 @@
 """The push channel: what a push says, and what a service's answers mean for a device."""
 
 import json
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from django.utils import timezone, translation
 from django.utils.translation import gettext as _
@@ -13,7 +15,7 @@ from notifications import subscriptions, vapid
 from notifications.arguments import storable
 from notifications.delivery import addresses
 from notifications.delivery.push_client import CONNECTIONS, FORBIDDEN, Post, client
-from notifications.delivery.sender import Attempt, Sender, guarded
+from notifications.delivery.sender import Attempt, Sender, guarded, in_thread
 from notifications.items import Item
 from notifications.models import Reason
 from notifications.store import devices
@@ -24,6 +26,10 @@ from notifications.store.settling import Failure, Outcomes
 MAX_BYTES = 2000
 LINE_BYTES = 250
 TTL_SECONDS = 3 * 24 * 3600
+RENDER_SECONDS = 0.25
+MAX_STUCK = 4  # threads a batch. Past that its lease runs out, and each of its pushes ends up going alone.
+
+T = TypeVar("T")
 
 
 def compose(
@@ -77,6 +83,13 @@ def shortened(text: str, limit: int) -> str:
     return kept + "…"
 
 
+def drained(shared: deque[T]) -> Iterator[T]:
+    """Other threads may take from it too."""
+    with suppress(IndexError):
+        while True:
+            yield shared.popleft()
+
+
 class Push(Sender):
     batch_size = 500
     concurrency = CONNECTIONS
@@ -86,16 +99,30 @@ class Push(Sender):
         self.service = service
 
     def start(self, messages: list[Message], *, in_threads: bool) -> list[Attempt]:
-        """Texts are rendered in this thread, as that runs the host's code. The client's thread does the rest."""
-        attempts, posts, obstacle = [Attempt() for _message in messages], list[Post](), self.obstacle()
-        for message, attempt in zip(messages, attempts, strict=True):
-            if failure := obstacle or guarded(partial(self.prepare, posts, attempt), message):
-                attempt.set_result(failure)
-            if len(posts) == CONNECTIONS:
-                client.start(posts)
-                posts = []
-        client.start(posts)
+        """Returns once the texts are rendered. The client's thread does the rest."""
+        attempts = [Attempt() for _message in messages]
+        waiting, posts = deque(zip(messages, attempts, strict=True)), deque[Post]()
+        # Rendering runs the host's code. A thread in which that hangs is left behind, and another goes on.
+        for _try in range(MAX_STUCK if in_threads else 0):
+            thread, left = in_thread(self.prepare_all, waiting, posts), None
+            while thread.is_alive() and left != len(waiting):
+                left = len(waiting)
+                thread.join(RENDER_SECONDS)
+            client.start(list(drained(posts)))
+            if not waiting:
+                break
+        self.prepare_all(waiting, posts)
         return attempts
+
+    def prepare_all(self, waiting: deque[tuple[Message, Attempt]], posts: deque[Post]) -> None:
+        obstacle = self.obstacle()
+        for message, attempt in drained(waiting):
+            failure = obstacle or guarded(partial(self.prepare, posts, attempt), message)
+            if failure and attempt.set_running_or_notify_cancel():
+                attempt.set_result(failure)
+            if len(posts) >= CONNECTIONS:
+                client.start(list(drained(posts)))
+        client.start(list(drained(posts)))
 
     def obstacle(self) -> Failure | None:
         """The settings may have changed since a device was stored."""
@@ -105,7 +132,7 @@ class Push(Sender):
             return Failure(Reason.NOT_CONFIGURED, f"{self.service} is not in PUSH_HOSTS.", final=True)
         return None
 
-    def prepare(self, posts: list[Post], attempt: Attempt, message: Message) -> None:
+    def prepare(self, posts: deque[Post], attempt: Attempt, message: Message) -> None:
         assert message.device
         items, now = message.items(), timezone.now()
         push = compose(
