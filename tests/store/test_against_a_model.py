@@ -79,7 +79,8 @@ class Model:
         return outcome
 
     def sweep(self, now):
-        for card in sorted(self.shown("snoozed")[::-1], key=lambda card: card.since):
+        lowest_first = self.shown("snoozed")[::-1]  # The order of those that wake at the same time.
+        for card in sorted(lowest_first, key=lambda card: card.since):
             if card.since <= now:
                 card.place = "list"
                 self.put(card, None, instead_of=card)
