@@ -130,7 +130,8 @@ class Courier:
         for attempt in pending:
             overdue = now > self.attempts[attempt][1]
             # Where nothing gets through, waiting in line counts as an attempt, or it would go on for ever.
-            if (overdue or stopping) and attempt.cancel() and (stopping or self.any_sent):
+            excused = stopping or (self.any_sent and attempt not in self.sender.rendering)
+            if (overdue or stopping) and attempt.cancel() and excused:
                 unstarted.append(attempt)
             elif overdue:
                 detail = f"No answer in {DEADLINE:.0f} seconds."

@@ -97,6 +97,7 @@ class Push(Sender):
 
     def __init__(self, service: str) -> None:
         self.service = service
+        self.rendering: set[Attempt] = set()
 
     def start(self, messages: list[Message], *, in_threads: bool) -> list[Attempt]:
         """Returns once the texts are rendered. The client's thread does the rest."""
@@ -117,7 +118,9 @@ class Push(Sender):
     def prepare_all(self, waiting: deque[tuple[Message, Attempt]], posts: deque[Post]) -> None:
         obstacle = self.obstacle()
         for message, attempt in drained(waiting):
+            self.rendering.add(attempt)
             failure = obstacle or guarded(partial(self.prepare, posts, attempt), message)
+            self.rendering.discard(attempt)
             if failure and attempt.set_running_or_notify_cancel():
                 attempt.set_result(failure)
             if len(posts) >= CONNECTIONS:

@@ -3,7 +3,7 @@
 import logging
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from queue import Empty, SimpleQueue
@@ -34,6 +34,7 @@ class Sender:
     batch_size: int  # users in one lease
     concurrency: int  # messages on the wire at once
     lines: int | None = None  # in one message; the rest are counted
+    rendering: Collection[Attempt] = ()  # not on the wire yet, but not waiting in line either
 
     def start(self, messages: list[Message], *, in_threads: bool) -> list[Attempt]:
         """Without threads the attempts are made here and now, where a TestCase's data can be seen."""

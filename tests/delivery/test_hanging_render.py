@@ -1,9 +1,10 @@
-from threading import Event
+import threading
 
 import pytest
 
 from notifications import store
-from notifications.delivery.push import Push
+from notifications.delivery import courier
+from notifications.models import Delivery
 from tests.support.factories import UserFactory
 from tests.support.types.delivery import Pushed
 from tests.support.waiting import wait_until
@@ -11,11 +12,12 @@ from tests.support.waiting import wait_until
 
 @pytest.mark.django_db
 def test_render_that_hangs_holds_up_no_other_push_of_its_batch(service, subscribe, monkeypatch):
-    release, browsers = Event(), {}
+    release, browsers, stuck = threading.Event(), {}, []
 
     def render(self, notification):
         words = notification.payload["words"]
         if words == "stuck":
+            stuck.append(threading.current_thread())
             release.wait(30)
         return words
 
@@ -25,13 +27,16 @@ def test_render_that_hangs_holds_up_no_other_push_of_its_batch(service, subscrib
         browsers[words] = subscribe(user)
         Pushed.send(user, payload={"words": words})
     [lane] = store.outbox.due_lanes()
-    push = Push(lane.removeprefix(store.outbox.PUSH_LANE))
+    monkeypatch.setattr(courier, "DEADLINE", 0)
+    carrier = courier.Courier(lane, in_threads=True)
     try:
-        push.start(store.leasing.lease(lane, 10, push.lines), in_threads=True)
-        wait_until(lambda: len(service.accepted) == 2)
-        assert [browser.titles for browser in browsers.values()] == [["before"], [], ["after"]]
-        release.set()
-        wait_until(lambda: browsers["stuck"].titles == ["stuck"])
+        carrier.start_batch(10)
+        wait_until(lambda: sum(attempt.done() for attempt in carrier.attempts) == 2)
+        carrier.finish()
     finally:
         release.set()
-        push.close()
+        wait_until(lambda: set(threading.enumerate()).isdisjoint(stuck))
+        carrier.sender.close()
+    assert [browser.titles for browser in browsers.values()] == [["before"], [], ["after"]]
+    # It counts as an attempt, or it would be tried for ever.
+    assert list(Delivery.objects.exclude(due_at=None).values_list("reason", "attempts")) == [("timeout", 1)]
