@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from notifications import store
@@ -12,11 +12,11 @@ class Health:
     due_jobs: int
     failed_jobs: int
     # Apart from the jobs, as these also rise when a push service or the mail server is down.
-    delivery_lag_seconds: float = 0.0
-    due_deliveries: int = 0
-    failed_deliveries: int = 0
+    delivery_lag_seconds: float
+    due_deliveries: int
+    failed_deliveries: int
 
 
 def health() -> Health:
     """How the workers are keeping up. Cheap enough for a health endpoint."""
-    return replace(store.jobs.health(), **store.outbox.health())
+    return Health(**store.jobs.health(), **store.outbox.health())

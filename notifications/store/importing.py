@@ -15,7 +15,7 @@ from django.db import OperationalError, connection, reset_queries
 
 from notifications import conf, ids
 from notifications.models import Import, State
-from notifications.store import jobs, ledger, legacy, sql, transactions, users
+from notifications.store import ledger, legacy, sql, transactions, users
 from notifications.store.legacy import Content, OldRow
 
 BATCH = sql.CHUNK
@@ -115,7 +115,7 @@ def commit(before: Import, after: Import, batch: Batch) -> bool:
             if batch.events:
                 write(batch)
     except OperationalError as error:
-        if not jobs.is_lock_timeout(error):
+        if not transactions.is_lock_timeout(error):
             raise
         return False
     return True

@@ -6,15 +6,15 @@ import traceback
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import partial
+from typing import Any
 
 from django.db import OperationalError, connection
 from django.db.models import Count, F, Min, Q, QuerySet
 from django.utils import timezone
 
 from notifications import store
-from notifications.arguments import UNSTORABLE
+from notifications.arguments import storable
 from notifications.models import Event, Job
-from notifications.status import Health
 from notifications.store import queue, runners, signalling, timers, transactions
 from notifications.types import Result
 
@@ -62,7 +62,7 @@ def run_now(job: Job) -> Result | None:
         try:
             return step(job)
         except OperationalError as error:
-            if not is_lock_timeout(error):
+            if not transactions.is_lock_timeout(error):
                 raise
 
 
@@ -76,7 +76,7 @@ def run_after_commit(new: Iterable[Job]) -> None:
                 unfinished |= step(job) is None
             except Exception as error:
                 unfinished = True
-                if not is_lock_timeout(error):
+                if not transactions.is_lock_timeout(error):
                     logger.exception("%s is left for a worker.", job)
         if unfinished:
             queue.nudge("work")
@@ -85,10 +85,6 @@ def run_after_commit(new: Iterable[Job]) -> None:
         transactions.after_commit(attempt)
     else:
         attempt()
-
-
-def is_lock_timeout(error: Exception) -> bool:
-    return getattr(error.__cause__, "sqlstate", None) in {"55P03", "40P01"}
 
 
 def run_due(time_slice: timedelta | None = None) -> bool:
@@ -101,9 +97,8 @@ def run_due(time_slice: timedelta | None = None) -> bool:
     while job := lease_next():
         if in_worker and (name := host_code_of(job)):
             if job.attempts:
-                queue.nudge(
-                    "work"
-                )  # It may be what kills its worker, and the jobs behind it then need another.
+                # It may be what kills its worker, and the jobs behind it then need another.
+                queue.nudge("work")
             runners.run(name, partial(try_step, job))
         else:
             with signalling.as_jobs(in_worker):
@@ -159,7 +154,7 @@ def next_due() -> Job | None:
 
 def retry_later(job: Job, error: Exception) -> None:
     same = Job.objects.filter(pk=job.pk)
-    if is_lock_timeout(error):
+    if transactions.is_lock_timeout(error):
         due_at = timezone.now() + BUSY_RETRY
         same.update(due_at=due_at, attempts=job.attempts)
         queue.nudge("work", at=due_at)
@@ -167,7 +162,7 @@ def retry_later(job: Job, error: Exception) -> None:
     logger.error("%s failed on attempt %d of %d.", job, job.attempts + 1, MAX_ATTEMPTS, exc_info=error)
     same.update(
         due_at=timezone.now() + backoff(job) if job.attempts + 1 < MAX_ATTEMPTS else None,
-        error=UNSTORABLE.sub("\ufffd", "".join(traceback.format_exception_only(error)).strip()[:1000]),
+        error=storable("".join(traceback.format_exception_only(error)).strip()[:1000]),
     )
 
 
@@ -178,7 +173,7 @@ def retry(failed: QuerySet[Job]) -> int:
     return count
 
 
-def health() -> Health:
+def health() -> dict[str, Any]:
     now = timezone.now()
     due = Q(due_at__lte=now)
     found = Job.objects.aggregate(
@@ -187,10 +182,10 @@ def health() -> Health:
         failed=Count("pk", filter=Q(due_at=None)),
     )
     swept_at = timers.last_sweep()
-    return Health(
-        worker_alive=swept_at is not None and now - swept_at < timedelta(minutes=2),
-        swept_at=swept_at,
-        lag_seconds=(now - (found["oldest"] or now)).total_seconds(),
-        due_jobs=found["due"],
-        failed_jobs=found["failed"],
-    )
+    return {
+        "worker_alive": swept_at is not None and now - swept_at < timedelta(minutes=2),
+        "swept_at": swept_at,
+        "lag_seconds": (now - (found["oldest"] or now)).total_seconds(),
+        "due_jobs": found["due"],
+        "failed_jobs": found["failed"],
+    }

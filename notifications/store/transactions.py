@@ -51,6 +51,11 @@ def yielding() -> Iterator[None]:
         yield
 
 
+def is_lock_timeout(error: Exception) -> bool:
+    """Whether a `yielding` transaction gave way."""
+    return getattr(error.__cause__, "sqlstate", None) in {"55P03", "40P01"}
+
+
 def after_commit(action: Callable[[], object]) -> None:
     """Run after the commit. A failure is logged, and reaches neither the caller nor later hooks."""
 
