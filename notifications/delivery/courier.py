@@ -13,11 +13,12 @@ from threading import Event, Thread, main_thread
 
 from notifications.delivery.email import Email
 from notifications.delivery.hosted import Hosted
-from notifications.delivery.sender import Attempt, Sender, in_thread
+from notifications.delivery.sender import Attempt, Sender
 from notifications.models import Reason
 from notifications.store import leasing, outbox, settling, signalling
 from notifications.store.messages import Message
 from notifications.store.settling import Failure
+from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")
 

@@ -15,12 +15,13 @@ from notifications import subscriptions, vapid
 from notifications.arguments import storable
 from notifications.delivery import addresses
 from notifications.delivery.push_client import CONNECTIONS, FORBIDDEN, Post, client
-from notifications.delivery.sender import Attempt, Sender, guarded, in_thread
+from notifications.delivery.sender import Attempt, Sender, guarded
 from notifications.items import Item
 from notifications.models import Reason
 from notifications.store import devices
 from notifications.store.messages import Message
 from notifications.store.settling import Failure, Outcomes
+from notifications.threads import in_thread
 
 # RFC 8291 leaves room for 3,993 bytes, but not every service passes that much on to a phone.
 MAX_BYTES = 2000

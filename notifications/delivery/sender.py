@@ -7,12 +7,8 @@ from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager
 from queue import Empty, SimpleQueue
-from threading import Thread
-from typing import Any
 
 from django.conf import settings
-from django.db import connections
-from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone, translation
 
 from notifications.arguments import storable
@@ -20,6 +16,7 @@ from notifications.delivery.channel import Retry, Undeliverable
 from notifications.models import Reason
 from notifications.store.messages import Message
 from notifications.store.settling import Failure, Outcomes
+from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")
 
@@ -69,22 +66,6 @@ class Sender:
 
     def close(self) -> None:
         """Let go of connections that a worker would keep."""
-
-
-def in_thread(work: Callable[..., object], *args: Any) -> Thread:
-    """A daemon, so that a call that never returns cannot keep its process from ending."""
-    prefix = get_script_prefix()
-
-    def run() -> None:
-        set_script_prefix(prefix)  # Django keeps it for each thread, and links need it.
-        try:
-            work(*args)
-        finally:
-            connections.close_all()
-
-    thread = Thread(target=run, daemon=True, name="notifications-delivery")
-    thread.start()
-    return thread
 
 
 @contextmanager

@@ -5,14 +5,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from queue import SimpleQueue
-from threading import Event, Lock, Thread
+from threading import Event, Lock
 
-from django.db import close_old_connections, connections
-from django.urls import get_script_prefix, set_script_prefix
+from django.db import close_old_connections
 from django_q.conf import Conf
 from django_q.exceptions import TimeoutException
 
 from notifications.store import queue
+from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")
 
@@ -26,10 +26,9 @@ class Runner:
     def __init__(self) -> None:
         self.calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self.done = Event()
-        Thread(target=self.serve, args=[get_script_prefix()], daemon=True, name="notifications-job").start()
+        in_thread(self.serve)
 
-    def serve(self, prefix: str) -> None:
-        set_script_prefix(prefix)
+    def serve(self) -> None:
         while True:
             call = self.calls.get()
             try:
@@ -41,10 +40,7 @@ class Runner:
                 self.done.set()
                 if slow.pop(self, None):
                     break
-        try:
-            queue.nudge("work")  # For the jobs that this one made or kept waiting.
-        finally:
-            connections.close_all()
+        queue.nudge("work")  # For the jobs that this one made or kept waiting.
 
 
 lock = Lock()
