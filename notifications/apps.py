@@ -25,4 +25,4 @@ class NotificationsConfig(AppConfig):
 def schedule_sweep(**kwargs: object) -> None:
     from notifications import store
 
-    store.queue.schedule_sweep()
+    store.background.queue.schedule_sweep()

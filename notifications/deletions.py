@@ -29,7 +29,7 @@ def is_about(kind: type[types.NotificationType], model: type[Model]) -> bool:
 
 
 def erase_user(instance: Model, **kwargs: Any) -> None:
-    store.erasing.erase(instance)
+    store.background.erasing.erase(instance)
 
 
 def retract_subject(sender: type[Model], instance: Model, **kwargs: Any) -> None:

@@ -99,7 +99,7 @@ class Inbox:
 
     def recount(self) -> int:
         """Count the unread rows again, store the count and return it."""
-        store.recounting.recount([self.key])
+        store.operations.recounting.recount([self.key])
         return self.unread_count
 
     def preferences(self) -> list[dict[str, Any]]:
@@ -134,4 +134,4 @@ class Inbox:
 
     def explain(self, id: UUID | str) -> list[Explanation]:
         """What became of a notification on each channel and device, and why."""
-        return store.explaining.explain(self.user, self.key, id)
+        return store.outbox.explaining.explain(self.user, self.key, id)

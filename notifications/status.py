@@ -19,4 +19,4 @@ class Health:
 
 def health() -> Health:
     """How the workers are keeping up. Cheap enough for a health endpoint."""
-    return Health(**store.jobs.health(), **store.outbox.health())
+    return Health(**store.background.jobs.health(), **store.outbox.deliveries.health())

@@ -11,8 +11,8 @@ TIME_SLICE = timedelta(seconds=3)
 
 
 def work() -> None:
-    if store.jobs.run_due(TIME_SLICE):
-        store.queue.nudge("work")
+    if store.background.jobs.run_due(TIME_SLICE):
+        store.background.queue.nudge("work")
 
 
 def deliver(lane: str) -> None:
@@ -24,19 +24,19 @@ def deliver(lane: str) -> None:
 
 def sweep() -> None:
     """Move what is timed, and pick up what a crash left behind."""
-    store.outbox.wake(store.outbox.due_lanes())
-    if store.sweeping.sweep() | store.outbox.prune():
-        store.queue.nudge("sweep")
+    store.outbox.lanes.wake(store.outbox.lanes.due_lanes())
+    if store.background.sweeping.sweep() | store.outbox.deliveries.prune():
+        store.background.queue.nudge("sweep")
     work()
 
 
 def tick() -> None:
     """Runs each minute, the shortest schedule that django-q has, and spreads three sweeps over that minute."""
     for seconds in (0, 20, 40):
-        store.queue.nudge("sweep", at=timezone.now() + timedelta(seconds=seconds))
+        store.background.queue.nudge("sweep", at=timezone.now() + timedelta(seconds=seconds))
 
 
 def tally() -> None:
     """Count a day for the admin's chart."""
-    if store.statistics.tally_stalest_day():
-        store.queue.nudge("tally")
+    if store.operations.statistics.tally_stalest_day():
+        store.background.queue.nudge("tally")

@@ -17,15 +17,15 @@ def run_jobs() -> None:
     from notifications.delivery import courier
 
     store.transactions.run_waiting_hooks()
-    while store.sweeping.sweep() | store.outbox.prune():
+    while store.background.sweeping.sweep() | store.outbox.deliveries.prune():
         pass
-    store.jobs.run_due()
+    store.background.jobs.run_due()
     # A channel, or a receiver of `delivery_failed`, may send more.
     while courier.deliver_here():
-        store.jobs.run_due()
+        store.background.jobs.run_due()
     # Last, so that it sees what the jobs wrote.
-    store.retention.start()
-    store.jobs.run_due()
+    store.background.retention.start()
+    store.background.jobs.run_due()
 
 
 @dataclass(frozen=True)

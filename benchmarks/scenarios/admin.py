@@ -16,7 +16,7 @@ def url(name: str, *args: object) -> str:
 
 
 def tally() -> None:
-    while store.statistics.tally_stalest_day():
+    while store.operations.statistics.tally_stalest_day():
         pass
 
 
@@ -26,7 +26,7 @@ def admin_tally() -> Turns:
     size = 5 * data.USUAL_USERS
     row = Row(f"Tally {10 * size:,} notifications for the admin's chart", f"{size:,}", cost=LINEAR)
     seconds = timed(tally)
-    expect("days with counts", any(store.statistics.daily().days.values()), True)
+    expect("days with counts", any(store.operations.statistics.daily().days.values()), True)
     yield [by_data(row, seconds)]
 
 

@@ -75,8 +75,8 @@ def digests(side: Belfry) -> Turns:
             author = hold_digests(users)
             with side.workers(delivering=True) as cluster, memory_samples(cluster.family()) as resident:
                 make_due()
-                store.outbox.end_turn("email")  # The last workers may have been killed in theirs.
-                store.outbox.wake(["email"])
+                store.outbox.lanes.end_turn("email")  # The last workers may have been killed in theirs.
+                store.outbox.lanes.wake(["email"])
                 seconds[users] = timed(wait_for, lambda mails=users: len(server.received) >= mails)
                 check_digests(server, users)
             memory[users] = max(resident)

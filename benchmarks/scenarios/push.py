@@ -114,7 +114,7 @@ def push_without_devices(side: Belfry) -> Turns:
     post = data.new_post(data.new_author(DEVICES, first=data.add_users(DEVICES)))
     before = Delivery.objects.count()
     side.publish(post)
-    store.jobs.run_due()
+    store.background.jobs.run_due()
     expect("notifications, with push on", (side.reached(post), vapid.is_on()), (DEVICES, True))
     row = Row(f"Outbox rows for {DEVICES:,} users with no device", unit="rows", limit=0)
     yield [row.ours(Delivery.objects.count() - before)]

@@ -34,7 +34,7 @@ class Belfry(Side):
             # A worker's first task pays for its imports and its connection, which a running site has behind it.
             nudges = 4 * count
             for _ in range(nudges):
-                store.queue.nudge(*(["deliver", "push:unused"] if delivering else ["work"]))
+                store.background.queue.nudge(*(["deliver", "push:unused"] if delivering else ["work"]))
             last = OrmQ.objects.latest("pk").pk
             wait_for(lambda: not OrmQ.objects.filter(pk__range=(last - nudges + 1, last)).exists())
             try:

@@ -6,17 +6,9 @@ from typing import Any
 
 from notifications.live import hub
 from notifications.models import Job
-from notifications.store import (
-    erasing,
-    fanout,
-    jobs,
-    leasing,
-    ledger,
-    retracting,
-    sending,
-    settling,
-    transactions,
-)
+from notifications.store import ledger, retracting, sending, transactions
+from notifications.store.background import erasing, fanout, jobs
+from notifications.store.outbox import leasing, settling
 
 
 def replace(owner: Any, name: str, broken: Callable[..., Any]) -> None:

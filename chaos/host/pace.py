@@ -3,7 +3,8 @@
 from datetime import timedelta
 
 from notifications.delivery import courier, push_client
-from notifications.store import erasing, jobs, leasing, settling
+from notifications.store.background import erasing, jobs
+from notifications.store.outbox import leasing, settling
 
 
 def real() -> None:

@@ -85,5 +85,5 @@ def what(step: dict[str, Any]) -> Any:
 
 def sweep(request: HttpRequest) -> HttpResponse:
     """django-q's scheduler cannot be made to tick sooner, so a quick run asks for its sweeps here."""
-    store.queue.nudge("sweep")
+    store.background.queue.nudge("sweep")
     return HttpResponse()

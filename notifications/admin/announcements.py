@@ -103,7 +103,7 @@ class AnnouncementScreen(Screen):
             token=uuid4().hex,
             audience=audience,
             count=count,
-            **previews.of(Announcement, store.inspecting.item_of(event), request.user),
+            **previews.of(Announcement, store.operations.inspecting.item_of(event), request.user),
         )
 
     def send(self, request: HttpRequest, form: AnnouncementForm, token: str) -> HttpResponse:
@@ -111,7 +111,7 @@ class AnnouncementScreen(Screen):
         user = form.cleaned_data.get("recipient")
         with store.transactions.atomic():
             result = Announcement.send(user, **what) if user else Announcement.publish(**what)
-            found, _ = store.inspecting.events(1, Announcement.name, token)
+            found, _ = store.operations.inspecting.events(1, Announcement.name, token)
             if not result.throttled:
                 audience = f"#{user.pk}" if user else form.audience()[0]
                 self.log(request, found[0], gettext("Announced to: {audience}.").format(audience=audience))

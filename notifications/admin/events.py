@@ -24,17 +24,22 @@ class EventScreen(Screen):
 
     def events(self, request: HttpRequest) -> HttpResponse:
         name, key = (arguments.label(field, request.GET.get(field, "").strip()) for field in ("type", "key"))
-        found, older = store.inspecting.events(PAGE_SIZE, name, key, number(request.GET.get("before")))
-        progress = store.inspecting.progress(found)
-        rows = [(event, store.inspecting.item_of(event), progress[event.pk]) for event in found]
+        found, older = store.operations.inspecting.events(
+            PAGE_SIZE, name, key, number(request.GET.get("before"))
+        )
+        progress = store.operations.inspecting.progress(found)
+        rows = [(event, store.operations.inspecting.item_of(event), progress[event.pk]) for event in found]
         names = sorted(types.declared())
         return self.render(request, "events", rows=rows, older=older, names=names, chosen=name, key=key)
 
     def event(self, request: HttpRequest, id: int) -> HttpResponse:
         event = get_object_or_404(Event, pk=id)
-        item, states = store.inspecting.item_of(event), store.inspecting.states_of(event)
-        waiting, listing = store.inspecting.still_to_reach(event)
-        outcomes = store.inspecting.outcomes_of(event)
+        item, states = (
+            store.operations.inspecting.item_of(event),
+            store.operations.inspecting.states_of(event),
+        )
+        waiting, listing = store.operations.inspecting.still_to_reach(event)
+        outcomes = store.operations.inspecting.outcomes_of(event)
         counted = sum(count for *_, count in outcomes)
         return self.render(
             request,
@@ -43,13 +48,13 @@ class EventScreen(Screen):
             event=event,
             item=item,
             payload=json.dumps(item.payload, indent=2, ensure_ascii=False) if item.payload else event.payload,
-            progress=store.inspecting.progress([event])[event.pk],
+            progress=store.operations.inspecting.progress([event])[event.pk],
             states=states.items(),
             reached=sum(states.values()),
             known=sum(states.values()) + waiting,
             listing=listing,
             outcomes=outcomes,
-            sampled=counted if counted == store.inspecting.DELIVERIES_COUNTED else None,
+            sampled=counted if counted == store.operations.inspecting.DELIVERIES_COUNTED else None,
         )
 
     def retract(self, request: HttpRequest, id: int) -> HttpResponse:
@@ -63,6 +68,6 @@ class EventScreen(Screen):
         )
         with store.transactions.atomic():
             job = store.retracting.queue_job([event.pk], [inbox.key] if inbox else ())
-            store.jobs.run_after_commit([job])
+            store.background.jobs.run_after_commit([job])
             self.log(request, event, message)
         return self.done(request, message, self.url("change", event.pk))

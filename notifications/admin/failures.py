@@ -59,7 +59,9 @@ class DeliveryScreen(RetryScreen):
 
     def rows(self, request: HttpRequest) -> HttpResponse:
         state = STATES.get(request.GET.get("state", "").lower(), Delivery.State.FAILED)
-        found = store.inspecting.deliveries(state, PAGE_SIZE + 1, number(request.GET.get("before")))
+        found = store.operations.inspecting.deliveries(
+            state, PAGE_SIZE + 1, number(request.GET.get("before"))
+        )
         owners = people.everyone().in_bulk({delivery.user_id for delivery in found})
         for delivery in found:
             delivery.owner = owners.get(delivery.user_id)
@@ -69,7 +71,7 @@ class DeliveryScreen(RetryScreen):
         )
 
     def reopen(self, rows: QuerySet[Any]) -> int:
-        return store.outbox.retry(rows)
+        return store.outbox.deliveries.retry(rows)
 
 
 class JobScreen(RetryScreen):
@@ -77,10 +79,10 @@ class JobScreen(RetryScreen):
 
     def rows(self, request: HttpRequest) -> HttpResponse:
         failed = request.GET.get("state", "").lower() != "queued"
-        jobs = store.inspecting.jobs(failed=failed)
+        jobs = store.operations.inspecting.jobs(failed=failed)
         if before := number(request.GET.get("before")):
             jobs = jobs.filter(pk__lt=before)
         return self.render_rows(request, "jobs", list(jobs[: PAGE_SIZE + 1]), failed=failed)
 
     def reopen(self, rows: QuerySet[Any]) -> int:
-        return store.jobs.retry(rows)
+        return store.background.jobs.retry(rows)

@@ -31,16 +31,16 @@ class InboxScreen(Screen):
     def find(self, request: HttpRequest) -> HttpResponse:
         query = arguments.label("q", request.GET.get("q", "").strip())
         found = {Inbox(user).key: user for user in people.search(query, PAGE_SIZE)}
-        inboxes = store.inspecting.inboxes(found)
+        inboxes = store.operations.inspecting.inboxes(found)
         rows = [(user, address_of(user), inboxes.get(key)) for key, user in found.items()]
         return self.render(request, "inboxes", query=query, rows=rows, more=len(rows) == PAGE_SIZE)
 
     def inbox(self, request: HttpRequest, key: str) -> HttpResponse:
         inbox = inbox_at(key)
         below = store.listing.position_of(request.GET.get("before"))
-        found = store.inspecting.held(inbox.key, below, PAGE_SIZE + 1)
+        found = store.operations.inspecting.held(inbox.key, below, PAGE_SIZE + 1)
         shown = found[:PAGE_SIZE]
-        deliveries = store.inspecting.deliveries_of(inbox.key, shown)
+        deliveries = store.operations.inspecting.deliveries_of(inbox.key, shown)
         settings = inbox.settings()
         weekday = settings.digest.weekday if settings.digest else None
         return self.render(
@@ -50,7 +50,7 @@ class InboxScreen(Screen):
             owner=inbox.user,
             address=address_of(inbox.user),
             badge=inbox.badge(),
-            miscounted=store.recounting.miscounted([inbox.key]).get(inbox.key),
+            miscounted=store.operations.recounting.miscounted([inbox.key]).get(inbox.key),
             rows=[
                 (row.item(inbox.key), State(row.state), row.state in LIVE, deliveries[row.slot, row.born])
                 for row in shown
@@ -80,15 +80,15 @@ class InboxScreen(Screen):
             owner=inbox.user,
             item=row.item(inbox.key),
             state=State(row.state),
-            event=store.inspecting.event_of(inbox.key, row),
+            event=store.operations.inspecting.event_of(inbox.key, row),
             explanations=explanations,
-            deliveries=store.inspecting.deliveries_of(inbox.key, [row])[row.slot, row.born],
+            deliveries=store.operations.inspecting.deliveries_of(inbox.key, [row])[row.slot, row.born],
         )
 
     def recount(self, request: HttpRequest, key: str) -> HttpResponse:
         inbox = inbox_at(key)
         with store.transactions.atomic():
-            wrong = store.recounting.recount([inbox.key])
+            wrong = store.operations.recounting.recount([inbox.key])
             message = (
                 _("Recounted: the count was wrong, and is corrected.")
                 if wrong

@@ -17,7 +17,7 @@ class OverviewScreen(Screen):
         return [self.route("", self.overview, "changelist")]
 
     def overview(self, request: HttpRequest) -> HttpResponse:
-        daily = store.statistics.daily()
+        daily = store.operations.statistics.daily()
         names = sorted({name for counts in daily.days.values() for name in counts})
         chosen = name if (name := request.GET.get("type")) in names else None
         by_day = {

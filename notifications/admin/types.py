@@ -72,6 +72,6 @@ def kind_named(name: str) -> type[NotificationType]:
 def example(request: HttpRequest, kind: type[NotificationType]) -> tuple[Item, int | None]:
     """The type's latest event and its id, for those who may see events. Otherwise a made-up one."""
     if request.user.has_perm("notifications.view_event"):
-        for event in store.inspecting.events(1, kind.name)[0]:
-            return store.inspecting.item_of(event), event.pk
+        for event in store.operations.inspecting.events(1, kind.name)[0]:
+            return store.operations.inspecting.item_of(event), event.pk
     return previews.sample(kind), None

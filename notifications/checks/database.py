@@ -83,9 +83,9 @@ def postgresql_mistakes(options: dict[str, Any]) -> Iterator[CheckMessage]:
 @register("notifications", Tags.database)
 def check_old_table(databases: Sequence[str] | None = None, **kwargs: Any) -> list[CheckMessage]:
     """Reads the database, so it runs only with `migrate`, `check --database` and `notifications_status`."""
-    if DEFAULT_DB_ALIAS not in (databases or ()) or not store.legacy.blocks_deleting_users():
+    if DEFAULT_DB_ALIAS not in (databases or ()) or not store.operations.legacy.blocks_deleting_users():
         return []
-    table = store.legacy.TABLE
+    table = store.operations.legacy.TABLE
     return [
         Warning(
             f"The table of django-notifications, {table}, still refers to users, so they cannot be deleted.",

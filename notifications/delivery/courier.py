@@ -15,9 +15,10 @@ from notifications.delivery.email import Email
 from notifications.delivery.hosted import Hosted
 from notifications.delivery.sender import Attempt, Sender
 from notifications.models import Reason
-from notifications.store import leasing, outbox, settling, signalling
-from notifications.store.messages import Message
-from notifications.store.settling import Failure
+from notifications.store.background import signalling
+from notifications.store.outbox import lanes, leasing, settling
+from notifications.store.outbox.messages import Message
+from notifications.store.outbox.settling import Failure
 from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")
@@ -35,7 +36,7 @@ def take_turn(lane: str) -> None:
     """What a worker does."""
     courier = Courier(lane, in_threads=True)
     # One turn a lane at a time, or the nudges of a long backlog would fill the workers' queue.
-    if courier.has_room() and outbox.is_due(lane) and outbox.start_turn(lane, timedelta(seconds=2 * TURN)):
+    if courier.has_room() and lanes.is_due(lane) and lanes.start_turn(lane, timedelta(seconds=2 * TURN)):
         thread = in_thread(courier.run)
         courier.turn_over.wait(2 * TURN)
         # A worker that is stopped or recycled waits for this one, so that a deploy repeats no message.
@@ -45,7 +46,7 @@ def take_turn(lane: str) -> None:
 def deliver_here() -> bool:
     """Deliver all that is due, and wait for it. Says whether there was anything."""
     used: list[Sender] = []
-    while couriers := [Courier(lane, in_threads=False) for lane in outbox.due_lanes()]:
+    while couriers := [Courier(lane, in_threads=False) for lane in lanes.due_lanes()]:
         if not sum(courier.start_batch(courier.sender.batch_size) for courier in couriers):
             break
         for courier in couriers:
@@ -57,11 +58,11 @@ def deliver_here() -> bool:
 
 
 def sender_for(lane: str) -> Sender:
-    if lane.startswith(outbox.PUSH_LANE):
+    if lane.startswith(lanes.PUSH_LANE):
         # Here, as its HTTP client is slow to import, and many processes never push.
         from notifications.delivery.push import Push
 
-        return Push(lane.removeprefix(outbox.PUSH_LANE))
+        return Push(lane.removeprefix(lanes.PUSH_LANE))
     return Email() if lane == "email" else Hosted(lane)
 
 
@@ -97,7 +98,7 @@ class Courier:
                 size = self.sender.batch_size
             elif not started or not self.has_room():
                 break
-        outbox.end_turn(self.lane)
+        lanes.end_turn(self.lane)
         self.call_next()
         self.turn_over.set()
 
@@ -105,8 +106,8 @@ class Courier:
         return len(under_way[self.lane]) < self.sender.concurrency
 
     def call_next(self) -> None:
-        if self.has_room() and outbox.is_due(self.lane):
-            outbox.wake([self.lane])
+        if self.has_room() and lanes.is_due(self.lane):
+            lanes.wake([self.lane])
 
     def start_batch(self, size: int) -> bool:
         """Says whether anything was due."""

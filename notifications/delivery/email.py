@@ -25,8 +25,8 @@ from notifications.delivery import addresses, mime, unsubscribing
 from notifications.delivery.sender import Send, Sender, described, discreet
 from notifications.items import Item
 from notifications.models import Reason
-from notifications.store.messages import Message
-from notifications.store.settling import Failure
+from notifications.store.outbox.messages import Message
+from notifications.store.outbox.settling import Failure
 from notifications.store.users import address_of
 from notifications.types import NotificationType
 

@@ -11,8 +11,8 @@ from notifications import conf
 from notifications.delivery.channel import Channel
 from notifications.delivery.sender import Send, Sender
 from notifications.models import Reason
-from notifications.store.messages import Message
-from notifications.store.settling import Failure
+from notifications.store.outbox.messages import Message
+from notifications.store.outbox.settling import Failure
 
 
 class Hosted(Sender):

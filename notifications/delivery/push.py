@@ -19,8 +19,8 @@ from notifications.delivery.sender import Attempt, Sender, guarded
 from notifications.items import Item
 from notifications.models import Reason
 from notifications.store import devices
-from notifications.store.messages import Message
-from notifications.store.settling import Failure, Outcomes
+from notifications.store.outbox.messages import Message
+from notifications.store.outbox.settling import Failure, Outcomes
 from notifications.threads import in_thread
 
 # RFC 8291 leaves room for 3,993 bytes, but not every service passes that much on to a phone.

@@ -17,7 +17,7 @@ from yarl import URL
 from notifications import vapid
 from notifications.delivery.sender import Attempt, discreet, unexpected
 from notifications.models import Device, Reason
-from notifications.store.settling import Failure
+from notifications.store.outbox.settling import Failure
 
 CONNECTIONS = 100  # to each service
 TIMEOUT_SECONDS = 10.0

@@ -14,8 +14,8 @@ from django.utils import timezone, translation
 from notifications.arguments import storable
 from notifications.delivery.channel import Retry, Undeliverable
 from notifications.models import Reason
-from notifications.store.messages import Message
-from notifications.store.settling import Failure, Outcomes
+from notifications.store.outbox.messages import Message
+from notifications.store.outbox.settling import Failure, Outcomes
 from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")

@@ -15,7 +15,7 @@ from django.core.exceptions import ValidationError
 from notifications.arguments import storable
 from notifications.drafts import snapshot
 from notifications.message import Message, payload_of
-from notifications.store.legacy import Content
+from notifications.store.operations.legacy import Content
 
 logger = logging.getLogger("notifications")
 

@@ -8,18 +8,9 @@ from django.utils import timezone
 
 from notifications.models import LIVE, Cause, Event, Job, State
 from notifications.signals import notifications_created
-from notifications.store import (
-    bundles,
-    ledger,
-    outbox,
-    preferences,
-    retracting,
-    rules,
-    sql,
-    transactions,
-    users,
-)
+from notifications.store import bundles, ledger, preferences, retracting, rules, sql, transactions, users
 from notifications.store.ledger import Entry
+from notifications.store.outbox import deliveries
 from notifications.store.rules import Outcome
 from notifications.store.users import Key
 from notifications.types import NotificationType, Result
@@ -59,7 +50,9 @@ class Chunk:
 
         alerted, back = new + [row.user for row in resurfaced], [row.user for row in restored]
         for channel, keys in self.channels.items():
-            outbox.add(self.kind, self.event, channel, keys.intersection(alerted), keys.intersection(back))
+            deliveries.add(
+                self.kind, self.event, channel, keys.intersection(alerted), keys.intersection(back)
+            )
         transactions.signal_after_commit(notifications_created, self.kind, alerted)
 
         replaced = len(held[Outcome.REPLACE])

@@ -13,7 +13,8 @@ from django.utils.translation import gettext as _
 from notifications import conf, ids, subscriptions, vapid
 from notifications.errors import InvalidInput
 from notifications.models import Delivery, Device, Timer
-from notifications.store import ledger, outbox, sql, timers, transactions
+from notifications.store import ledger, sql, timers, transactions
+from notifications.store.outbox import lanes
 from notifications.store.users import Key
 
 TRUST_ACCEPTANCE = timedelta(hours=1)
@@ -83,7 +84,7 @@ def queue_test(user: Key, device_id: object = None) -> int:
                 slot=0,
                 born=0,
                 channel="push",
-                lane=outbox.PUSH_LANE + device.service,
+                lane=lanes.PUSH_LANE + device.service,
                 device=device,
                 device_name=device.name,
                 created_at=now,
@@ -91,7 +92,7 @@ def queue_test(user: Key, device_id: object = None) -> int:
             )
             for device in devices
         )
-        outbox.wake({test.lane for test in tests})
+        lanes.wake({test.lane for test in tests})
     return len(tests)
 
 

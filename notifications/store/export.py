@@ -10,7 +10,8 @@ from django.utils import timezone
 from notifications import conf, ids
 from notifications.items import timestamp
 from notifications.models import LIVE, Delivery, Preference, State
-from notifications.store import devices, inspecting, reading, rows, settings, sql, users
+from notifications.store import devices, reading, rows, settings, sql, users
+from notifications.store.operations import inspecting
 from notifications.store.users import Key
 
 BATCH = 200

@@ -12,7 +12,8 @@ from notifications import arguments, ids
 from notifications.drafts import reference
 from notifications.errors import InvalidInput
 from notifications.models import LIVE, Event, Job, Notification, Retraction, State
-from notifications.store import jobs, ledger, sql, transactions, users
+from notifications.store import ledger, sql, transactions, users
+from notifications.store.background import jobs
 from notifications.store.ledger import Entry
 from notifications.store.users import Key
 from notifications.types import NotificationType

@@ -6,8 +6,9 @@ from django.dispatch import Signal
 
 from notifications.drafts import Draft
 from notifications.models import Event, Job
-from notifications.store import fanout, jobs, queue, sql, timers, transactions, users
+from notifications.store import sql, timers, transactions, users
 from notifications.store.applying import Chunk
+from notifications.store.background import fanout, jobs, queue
 from notifications.store.users import Key
 from notifications.types import Result
 

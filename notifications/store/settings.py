@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from notifications import spellings
 from notifications.models import UserSettings
-from notifications.store import ledger, outbox, sql, transactions, users
+from notifications.store import ledger, sql, transactions, users
+from notifications.store.outbox import deliveries
 from notifications.store.users import Key
 from notifications.timing import Digest, QuietHours, Settings
 
@@ -50,7 +51,7 @@ def configure(user: Key, given: Mapping[str, object]) -> Settings:
                 weekday,
             )
             save(user, dict(zip(COLUMNS, values, strict=True)))
-            outbox.look_again(user)
+            deliveries.look_again(user)
     return new
 
 

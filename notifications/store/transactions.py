@@ -7,7 +7,8 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.dispatch import Signal
 
-from notifications.store import signalling, sql, users
+from notifications.store import sql, users
+from notifications.store.background import signalling
 
 
 def in_host_transaction() -> bool:

@@ -9,7 +9,8 @@ from django.urls import reverse
 
 from notifications import Inbox
 from notifications.models import Delivery, Event, InboxState, Job
-from notifications.store import jobs, recounting
+from notifications.store.background import jobs
+from notifications.store.operations import recounting
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Cheered, Hello
 

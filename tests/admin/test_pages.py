@@ -12,7 +12,9 @@ from django_q.models import OrmQ
 from notifications import Actor, Inbox, tasks
 from notifications.admin import events, failures, inboxes
 from notifications.models import Event, Job, Tally
-from notifications.store import inspecting, jobs, sql, statistics
+from notifications.store import sql
+from notifications.store.background import jobs
+from notifications.store.operations import inspecting, statistics
 from notifications.types import declared
 from tests.support.factories import UserFactory
 from tests.support.odd_host import OddHost

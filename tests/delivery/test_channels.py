@@ -109,7 +109,7 @@ def test_type_that_is_gone_fails_and_can_be_retried(ana, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delitem(types.declared(), "paged")
         run_jobs()
-    assert (Pager.calls, store.outbox.retry(Delivery.objects.all())) == ([], 1)
+    assert (Pager.calls, store.outbox.deliveries.retry(Delivery.objects.all())) == ([], 1)
     run_jobs()
     assert Pager.calls == [("ana", ["Hello"])]
 
@@ -124,18 +124,18 @@ def test_health_shows_how_long_deliveries_have_waited(ana, ben, clock):
 
 def test_lease_keeps_others_off_until_it_ends_and_its_late_answer_is_ignored(ana, clock):
     tell(ana)
-    [lost] = store.leasing.lease("pager", 10, None)
+    [lost] = store.outbox.leasing.lease("pager", 10, None)
     clock.run_after(seconds=59)
     assert Pager.calls == []
     clock.run_after(seconds=1)
-    store.settling.settle("pager", {lost: store.settling.Failure("timeout", "")})
+    store.outbox.settling.settle("pager", {lost: store.outbox.settling.Failure("timeout", "")})
     clock.run_after(hours=1)
     assert (len(Pager.calls), Delivery.objects.get().attempts) == (1, 2)
 
 
 def test_delivery_that_always_loses_its_worker_is_given_up(ana, clock, outcomes):
     tell(ana)
-    while store.leasing.lease("pager", 10, None):
+    while store.outbox.leasing.lease("pager", 10, None):
         clock.shift(minutes=1)
     assert (Delivery.objects.get().attempts, outcomes(ana, "pager")) == (8, [("failed", "interrupted")])
 

@@ -296,7 +296,7 @@ def test_batch_of_long_digests_is_cut_between_users(db, clock, mailoutbox, monke
         tell(people)
     clock.shift(minutes=10)
     monkeypatch.setattr(store.sql, "CHUNK", 5)
-    assert [len(message.deliveries) for message in store.leasing.lease("email", 100, 20)] == [3, 3]
+    assert [len(message.deliveries) for message in store.outbox.leasing.lease("email", 100, 20)] == [3, 3]
 
 
 def test_changing_settings_moves_what_waits(ana, smtp, clock):
@@ -354,7 +354,7 @@ def test_over_a_week_with_restarts_each_notification_is_in_exactly_one_mail(db, 
             case "works":
                 run_jobs()
             case "dies with a lease":
-                store.leasing.lease("email", 100, 20)
+                store.outbox.leasing.lease("email", 100, 20)
             case "loses the answer":
                 smtp.answers[person.email] = [ACCEPT_AND_HANG_UP]
                 run_jobs()

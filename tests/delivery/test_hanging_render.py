@@ -26,7 +26,7 @@ def test_render_that_hangs_holds_up_no_other_push_of_its_batch(service, subscrib
         user = UserFactory()
         browsers[words] = subscribe(user)
         Pushed.send(user, payload={"words": words})
-    [lane] = store.outbox.due_lanes()
+    [lane] = store.outbox.lanes.due_lanes()
     monkeypatch.setattr(courier, "DEADLINE", 0)
     carrier = courier.Courier(lane, in_threads=True)
     try:

@@ -119,7 +119,7 @@ def test_wrong_key_loses_no_subscription_and_can_be_put_right(ana, subscribe, co
     assert health().failed_deliveries == 1
 
     configure(VAPID_PRIVATE_KEY=right)
-    assert store.outbox.retry(Delivery.objects.all()) == 1
+    assert store.outbox.deliveries.retry(Delivery.objects.all()) == 1
     run_jobs()
     assert phone.titles == ["First", "Second"]
 
@@ -150,7 +150,7 @@ def test_retry_after_is_honoured(ana, subscribe, clock, status, after):
 
 def test_nonsense_in_retry_after_means_at_most_a_day():
     for header in ["soon", "-5", "9" * 50, "9" * 5000, "²", "Mon, 01 Mar 99999999999 12:10:00 GMT"]:
-        assert timedelta() < store.settling.backoff(1, push_client.delay(header)) <= timedelta(days=1)
+        assert timedelta() < store.outbox.settling.backoff(1, push_client.delay(header)) <= timedelta(days=1)
 
 
 def test_retries_back_off_and_end(ana, subscribe, service, clock, caplog):

@@ -6,7 +6,8 @@ from django.db import connections
 
 from notifications import Inbox
 from notifications.models import Notification
-from notifications.store import importing, recounting, sql
+from notifications.store import sql
+from notifications.store.operations import importing, recounting
 from tests.support.legacy import TABLE, create_old_table, fill_old_table
 from tests.support.types.engine import Hello
 

@@ -5,7 +5,8 @@ import time_machine
 from django.db import connection, transaction
 from django.utils import timezone
 
-from notifications.store import fanout, retracting, sql
+from notifications.store import retracting, sql
+from notifications.store.background import fanout
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from django_q.models import OrmQ, Schedule
 from notifications import Inbox, Result, health, retract, tasks
 from notifications.apps import schedule_sweep
 from notifications.models import Event, InboxState, Job, Notification
-from notifications.store import applying, jobs
+from notifications.store import applying
+from notifications.store.background import jobs
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Founded, Hello, Nag

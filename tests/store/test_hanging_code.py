@@ -9,7 +9,7 @@ from django_q.exceptions import TimeoutException
 from notifications import Inbox, tasks
 from notifications.models import Job
 from notifications.signals import notifications_created
-from notifications.store import runners
+from notifications.store.background import runners
 from tests.support.types.engine import Hello, Nag
 from tests.support.waiting import wait_until
 

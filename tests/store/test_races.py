@@ -10,7 +10,7 @@ from django.db import connection, transaction
 
 from notifications import Inbox
 from notifications.models import Job
-from notifications.store import jobs
+from notifications.store.background import jobs
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Alarm, Cheered, Finished, Hello, Nag, Started

@@ -7,7 +7,7 @@ from tqdm import tqdm
 from notifications import conf
 from notifications.errors import InvalidInput
 from notifications.management.old_messages import OldMessages
-from notifications.store import importing, legacy
+from notifications.store.operations import importing, legacy
 
 
 class Command(BaseCommand):

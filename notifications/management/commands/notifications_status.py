@@ -9,7 +9,7 @@ from django.utils import timezone
 from notifications.checks.database import check_old_table
 from notifications.models import Reason
 from notifications.status import Health, health
-from notifications.store import inspecting, recounting
+from notifications.store.operations import inspecting, recounting
 
 JOBS_SHOWN = 5
 Finding = tuple[bool, str]  # whether it is fine, and the words

@@ -6,7 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from notifications.models import Event, Notification, State
-from notifications.store import bundles, ledger, news, retention, retracting, sql, timers, transactions, users
+from notifications.store import bundles, ledger, news, retracting, sql, timers, transactions, users
+from notifications.store.background import retention
 from notifications.store.users import Key
 
 

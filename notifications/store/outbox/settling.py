@@ -12,9 +12,10 @@ from django.utils import timezone
 
 from notifications.models import Delivery, Reason
 from notifications.signals import delivery_failed
-from notifications.store import outbox, sql, transactions
-from notifications.store.looking import Due
-from notifications.store.messages import Message
+from notifications.store import sql, transactions
+from notifications.store.outbox import lanes
+from notifications.store.outbox.fresh_look import Due
+from notifications.store.outbox.messages import Message
 from notifications.store.users import Key
 
 logger = logging.getLogger("notifications")
@@ -67,10 +68,10 @@ def settle(lane: str, outcomes: Outcomes) -> None:
                 why = {"reason": failure.reason, "detail": failure.detail, "in_doubt": in_doubt}
                 ours.update(state=Delivery.State.WAITING, due_at=retry_at, **why)
         for (reason, detail), recipients in given_up.items():
-            report(outbox.channel_of(lane), reason, detail, recipients)
+            report(lanes.channel_of(lane), reason, detail, recipients)
         # Sooner than the sweep would get to it.
         if soon := [at for _lease, _failure, at, _doubt in updates if at and at < now + FIRST_RETRY]:
-            outbox.wake([lane], at=max(soon))
+            lanes.wake([lane], at=max(soon))
 
     retried = Counter(failure.detail for failure in outcomes.values() if failure and not failure.final)
     for detail, count in retried.most_common(3):

@@ -11,7 +11,8 @@ from django.utils.translation import gettext as _
 from notifications import timing, types, vapid
 from notifications.explanations import Explanation, Status
 from notifications.models import Delivery, Device, Reason, State
-from notifications.store import looking, outbox, preferences, reading, settings, sql, users
+from notifications.store import preferences, reading, settings, sql, users
+from notifications.store.outbox import deliveries, fresh_look
 from notifications.store.users import Key
 
 STATUSES: dict[int, Status] = {
@@ -55,9 +56,9 @@ class Story:
         for channel in dict.fromkeys(
             [*(self.kind.channels if self.kind else ()), *(row.channel for row in latest)]
         ):
-            deliveries = [row for row in latest if row.channel == channel]
-            yield from map(self.of_delivery, deliveries)
-            if not deliveries and channel != "inbox":
+            of_channel = [row for row in latest if row.channel == channel]
+            yield from map(self.of_delivery, of_channel)
+            if not of_channel and channel != "inbox":
                 yield self.say(channel, "not_sent", self.why_none(channel))
 
     def of_delivery(self, row: Delivery) -> Explanation:
@@ -67,7 +68,7 @@ class Story:
         if row.state == Delivery.State.SENDING or self.kind is None:
             return self.say(row.channel, "waiting", Reason.QUEUED, None, row)
         # What a worker would find if it looked now.
-        seen = looking.why_seen(self.row.state, self.row.read_at is not None)
+        seen = fresh_look.why_seen(self.row.state, self.row.read_at is not None)
         if not timing.is_urgent(self.kind, row.channel) and seen:
             return self.say(row.channel, "not_sent", seen, None, row)
         if off := self.switched_off(row.channel):
@@ -80,7 +81,7 @@ class Story:
         return self.say(row.channel, "waiting", row.reason if retrying else reason, at, row)
 
     def why_none(self, channel: str) -> str:
-        if self.arrived_at < self.now - outbox.KEEP_LOG:
+        if self.arrived_at < self.now - deliveries.KEEP_LOG:
             return Reason.FORGOTTEN
         if channel == "push" and not vapid.is_on():
             return Reason.NOT_CONFIGURED

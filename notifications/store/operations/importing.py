@@ -15,8 +15,9 @@ from django.db import OperationalError, connection, reset_queries
 
 from notifications import conf, ids
 from notifications.models import Import, State
-from notifications.store import ledger, legacy, sql, transactions, users
-from notifications.store.legacy import Content, OldRow
+from notifications.store import ledger, sql, transactions, users
+from notifications.store.operations import legacy
+from notifications.store.operations.legacy import Content, OldRow
 
 BATCH = sql.CHUNK
 FIRST_POSITION = 1 - conf.MAX_VERSION

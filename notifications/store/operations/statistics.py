@@ -14,7 +14,8 @@ from django.utils import timezone
 
 from notifications import ids
 from notifications.models import Delivery, Event, Notification, Tally
-from notifications.store import queue, sql, timers, transactions
+from notifications.store import sql, timers, transactions
+from notifications.store.background import queue
 
 DAYS = 14
 FRESH_FOR = timedelta(minutes=10)

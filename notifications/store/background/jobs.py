@@ -15,7 +15,8 @@ from django.utils import timezone
 from notifications import store
 from notifications.arguments import storable
 from notifications.models import Event, Job
-from notifications.store import queue, runners, signalling, timers, transactions
+from notifications.store import timers, transactions
+from notifications.store.background import queue, runners, signalling
 from notifications.types import Result
 
 logger = logging.getLogger("notifications")
@@ -29,7 +30,7 @@ BUSY_RETRY = timedelta(seconds=1)
 def step(job: Job) -> Result | None:
     """Do a job's next step. None if it has more steps, or if another process did this one."""
     cursor = job.cursor
-    listed = store.fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
+    listed = store.background.fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
     if job.kind == Job.Kind.SIGNAL:
         signalling.call_receiver(job)
     with transactions.yielding():
@@ -39,15 +40,15 @@ def step(job: Job) -> Result | None:
         locked.due_at, result, more = timezone.now(), Result(), False
         match locked.kind:
             case Job.Kind.PUBLISH:
-                more = store.fanout.queue_chunks(locked, listed)
+                more = store.background.fanout.queue_chunks(locked, listed)
             case Job.Kind.SEND:
-                result = store.fanout.notify_chunk(locked)
+                result = store.background.fanout.notify_chunk(locked)
             case Job.Kind.RETRACT:
                 more = store.retracting.step(locked)
             case Job.Kind.ERASE:
-                more = store.erasing.step(locked)
+                more = store.background.erasing.step(locked)
             case Job.Kind.PURGE:
-                more = store.retention.step(locked)
+                more = store.background.retention.step(locked)
         if not more:
             locked.delete()
             return result

@@ -9,7 +9,7 @@ from notifications import ids, timing
 from notifications.items import Item
 from notifications.models import VISIBLE, Bundle, Device, InboxState, State
 from notifications.store import sql, users
-from notifications.store.looking import Due, Look
+from notifications.store.outbox.fresh_look import Due, Look
 from notifications.store.rows import EVENT_FIELDS, Row
 from notifications.store.users import Key
 from notifications.types import NotificationType

@@ -11,9 +11,10 @@ from django.utils import timezone
 
 from notifications import ids
 from notifications.models import Delivery, Reason
-from notifications.store import messages, outbox, settling, sql, transactions, users
-from notifications.store.looking import Due, Look
-from notifications.store.messages import Message
+from notifications.store import sql, transactions, users
+from notifications.store.outbox import lanes, messages, settling
+from notifications.store.outbox.fresh_look import Due, Look
+from notifications.store.outbox.messages import Message
 from notifications.store.users import Key
 
 LEASE = timedelta(seconds=60)
@@ -29,7 +30,7 @@ def lease(lane: str, limit: int, lines: int | None) -> list[Message] | None:
         batch = lock_due(lane, next_users(lane, limit, now), now)
         if not batch:
             return None
-        look = Look(outbox.channel_of(lane), batch, now)
+        look = Look(lanes.channel_of(lane), batch, now)
         groups = group(sift(batch, look))
         by_id: dict[int, list[Due]] = defaultdict(list)
         for (_user, _device, id), members in groups.items():

@@ -13,8 +13,9 @@ from django.db.models import QuerySet
 from notifications import types
 from notifications.drafts import Actor
 from notifications.models import Event, Job
-from notifications.store import queue, retracting, sql, users
+from notifications.store import retracting, sql, users
 from notifications.store.applying import Chunk
+from notifications.store.background import queue
 from notifications.store.users import Key
 from notifications.types import Result
 

@@ -1,9 +1,9 @@
-"""Puts deliveries into the outbox, and looks after it. `leasing` takes them out, and `settling` records how they fared.
+"""Puts deliveries into the outbox, opens them again, and prunes the log.
 
 A row's `due_at` only says when to look at it. The user's own delays are applied then, so a fan-out reads no settings.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any
@@ -12,15 +12,15 @@ from django.contrib.auth import get_user_model
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from notifications import ids, timing, vapid
-from notifications.models import Delivery, Event, Reason, State, Timer
-from notifications.store import queue, sql, timers, transactions, users
+from notifications import timing, vapid
+from notifications.models import Delivery, Event, Reason, State
+from notifications.store import sql, transactions, users
+from notifications.store.outbox.lanes import PUSH_LANE, due_lanes, wake
 from notifications.store.users import Key
 from notifications.types import NotificationType
 
 KEEP_LOG = timedelta(days=30)
 FINISHED = (Delivery.State.SENT, Delivery.State.DROPPED, Delivery.State.FAILED)
-PUSH_LANE = "push:"
 
 
 def add(
@@ -104,45 +104,6 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
         count = failed.count()
         wake(reopen(failed, timezone.now(), attempts=0))
     return count
-
-
-def channel_of(lane: str) -> str:
-    return "push" if lane.startswith(PUSH_LANE) else lane
-
-
-def start_turn(lane: str, longest: timedelta) -> bool:
-    """Says whether the lane was free."""
-    with transactions.atomic():
-        return timers.start(ids.fingerprint("turn", lane), longest)
-
-
-def end_turn(lane: str) -> None:
-    Timer.objects.filter(key=ids.fingerprint("turn", lane)).delete()
-
-
-def wake(lanes: Iterable[str], at: datetime | None = None) -> None:
-    for lane in lanes:
-        queue.nudge("deliver", lane, at=at)
-
-
-def due_lanes() -> dict[str, datetime]:
-    """The lanes with something due, and since when. It hops from lane to lane, however much waits in each."""
-    rows = sql.run(
-        """WITH RECURSIVE lanes (name) AS (
-               SELECT min(lane) FROM belfry_delivery WHERE due_at IS NOT NULL
-               UNION ALL
-               SELECT (SELECT min(lane) FROM belfry_delivery WHERE due_at IS NOT NULL AND lane > lanes.name)
-               FROM lanes WHERE lanes.name IS NOT NULL)
-           SELECT name, (SELECT min(due_at) FROM belfry_delivery WHERE lane = lanes.name AND due_at <= %s)
-           FROM lanes WHERE name IS NOT NULL""",
-        [timezone.now()],
-    )
-    return {lane: sql.moment(since) for lane, since in rows if since is not None}
-
-
-def is_due(lane: str) -> bool:
-    text = "SELECT 1 FROM belfry_delivery WHERE lane = %s AND due_at <= %s LIMIT 1"
-    return bool(sql.run(text, [lane, timezone.now()]))
 
 
 def health() -> dict[str, Any]:

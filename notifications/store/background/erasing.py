@@ -8,7 +8,8 @@ from django.db.models import Exists, Model, OuterRef, Q
 from django.utils import timezone
 
 from notifications.models import HELD, Event, Job, Notification, State
-from notifications.store import jobs, ledger, retracting, sql, users
+from notifications.store import ledger, retracting, sql, users
+from notifications.store.background import jobs
 
 # A send that raced with the deletion can commit after the first pass, so a second one follows.
 SECOND_PASS_AFTER = timedelta(minutes=5)

@@ -10,7 +10,8 @@ from django.dispatch import Signal
 
 from notifications import signals, types
 from notifications.models import Job
-from notifications.store import queue, users
+from notifications.store import users
+from notifications.store.background import queue
 
 LAST = 1_000_000  # the rank: inboxes come first
 

@@ -11,7 +11,7 @@ from django.db import close_old_connections
 from django_q.conf import Conf
 from django_q.exceptions import TimeoutException
 
-from notifications.store import queue
+from notifications.store.background import queue
 from notifications.threads import in_thread
 
 logger = logging.getLogger("notifications")
