@@ -12,7 +12,7 @@ class NotificationsConfig(AppConfig):
 
     def ready(self) -> None:
         from notifications import announcement, checks, deletions, message, types  # noqa: F401
-        from notifications.delivery import logins  # noqa: F401
+        from notifications.delivery import device_logins  # noqa: F401
         from notifications.live import news  # noqa: F401
 
         deletions.watch_users(get_user_model())

@@ -9,7 +9,7 @@ from notifications import store, vapid
 from notifications.api import inputs
 from notifications.api.base import Route
 from notifications.api.responses import json_response, tagged
-from notifications.delivery import logins
+from notifications.delivery import device_logins
 
 
 class Key(Route):
@@ -22,9 +22,11 @@ class Subscriptions(Route):
         return tagged(request, self.devices())
 
     def post(self, request: Request) -> HttpResponse:
-        device, created = logins.register(request, self.given(inputs.Subscription), by_cookie=self.by_cookie)
+        device, created = device_logins.register(
+            request, self.given(inputs.Subscription), by_cookie=self.by_cookie
+        )
         response = json_response(device.as_json(), 201 if created else 200)
-        logins.set_cookie(request, response)
+        device_logins.set_cookie(request, response)
         return response
 
     def delete(self, request: Request) -> HttpResponse:

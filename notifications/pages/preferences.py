@@ -13,7 +13,7 @@ from django.shortcuts import render
 from django.utils.translation import gettext as _
 
 from notifications import Inbox, InvalidInput, store
-from notifications.pages import schedule
+from notifications.pages import settings_form
 from notifications.pages.access import signed_in
 from notifications.pages.notices import notice_for, redirect_with
 from notifications.pages.switches import Grid, channel_label, switch_name
@@ -30,11 +30,11 @@ def preferences_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         return draw(request, inbox, [], {})
     shown = unsealed(inbox, request.POST.get("shown", ""))
     choices = flipped(shown["switches"], request.POST)
-    edited = schedule.edits(shown["fields"], request.POST)
+    edited = settings_form.edits(shown["fields"], request.POST)
     try:
         with store.transactions.atomic():
             inbox.set_preferences(choices)
-            schedule.save(inbox, edited)
+            settings_form.save(inbox, edited)
     except InvalidInput as error:
         return draw(request, inbox, choices, edited, error)
     return redirect_with("saved", request.get_full_path())
@@ -55,7 +55,7 @@ def draw(
     request: HttpRequest,
     inbox: Inbox,
     unsaved: Choices,
-    edited: schedule.Fields,
+    edited: settings_form.Fields,
     error: InvalidInput | None = None,
 ) -> HttpResponse:
     """After an error, what the user entered is shown again, still unsaved."""
@@ -65,7 +65,7 @@ def draw(
     page = Paginator(topics, TOPICS_A_PAGE).get_page(request.GET.get("page"))
     groups = [grid.rows(kind, [topic for owner, topic in page if owner is kind]) for kind in grid.kinds]
     switches = [one for rows in groups for row in rows for one in row.switches if one and not one.locked]
-    fields = schedule.stored(inbox)
+    fields = settings_form.stored(inbox)
     shown = {"switches": [(one.type, one.channel, one.topic, one.on) for one in switches], "fields": fields}
     entered = {switch_name(one["type"], one["channel"], one["topic"]): one["enabled"] for one in unsaved}
     for one in switches:
@@ -79,7 +79,7 @@ def draw(
         "page": page,
         "only_topic": only_topic,
         "fields": fields | edited,
-        **schedule.options(fields),
+        **settings_form.options(fields),
         "devices": store.devices.of(inbox.key),
         "error": error,
         "notice": notice_for(request),
