@@ -49,9 +49,6 @@ def allowed_marks(sends: list[Step], *, maybe_read: bool) -> set[str]:
     """The last send wins, except in a priority group."""
     if not sends[0].type.startswith("rank"):
         return {sends[-1].mark}
-    # One that is read stays. So does one that overtook an older one, whose process was killed.
-    return {
-        send.mark
-        for index, send in enumerate(sends)
-        if maybe_read or not any(later.type < send.type for later in sends[index:])
-    }
+    # The most important wins, unless another was read before it came.
+    best = min(send.type for send in sends)
+    return {send.mark for send in sends if maybe_read or send.type == best}

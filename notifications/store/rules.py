@@ -28,10 +28,12 @@ def is_older(event: Event, other: Event) -> bool:
 def decide(event: Event, held: Entry, old: Event, *, resurface: bool, now: datetime) -> Outcome:
     """`old` is the event of the held row. The first match wins; docs/types.md has this as a table."""
     same_type = old.type == event.type
+    more_important = event.priority is not None and old.priority is not None and event.priority < old.priority
     age = now - (held.state_at or now)
     update = Outcome.RESURFACE if resurface else Outcome.UPDATE
 
-    if is_older(event, old):
+    # Had the two arrived in order, a more important one would have kept the other out.
+    if is_older(event, old) and not more_important:
         return Outcome.SKIP
     if old.expires_at and old.expires_at <= now:
         return Outcome.CREATE
@@ -47,6 +49,6 @@ def decide(event: Event, held: Entry, old: Event, *, resurface: bool, now: datet
         return update
     if held.read and not resurface:
         return Outcome.SKIP
-    if event.priority < old.priority:
+    if more_important:
         return Outcome.REPLACE
     return update if same_type else Outcome.SKIP

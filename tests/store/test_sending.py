@@ -245,6 +245,14 @@ def test_older_event_never_overwrites_a_newer_one(ana, newer):
     assert payloads(ana) == [{"n": newer}]
 
 
+@pytest.mark.parametrize(("first", "second"), [(Finished, Started), (Started, Finished)])
+def test_more_important_one_wins_when_a_send_overtakes_a_publish(ana, first, second):
+    first.publish(key="k")
+    second.send(ana, key="k")
+    run_jobs()
+    assert ([item.type for item in Inbox(ana).page().items], Inbox(ana).unread_count) == (["finished"], 1)
+
+
 class TestPreferences:
     def test_topic_wins_then_type_then_default(self, ana):
         inbox = Inbox(ana)
