@@ -20,14 +20,15 @@ def render(item: Item, payload: str) -> Item:
     """Fill in the payload, text and links. Whatever fails, the item stays usable, as a plain card."""
     try:
         kind = types.declared()[item.type]()
-        item.payload = {**decode(payload)}
+        item.payload = {**decode(payload)}  # Refuses JSON that is no object.
         if item.payload_version < kind.payload_version:
-            upgraded = kind.upgrade(item.payload, item.payload_version)
-            item.payload, item.payload_version = decode(payloads.encode(upgraded)), kind.payload_version
+            payload = payloads.encode(kind.upgrade(item.payload, item.payload_version))
+            item.payload, item.payload_version = decode(payload), kind.payload_version
         text = kind.render_bundle(item) if item.bundle_size > 1 and kind.bundle_text else kind.render(item)
         # The round trip drops a "safe" mark, and fails here, not in the page, on a lone surrogate.
         item.text = str(text).encode().decode()
         item.links = completed(kind.links(item))
+        item.payload = decode(payload)  # Afresh: what the type's code put there is not for the reader.
     except Exception:
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
         item.text = _("This notification can no longer be shown.")

@@ -1,6 +1,5 @@
 """Turns what has happened to an inbox into WebSocket frames."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,8 +15,6 @@ from notifications.live import logins
 from notifications.models import VISIBLE, Cause
 from notifications.store import watching
 from notifications.store.users import Key
-
-logger = logging.getLogger("notifications")
 
 # More than this at once is better fetched a page at a time.
 MAX_UPDATE_SIZE = 1024 * 1024
@@ -72,16 +69,11 @@ def updates(clients: list[Client]) -> dict[Client, Update]:
 
 def update(client: Client, step: watching.Step) -> Update:
     texts, size = [], 0
-    try:
-        for text in frames(client, step):
-            texts.append(text)
-            size += len(text)
-            if size > MAX_UPDATE_SIZE:
-                return reset(step.badge)
-    except (TypeError, ValueError):
-        # Raised from here, it would hold up every other client of the hub's pass.
-        logger.exception("A type's render() or links() has put something that is not JSON into the payload.")
-        return reset(step.badge)
+    for text in frames(client, step):
+        texts.append(text)
+        size += len(text)
+        if size > MAX_UPDATE_SIZE:
+            return reset(step.badge)
     # A recount changes the count and no row.
     if step.reset or (not texts and step.badge.unread_count != client.unread_count):
         return reset(step.badge)

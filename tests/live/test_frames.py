@@ -161,5 +161,6 @@ def test_render_that_hangs_is_given_up(host, socket, ana):
 
 def test_render_that_spoils_its_payload_stops_no_stream(client, ana):
     Meddling.send(ana, actor=ana)
-    assert client.frame() == {"type": "NOTIFICATIONS_RESET", "unseenCount": 1, "version": 1}
+    notification = client.frame()["notification"]
+    assert (notification["text"], notification["payload"]) == ("meddled", {})
     send_and_hear(client, ana)
