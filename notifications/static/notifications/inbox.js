@@ -37,8 +37,15 @@ async function fetchList(url, options) {
   });
   if (!response.ok || !response.headers.has("Notifications-List-Only")) throw response;
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("form");
-  if (latest === known) latest = badgeOf(fresh);
+  if (latest === known || badgeOf(fresh).version > latest.version) latest = badgeOf(fresh);
   return fresh;
+}
+
+/** What arrives while the list is fetched would push cards off its end, so that calls for a longer one. */
+async function fetchWholeList(triesLeft = 2) {
+  const url = listUrl();
+  const fresh = await fetchList(url);
+  return triesLeft && listUrl() !== url ? fetchWholeList(triesLeft - 1) : fresh;
 }
 
 function show(fresh) {
@@ -62,7 +69,7 @@ function refreshIfDue() {
   queue = queue.then(async () => {
     refreshWaiting = false;
     // After a failure the list is still due, so the timer tries again.
-    if (isDue()) await fetchList(listUrl()).then(show, () => {});
+    if (isDue()) await fetchWholeList().then(show, () => {});
   });
 }
 
