@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from django.http import HttpResponse
+from django.utils.encoding import escape_uri_path
 from rest_framework.request import Request
 
 from notifications.api import inputs
@@ -37,7 +38,7 @@ class List(Route):
     def url_at(self, cursor: str) -> str:
         query = self.request.query_params.copy()
         query["cursor"] = cursor
-        return self.request.build_absolute_uri(f"?{query.urlencode()}")
+        return self.request.build_absolute_uri(f"{escape_uri_path(self.request.path)}?{query.urlencode()}")
 
     def delete(self, request: Request) -> HttpResponse:
         # Whoever adds a filter or ids doesn't mean to lose everything.

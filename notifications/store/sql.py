@@ -1,8 +1,9 @@
 """Raw SQL for the few hot paths, in one text for both databases."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, overload
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -82,8 +83,14 @@ def chunked(values: Sequence[Any]) -> list[Sequence[Any]]:
     return [values[start : start + CHUNK] for start in range(0, len(values), CHUNK)]
 
 
-def pack(values: Collection[Any]) -> str:
-    return json.dumps(list(values), separators=(",", ":"))
+def pack(values: Iterable[Any]) -> str:
+    return packed_once(tuple(values))
+
+
+@lru_cache(maxsize=2)
+def packed_once(values: tuple[Any, ...]) -> str:
+    """A chunk sends the same keys with each of its statements."""
+    return json.dumps(values, separators=(",", ":"))
 
 
 def lock_number(number: int) -> None:

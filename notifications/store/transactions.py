@@ -54,7 +54,7 @@ def yielding() -> Iterator[None]:
 
 def is_lock_timeout(error: Exception) -> bool:
     """Whether a `yielding` transaction gave way."""
-    return getattr(error.__cause__, "sqlstate", None) in {"55P03", "40P01"}
+    return getattr(getattr(error.__cause__, "diag", None), "sqlstate", None) in {"55P03", "40P01"}
 
 
 def after_commit(action: Callable[[], object]) -> None:

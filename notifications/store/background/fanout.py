@@ -89,7 +89,7 @@ def queue_chunks(job: Job, listed: list[str]) -> bool:
         keys = json.loads(packed)
         count += len(keys)
         # A join can name a user twice, in a row.
-        fresh = [user for user in dict.fromkeys(keys) if user != job.cursor]
+        fresh = list(dict.fromkeys([job.cursor, *keys]))[1:]
         Job.objects.create(
             kind=Job.Kind.SEND, event_id=job.event_id, users=fresh, excluded=job.excluded, rank=job.rank
         )
