@@ -79,7 +79,9 @@ def serve(port: int, greeting: str) -> None:
     allow_many_files()
     # With --port only 50 connections can wait, and clients that reconnect at once are stalled by TCP's retries.
     endpoint = f"tcp:port={port}:interface={HOST}:backlog=4096"
-    daphne = ["-m", "daphne", "--endpoint", endpoint, "--verbosity", "0", "config.asgi:application"]
+    # The last of such a storm wait for their turn longer than daphne's 5 seconds.
+    options = ["--endpoint", endpoint, "--websocket_connect_timeout", "60", "--verbosity", "0"]
+    daphne = ["-m", "daphne", *options, "config.asgi:application"]
     processes: dict[str, subprocess.Popen[bytes]] = {}
     try:
         for name, arguments in {"web server": daphne, "worker": ["manage.py", "qcluster"]}.items():
