@@ -19,6 +19,11 @@ PUSH_SERVICE = Path(__file__).with_name("push_service.js").read_text()
 SHOWN = (
     "async () => (await registration.getNotifications()).map(({title, tag, data}) => ({title, tag, ...data}))"
 )
+NOTE_SHOWING = """() => {
+    const show = ServiceWorkerRegistration.prototype.showNotification;
+    self.hasShown = false;
+    registration.showNotification = (...given) => show.apply(registration, given).then(() => (hasShown = true));
+}"""
 # Only the browser can make a trusted event, and only such an event can be kept waiting.
 FIRE = """async ([type, details]) => {
     const [notification] = await registration.getNotifications();
@@ -58,7 +63,10 @@ def service_worker(page):
     return started.value
 
 
-def deliver(page, web, data):
+def deliver(page, service_worker, web, data):
+    """Returns once the push is on show. SHOWN cannot be polled for that: Chromium forgets a notification if
+    getNotifications() runs between its being stored and its being displayed."""
+    service_worker.evaluate(NOTE_SHOWING)
     devtools, registrations = page.context.new_cdp_session(page), []
     devtools.on(
         "ServiceWorker.workerRegistrationUpdated", lambda event: registrations.extend(event["registrations"])
@@ -67,6 +75,7 @@ def deliver(page, web, data):
     wait_until(lambda: page.evaluate("true") and registrations)
     id = registrations[0]["registrationId"]
     devtools.send("ServiceWorker.deliverPushMessage", {"origin": web.url, "registrationId": id, "data": data})
+    wait_until(lambda: service_worker.evaluate("hasShown"))
     devtools.detach()
 
 
@@ -105,7 +114,7 @@ def test_the_worker_shows_a_push_once_sets_the_badge_and_opens_it(page, service_
         "() => { self.badges = []; navigator.setAppBadge = async (count) => badges.push(count) }"
     )
     for _ in range(2):
-        deliver(page, web, json.dumps(message))
+        deliver(page, service_worker, web, json.dumps(message))
     wait_until(lambda: service_worker.evaluate("badges") == [3, 3])
     assert service_worker.evaluate(SHOWN) == [
         {"title": sent["title"], "tag": sent["tag"], "url": sent["navigate"]}
@@ -120,15 +129,14 @@ def test_the_worker_shows_a_push_once_sets_the_badge_and_opens_it(page, service_
     service_worker.evaluate(FIRE, ["notificationclick", {}])
     wait_until(lambda: service_worker.evaluate(SHOWN) == [])
     page.goto(f"{web.url}/notifications")
-    deliver(page, web, json.dumps(message))
-    wait_until(lambda: service_worker.evaluate(SHOWN))
+    deliver(page, service_worker, web, json.dumps(message))
     service_worker.evaluate(FIRE, ["notificationclick", {}])
     page.wait_for_url("**/preferences?arrived")
     assert service_worker.evaluate("did") == [sent["navigate"], "focus"]
     assert Inbox(ana).unread_count == 0
 
-    deliver(page, web, "not JSON")
-    assert wait_until(lambda: service_worker.evaluate(SHOWN))[0]["title"] == "New notification"
+    deliver(page, service_worker, web, "not JSON")
+    assert service_worker.evaluate(SHOWN)[0]["title"] == "New notification"
 
 
 def test_the_worker_renews_a_subscription_only_for_whoever_agreed(page, service_worker, ana, ben):
