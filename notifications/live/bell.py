@@ -1,10 +1,12 @@
 """The bell, as the server draws it. bell.js keeps it fresh."""
 
 from functools import lru_cache
+from inspect import currentframe
 from typing import Any
 
 from django.conf import settings
 from django.template import Context
+from django.templatetags.cache import CacheNode
 from django.templatetags.static import static
 from django.urls import get_script_prefix, get_urlconf, reverse
 from django.utils.safestring import SafeString
@@ -12,12 +14,16 @@ from django.utils.translation import get_language
 from django.utils.translation import gettext as _
 
 from notifications import ids, store
+from notifications.items import Badge
 from notifications.store.users import Key
 
 MAX_SHOWN = 99
 
 
 def notification_bell(context: Any) -> SafeString:
+    if in_cached_fragment():
+        # Whoever asks next gets the same markup, so it is nobody's. bell.js finds out who is looking.
+        return drawn(context, Badge(0, 0), inbox="", nonce=None)
     request = getattr(context, "request", None) or context.get("request")
     user = getattr(request, "user", None) or context.get("user")
     if not getattr(user, "is_authenticated", False):
@@ -25,12 +31,23 @@ def notification_bell(context: Any) -> SafeString:
     if request is not None:
         keep_out_of_caches(getattr(request, "_request", request))
     key = store.users.key_of(user, "user")
-    badge = store.reading.badge(key)
-    count, label = badge.unread_count, _("Notifications, unread: {count}")
     nonce = context.get("csp_nonce", getattr(request, "csp_nonce", None))
+    return drawn(context, store.reading.badge(key), inbox_tag(key), nonce)
+
+
+def in_cached_fragment() -> bool:
+    """`{% cache %}` leaves no mark in the context. Only the call stack shows it, across includes and blocks."""
+    frame, caching = currentframe(), CacheNode.render.__code__
+    while frame and frame.f_code is not caching:
+        frame = frame.f_back
+    return frame is not None
+
+
+def drawn(context: Any, badge: Badge, inbox: str, nonce: object) -> SafeString:
+    count, label = badge.unread_count, _("Notifications, unread: {count}")
     values = {
         **addresses(get_urlconf() or settings.ROOT_URLCONF, get_script_prefix(), get_language()),
-        "inbox": inbox_tag(key),
+        "inbox": inbox,
         # As text, or a locale would group their digits.
         "count": str(count),
         "version": str(badge.version),

@@ -7,6 +7,7 @@ from django.conf.urls.i18n import i18n_patterns
 from django.contrib.auth import get_user_model
 from django.core.asgi import get_asgi_application
 from django.http import HttpResponse, JsonResponse
+from django.template import RequestContext, Template
 from django.urls import include, path
 from django.views.decorators.csrf import csrf_exempt
 
@@ -54,7 +55,13 @@ async def open_streams(request):
     return JsonResponse(len(hub.current().everyone()), safe=False)
 
 
+def cached_bell(request):
+    page = "{% load cache notifications %}{% cache 600 bell %}{% notification_bell %}{% endcache %}"
+    return HttpResponse(Template(page).render(RequestContext(request)))
+
+
 urlpatterns = [
+    path("cached-bell", cached_bell),
     path("teams/<slug:team>/", include("notifications.urls", namespace="team")),
     path("badge/", views.events),
     path("upload", csrf_exempt(lambda request: HttpResponse(str(len(request.read()))))),

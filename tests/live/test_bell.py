@@ -5,7 +5,7 @@ import re
 import pytest
 from django.core.cache import cache
 from django.http import HttpResponse
-from django.template import RequestContext, Template, engines
+from django.template import Context, Engine, RequestContext, Template, engines
 from django.template.response import TemplateResponse
 from django.urls import include, path
 from django.views.decorators.cache import cache_page
@@ -87,3 +87,33 @@ def test_cached_page_never_shows_one_users_count_to_another(client, settings, an
     client.logout()
     assert client.get(url).text == ""
     cache.clear()
+
+
+FRAGMENTS = {
+    "bell": BELL,
+    "layout": "{% load cache %}{% cache 60 bar %}{% block bar %}{% endblock %}{% endcache %}",
+    "direct": "{% load cache %}{% cache 60 bar %}" + BELL + "{% endcache %}",
+    "included": "{% load cache %}{% cache 60 bar %}{% include 'bell' only %}{% endcache %}",
+    "inherited": "{% extends 'layout' %}{% block bar %}" + BELL + "{% endblock %}",
+    "beside": "{% load cache %}{% cache 60 bar %}{% endcache %}" + BELL,
+}
+
+
+def fragment(name, **context):
+    cache.clear()
+    loaders = "django.template.loaders.{}.Loader".format
+    engine = Engine(
+        loaders=[(loaders("locmem"), FRAGMENTS), loaders("app_directories")],
+        libraries=engines["django"].engine.libraries,
+    )
+    return engine.get_template(name).render(Context(context))
+
+
+@pytest.mark.parametrize("name", ["direct", "included", "inherited"])
+def test_cached_fragment_is_the_same_whoever_fills_it(name, ana, django_assert_num_queries):
+    Hello.send(ana, actor=Actor("Ben"))
+    with django_assert_num_queries(0):
+        anas = fragment(name, user=ana, csp_nonce="abc")
+    assert anas == fragment(name)
+    assert 'data-count="0" data-version="0" data-inbox=""' in anas
+    assert 'data-count="1"' in fragment("beside", user=ana)

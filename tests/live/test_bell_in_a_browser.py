@@ -149,3 +149,22 @@ def test_bell_polls_under_wsgi(live_server, new_context, ana):
     page = tab(context)
     Hello.send(ana, actor=ana)
     wait_until(lambda: context.clock.run_for(2_000) or bell(page).text_content() == "1")
+
+
+def test_bell_in_a_cached_fragment_is_filled_in_for_whoever_looks(host, new_context, ana, ben):
+    Hello.send([ana, ben], actor=ana)
+    Hello.send(ana, actor=ana)
+    context = new_context(host.url)
+    context.add_init_script("changes = 0; document.addEventListener('notifications:user', () => changes++)")
+    anonymous = context.new_page()
+    with anonymous.expect_response(lambda response: response.status == 401):
+        anonymous.goto("/cached-bell")
+    expect(anonymous.get_by_role("link")).to_have_count(0)
+
+    # Ben's tab opens beside one that still holds Ana's stream.
+    for user, count in ((ana, 2), (ben, 1)):
+        sign_in(context, host.url, user)
+        page = context.new_page()
+        page.goto("/cached-bell")
+        expect(page.get_by_role("link", name=f"Notifications, unread: {count}")).to_have_text(str(count))
+        assert page.evaluate("changes") == 0

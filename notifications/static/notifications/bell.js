@@ -14,7 +14,8 @@ const bells = () => document.querySelectorAll("[data-belfry-bell]");
 const drawn = bells()[0].dataset;
 const tabs = new BroadcastChannel(`belfry:${drawn.events}`);
 
-// What this tab shows. `inbox` stands for the user, and is null after sign-out.
+// What this tab shows. `inbox` stands for the user, and is null after sign-out. A bell from a cached
+// fragment has an empty one until the server has said who is looking.
 
 let shown = { inbox: drawn.inbox, count: Number(drawn.count), version: Number(drawn.version) };
 let shownAt = Date.now();
@@ -22,10 +23,10 @@ let announced = false;
 let titlePrefix = "";
 
 function draw() {
-  const { count, version } = shown;
+  const { inbox, count, version } = shown;
   const text = count > MAX_SHOWN ? `${MAX_SHOWN}+` : String(count || "");
   for (const bell of bells()) {
-    Object.assign(bell.dataset, { count, version });
+    Object.assign(bell.dataset, { count, version }, inbox && { inbox });
     bell.setAttribute("aria-label", label());
     Object.assign(bell.querySelector("[data-belfry-count]"), { textContent: text, hidden: !count });
   }
@@ -51,8 +52,9 @@ function show({ inbox, count, version, askedAt = 0 }) {
   shownAt = sameUser ? Date.now() : askedAt;
   draw();
   const status = document.querySelector("[data-belfry-bell-status]");
-  if (status) status.textContent = count > before.count ? label() : "";
-  if (!sameUser) dispatch("notifications:user", { signedIn: inbox !== null });
+  const wasBlank = before.inbox === "";
+  if (status) status.textContent = count > before.count && !wasBlank ? label() : "";
+  if (!sameUser && !wasBlank) dispatch("notifications:user", { signedIn: inbox !== null });
   if (inbox !== null) dispatch("notifications:unread", { count, version });
 }
 
@@ -179,7 +181,7 @@ function leave() {
 }
 
 document.addEventListener("notifications:badge", ({ detail }) => {
-  if (shown.inbox === null || !Number.isInteger(detail?.count) || !Number.isInteger(detail.version)) return;
+  if (!shown.inbox || !Number.isInteger(detail?.count) || !Number.isInteger(detail.version)) return;
   const badge = { inbox: shown.inbox, count: detail.count, version: detail.version };
   show(badge);
   tabs.postMessage({ badge });
