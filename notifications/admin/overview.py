@@ -31,6 +31,7 @@ class OverviewScreen(Screen):
             request,
             "overview",
             health=health(),
+            faults=store.operations.proofreading.faults(),
             counted_at=daily.counted_at,
             chosen=chosen,
             by_type=sorted(by_type.items(), key=lambda pair: -pair[1][0]),

@@ -44,17 +44,16 @@ def in_cached_fragment() -> bool:
 
 
 def drawn(context: Any, badge: Badge, inbox: str, nonce: object) -> SafeString:
-    count, label = badge.unread_count, _("Notifications, unread: {count}")
+    count = badge.unread_count
+    fixed = for_everyone(get_urlconf() or settings.ROOT_URLCONF, get_script_prefix(), get_language())
     values = {
-        **addresses(get_urlconf() or settings.ROOT_URLCONF, get_script_prefix(), get_language()),
+        **fixed,
         "inbox": inbox,
         # As text, or a locale would group their digits.
         "count": str(count),
         "version": str(badge.version),
         "shown": f"{MAX_SHOWN}+" if count > MAX_SHOWN else str(count or ""),
-        "label": label.format(count=count) if count else _("Notifications"),
-        "unread_label": label,
-        "empty_label": _("Notifications"),
+        "label": fixed["unread_label"].format(count=count) if count else fixed["empty_label"],
         "nonce": "" if nonce is None else str(nonce),
         "stylesheet": static("notifications/bell.css"),
         "script": static("notifications/bell.js"),
@@ -75,6 +74,11 @@ def keep_out_of_caches(request: Any) -> None:
 
 
 @lru_cache(maxsize=256)
-def addresses(urlconf: str, script_prefix: str, language: str) -> dict[str, str]:
-    """The arguments are all that `reverse` depends on."""
-    return {"inbox_url": reverse("notifications:inbox"), "events_url": reverse("notifications:events")}
+def for_everyone(urlconf: str, script_prefix: str, language: str) -> dict[str, str]:
+    """The arguments are all that `reverse` and `gettext` depend on."""
+    return {
+        "inbox_url": reverse("notifications:inbox"),
+        "events_url": reverse("notifications:events"),
+        "unread_label": _("Notifications, unread: {count}"),
+        "empty_label": _("Notifications"),
+    }

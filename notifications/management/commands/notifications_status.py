@@ -9,9 +9,14 @@ from django.utils import timezone
 from notifications.checks.database import check_old_table
 from notifications.models import Reason
 from notifications.status import Health, health
-from notifications.store.operations import inspecting, recounting
+from notifications.store.operations import inspecting, proofreading, recounting
 
 JOBS_SHOWN = 5
+FAULTS = {
+    "raises": "its payload, text or links raised an error, which is in the log",
+    "hangs": "its text or links did not return",
+    "undeclared": "no code declares this type",
+}
 Finding = tuple[bool, str]  # whether it is fine, and the words
 
 
@@ -31,6 +36,7 @@ class Command(BaseCommand):
                 problems += not fine
                 mark = self.style.SUCCESS("ok     ") if fine else self.style.ERROR("PROBLEM")
                 self.stdout.write(f"{mark}  {words}")
+                self.stdout.flush()
         except DatabaseError as error:
             raise CommandError(f"The database cannot be read. Is it up, and migrated? {error}") from None
         if problems:
@@ -48,6 +54,7 @@ def findings(max_wait: int, skip_counts: bool) -> Iterator[Finding]:
         yield message.is_silenced(), f"{message.msg} {message.hint}"
     if not skip_counts:
         yield counts()
+    yield texts()  # Last, as it runs the host's code.
 
 
 def worker(now: Health) -> Finding:
@@ -88,6 +95,14 @@ def counts() -> Finding:
         wrong += len(recounting.miscounted(keys))
     fix = " Run `manage.py notifications_recount`." if wrong else ""
     return not wrong, f"Wrong counts: {wrong} of {checked} inboxes.{fix}"
+
+
+def texts() -> Finding:
+    found = proofreading.faults()
+    lines = [f"{fault.event}: {FAULTS[fault.kind]}." for fault in found]
+    # A type may have been retired on purpose.
+    fine = all(fault.kind == "undeclared" for fault in found)
+    return fine, listed(f"Types with a recent event that cannot be shown: {len(found)}.", lines)
 
 
 def listed(heading: str, lines: list[str]) -> str:
