@@ -1,6 +1,21 @@
-"""How a user's choices and a type's defaults decide whether a channel is on."""
+"""What a type lets a user choose, and how choices and defaults decide whether a channel is on."""
 
+import logging
+from typing import Any
+
+from notifications import arguments
 from notifications.types import ALWAYS, ON, NotificationType
+
+logger = logging.getLogger("notifications")
+
+
+def offered_topics(kind: type[NotificationType], user: Any) -> set[str]:
+    """A type whose `topics` fails offers none, so that the other switches still work."""
+    try:
+        return {arguments.label("topic", topic) for topic in kind().topics(user)} - {""}
+    except Exception:
+        logger.exception("%s.topics() failed, so its topics are not offered.", kind.__name__)
+        return set()
 
 
 def is_optional(kind: type[NotificationType], channel: str) -> bool:

@@ -1,5 +1,6 @@
 """Values as people type them. None of these fields reads the host's DRF settings."""
 
+import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime
@@ -83,9 +84,10 @@ class Batch(serializers.ListField):
 
 class Moment(serializers.DateTimeField):
     def to_internal_value(self, value: Any) -> datetime:
-        moment = None
+        moment, text = None, value.strip().upper() if isinstance(value, str) else ""
         with suppress(ValueError):
-            moment = parse_datetime(value.strip().upper()) if isinstance(value, str) else None
+            # In a form or a query, an offset's unquoted + arrives as a space.
+            moment = parse_datetime(re.sub(r"(:[\d.]{2,12}) (?=\d)", r"\1+", text))
         if moment is None:
             raise ValidationError(_("Write the time in ISO 8601, as in 2027-01-31T09:00:00Z."))
         if moment.tzinfo is None:

@@ -44,6 +44,7 @@ class Filters(Input):
         help_text="Only these types. Repeat it for each.",
     )
     archived = Flag(required=False, help_text="The archive instead of the inbox.")
+    snoozed = Flag(required=False, help_text="The snoozed ones instead of the inbox.")
     bundled = Flag(required=False, help_text="List each bundle as one notification, with its `bundle_size`.")
     cursor = serializers.CharField(required=False, help_text="Opaque. It comes in a page's `next`.")
     limit = serializers.IntegerField(

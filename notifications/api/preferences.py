@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from rest_framework.request import Request
 
-from notifications import types
+from notifications import choices, types
 from notifications.api import inputs
 from notifications.api.base import Route
 from notifications.api.responses import json_response, tagged
@@ -39,7 +39,7 @@ class Preferences(Route):
                 {"channel": channel, "default": default is not OFF, "locked": default is ALWAYS}
                 for channel, default in kind.channels.items()
             ],
-            "topics": [str(topic) for topic in kind().topics(self.request.user)],
+            "topics": sorted(choices.offered_topics(kind, self.request.user)),
         }
 
 

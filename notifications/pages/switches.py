@@ -1,6 +1,5 @@
 """The grid of switches on the preferences page: types and topics by channels."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,9 +7,7 @@ from typing import Any
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
-from notifications import NotificationType, arguments, choices, conf, ids, types, vapid
-
-logger = logging.getLogger("notifications")
+from notifications import NotificationType, choices, conf, ids, types, vapid
 
 Kind = type[NotificationType]
 CHANNEL_LABELS = {"inbox": _("Inbox"), "push": _("Push"), "email": pgettext_lazy("channel", "Email")}
@@ -71,15 +68,8 @@ class Grid:
         found = []
         for kind in self.kinds:
             own = {topic for name, _channel, topic in self.chosen if name == kind.name and topic}
-            found += [(kind, topic) for topic in sorted(own | self.offered_topics(kind))]
+            found += [(kind, topic) for topic in sorted(own | choices.offered_topics(kind, self.user))]
         return found
-
-    def offered_topics(self, kind: Kind) -> set[str]:
-        try:
-            return {arguments.label("topic", topic) for topic in kind().topics(self.user)} - {""}
-        except Exception:
-            logger.exception("%s.topics() failed, so its topics are not offered.", kind.__name__)
-            return set()
 
     def rows(self, kind: Kind, topics: list[str]) -> list[Row]:
         return [self.row(kind, topic) for topic in (None, *topics)]

@@ -242,3 +242,16 @@ def test_queries_do_not_grow_with_what_is_shown(api, ana):
         send(ana, actor=actor)
     assert counts() == few
     assert few[:4] == [2, 2, 2, 3]  # One of each is the token's user.
+
+
+def test_snoozed_ones_have_a_list_of_their_own(api, ana):
+    snoozed, other = send(ana, 2)
+    api.post(f"/{snoozed}/snooze", {"until": TOMORROW.isoformat()})
+    assert (api.ids("?snoozed=true"), api.ids("?snoozed=false")) == ([snoozed], [other])
+
+
+@pytest.mark.parametrize("until", ["2999-01-31T10:00:00+01:00", "2999-01-31 10:00+0100", "2999-01-31 09:00Z"])
+def test_an_offset_needs_no_quoting_in_a_form(api, ana, until):
+    [id] = send(ana)
+    api.form(f"/{id}/snooze", f"until={until}")
+    assert api.get(f"/{id}").json()["snoozed_until"] == "2999-01-31T09:00:00Z"

@@ -79,3 +79,8 @@ def test_too_many_choices_are_refused_before_they_are_read(api):
     assert response.json()["errors"] == [
         {"field": "preferences", "message": "This list takes at most 10000 items."}
     ]
+
+
+def test_a_type_whose_topics_fail_spoils_nothing(api, monkeypatch):
+    monkeypatch.setattr(Optional, "topics", lambda self, user: 1 / 0)
+    assert switch() in shown(api.post("/preferences", {"preferences": [switch()]}))

@@ -16,12 +16,11 @@ describe(
     """List the inbox, newest first
 
     Follow `next` until it is null. What arrives meanwhile makes no page repeat or skip an item.
-    Snoozed notifications are in no list until they return.
 
     **To build an inbox that works offline:**
 
-    1. Load this list, and `archived=true` if you show the archive. Store the notifications by id, and the
-       `version` of the *first* page that you loaded.
+    1. Load this list, and `archived=true` and `snoozed=true` if you show those. Store the notifications by id,
+       and the `version` of the *first* page that you loaded.
     2. To catch up, call `changes` with that version, apply the answer, and store its `version`. Do so on
        start, on a push, and whenever a stream shows a higher version than yours.
     3. Show those whose `archived_at` and `snoozed_until` are null, by `created_at`, and put one that returns
