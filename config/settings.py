@@ -8,6 +8,7 @@ from typing import Any
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
+from config.mail import mail_settings
 from config.state import BASE_DIR, kept_secret, new_vapid_key, state_path
 
 env = environ.Env()
@@ -214,8 +215,7 @@ if "PUSH_HOSTS" in env:
 
 # Mail and logs
 
-globals().update(env.email_url("EMAIL_URL", default="consolemail://"))
-EMAIL_TIMEOUT = 10
+globals().update(mail_settings(env.str("EMAIL_URL", default="consolemail://")))
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", default="Belfry <belfry@localhost>")
 
 LOGGING = {

@@ -20,7 +20,11 @@ ACCOUNTS = {
 
 def password() -> str:
     """A site that strangers can reach must not have accounts with a published password."""
-    return "ring-the-bell" if settings.DEBUG else salted_hmac("samples", "password").hexdigest()[:16]
+    return (
+        "ring-the-bell"
+        if settings.DEBUG
+        else salted_hmac("samples", "password", algorithm="sha256").hexdigest()[:16]
+    )
 
 
 def load() -> None:

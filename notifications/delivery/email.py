@@ -2,15 +2,17 @@
 
 import smtplib
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import datetime, tzinfo
 from functools import lru_cache, partial
+from threading import Lock
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
+from django.core import mail as django_mail
 from django.core.exceptions import ValidationError
-from django.core.mail import EmailMultiAlternatives, get_connection
+from django.core.mail import EmailMultiAlternatives
+from django.core.mail.backends import console
 from django.core.mail.backends.base import BaseEmailBackend
 from django.core.validators import validate_email
 from django.template import Context
@@ -32,6 +34,8 @@ from notifications.types import NotificationType
 
 TIMEOUT_SECONDS = 10  # unless the backend has one: Django's own default is to wait for ever
 SUBJECT_LENGTH = 150
+
+printing = Lock()  # The console would mix up the lines of mails that are printed at once.
 
 
 def compose(
@@ -105,11 +109,8 @@ def rendered(folders: list[str], context: dict[str, Any], name: str) -> str:
 
 class Email(Sender):
     batch_size = 250
+    concurrency = 4
     lines = 20
-
-    def __init__(self) -> None:
-        # The console would mix up the lines of mails that are printed at once.
-        self.concurrency = 1 if ".console." in getattr(settings, "EMAIL_BACKEND", "") else 4
 
     @contextmanager
     def opened(self) -> Iterator[Send]:
@@ -152,7 +153,8 @@ class Outlet:
     def connect(self) -> Failure | None:
         if self.backend is None:
             try:
-                self.backend = get_connection()
+                mailers = getattr(django_mail, "mailers", None)  # from Django 6.1
+                self.backend = mailers.default if mailers else django_mail.get_connection()
                 if getattr(self.backend, "timeout", 0) is None:
                     self.backend.timeout = TIMEOUT_SECONDS  # type: ignore[attr-defined]
                 self.backend.open()
@@ -164,7 +166,8 @@ class Outlet:
     def transmit(self, mail: EmailMultiAlternatives) -> Failure | None:
         assert self.backend
         try:
-            sent = self.backend.send_messages([mail])
+            with printing if isinstance(self.backend, console.EmailBackend) else nullcontext():
+                sent = self.backend.send_messages([mail])
         except smtplib.SMTPRecipientsRefused as error:
             [(code, said)] = error.recipients.values()
             return self.refusal(code, said, about_the_mail=True)

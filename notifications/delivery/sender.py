@@ -71,7 +71,9 @@ class Sender:
 @contextmanager
 def speaking_to(message: Message) -> Iterator[None]:
     chosen = message.settings
-    language = chosen.language or chosen.browser_language or settings.LANGUAGE_CODE
+    language = chosen.language or chosen.browser_language
+    # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
+    language = language or translation.get_supported_language_variant(settings.LANGUAGE_CODE)
     with translation.override(language), timezone.override(chosen.zone):
         yield
 

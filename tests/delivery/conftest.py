@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import time_machine
 
+from config.mail import mail_settings
 from notifications import Inbox, store
 from notifications.testing import run_jobs
 from tests.support.mail_server import MailServer
@@ -42,9 +43,19 @@ def mail_server():
 
 
 @pytest.fixture
-def smtp(mail_server, settings):
-    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mail_server.port
+def mail_to(settings):
+    """`mail_to(url, timeout)`: as if EMAIL_URL were that."""
+
+    def change(url, timeout=None):
+        for name, value in mail_settings(url, timeout).items():
+            setattr(settings, name, value)
+
+    return change
+
+
+@pytest.fixture
+def smtp(mail_server, mail_to):
+    mail_to(mail_server.url)
     mail_server.reset()
     yield mail_server
     mail_server.release()

@@ -213,15 +213,22 @@ def test_mail_that_may_have_arrived_is_repeated_as_it_was(ana, smtp, clock):
     assert len({id for id, _subject in sent}) == 2
 
 
-@pytest.mark.parametrize("fault", ["down", "hanging"])
-def test_mail_waits_for_a_server_that_is_out_of_order(ana, smtp, settings, clock, outcomes, fault):
-    settings.EMAIL_TIMEOUT, smtp.answer = 0.2, HANG
-    settings.EMAIL_PORT = free_port() if fault == "down" else smtp.port
+@pytest.mark.parametrize("fault", ["down", "hanging", "hanging, with no timeout set"])
+def test_mail_waits_for_a_server_that_is_out_of_order(
+    ana, smtp, mail_to, monkeypatch, clock, outcomes, fault
+):
+    smtp.answer = HANG
+    # The backend's own timeout, and ours for a backend that has none.
+    monkeypatch.setattr("notifications.delivery.email.TIMEOUT_SECONDS", 600 if fault == "hanging" else 0.2)
+    mail_to(
+        f"smtp://127.0.0.1:{free_port()}" if fault == "down" else smtp.url,
+        0.2 if fault == "hanging" else None,
+    )
     tell(ana, kind=Receipt)
     run_jobs()
     assert outcomes(ana, "email") == [("waiting", "unreachable")]
     smtp.reset()
-    settings.EMAIL_TIMEOUT, settings.EMAIL_PORT = 10, smtp.port
+    mail_to(smtp.url, 10)
     clock.run_after(seconds=20)
     assert subjects(smtp) == ["Hello"]
 
@@ -415,3 +422,10 @@ def test_damaged_link_or_deleted_user_is_a_404(ana, link, client):
         assert client.post(damaged).status_code == 404
     ana.delete()
     assert client.post(link).status_code == 404
+
+
+def test_default_language_is_one_that_urls_are_served_in(ana, settings, mailoutbox):
+    settings.LANGUAGE_CODE = "en-us"
+    tell(ana, kind=Receipt)
+    run_jobs()
+    assert 'lang="en"' in mailoutbox[0].alternatives[0].content

@@ -37,7 +37,7 @@ def test_no_variable_is_needed(settings_with, tmp_path):
 
     assert settings["DATABASES"]["default"]["NAME"] == str(tmp_path / "db.sqlite3")
     assert "CHANNEL_LAYERS" not in settings
-    assert settings["EMAIL_BACKEND"].endswith("console.EmailBackend")
+    assert "console.EmailBackend" in str(settings.get("MAILERS") or settings["EMAIL_BACKEND"])
 
 
 def test_debug_off_refuses_to_start_without_a_secret_key(python):
@@ -47,7 +47,7 @@ def test_debug_off_refuses_to_start_without_a_secret_key(python):
 def test_debug_off_passes_the_deployment_checks(python):
     variables = {"DEBUG": "False", "SECRET_KEY": os.environ["SECRET_KEY"], "ALLOWED_HOSTS": "example.com"}
 
-    assert "no issues" in python("manage.py", "check", "--deploy", **variables)
+    assert "no issues" in python("manage.py", "check", "--deploy", EMAIL_URL="smtp://127.0.0.1", **variables)
 
 
 def test_values_are_taken_as_typed(settings_with):
@@ -74,3 +74,15 @@ def test_generated_vapid_key_is_a_raw_p256_key():
 
 def test_migrations_match_the_models(db):
     call_command("makemigrations", check=True, dry_run=True)
+
+
+def test_email_url_reaches_the_backend(python):
+    code = """
+from django.core import mail
+backend = mail.mailers.default if hasattr(mail, "mailers") else mail.get_connection()
+print(*(getattr(backend, name) for name in "host port username password use_tls use_ssl timeout".split()))
+"""
+    url = "smtp+tls://me:p%40ss@127.0.0.1:2525"
+    printed = python("-Werror", "-c", code, EMAIL_URL=url, DJANGO_SETTINGS_MODULE="config.settings")
+
+    assert printed.strip() == "127.0.0.1 2525 me p@ss True False 10"
