@@ -8,6 +8,7 @@ from django.test import Client
 from notifications import Inbox, conf
 from tests.support.credentials import jwt_headers
 from tests.support.types.engine import Hello
+from tests.support.waiting import TIMEOUT
 
 ODD_JSON = [
     *map(json.dumps, ["\0", "a\0b", "\ud800", "", " ", "%s {0} %(x)s", "²", "٣", "x" * 5000, "9" * 5000]),
@@ -210,7 +211,9 @@ def test_body_of_no_stated_length_is_read_and_limited(web, ana):
     headers = {**jwt_headers(ana), "Content-Type": "application/json"}
 
     def post(*chunks):
-        return httpx.post(f"{web.url}/api/notifications/read-all", content=iter(chunks), headers=headers)
+        return httpx.post(
+            f"{web.url}/api/notifications/read-all", content=iter(chunks), headers=headers, timeout=TIMEOUT
+        )
 
     assert post(b'{"version"', b": 0}").json()["unread_count"] == 1
     assert post(b"{}", b" " * conf.MAX_BODY_BYTES).status_code == 413

@@ -21,6 +21,7 @@ from notifications import Actor, Inbox
 from notifications.api.openapi import shapes
 from tests.support.credentials import jwt_for, jwt_headers
 from tests.support.types.engine import Cheered, Hello
+from tests.support.waiting import TIMEOUT
 
 CHECKS = [
     not_a_server_error,
@@ -113,7 +114,9 @@ def test_generated_client_lists_marks_and_catches_up(schema_file, tmp_path, monk
 
     Hello.send(ana, actor=ben)
     Hello.send(ana)
-    with import_module("generated").AuthenticatedClient(web.url, token=jwt_for(ana)) as client:
+    with import_module("generated").AuthenticatedClient(
+        web.url, token=jwt_for(ana), timeout=TIMEOUT
+    ) as client:
 
         def call(name, *arguments, **options):
             operation = import_module(f"generated.api.notifications.notifications_{name}")

@@ -7,12 +7,13 @@ import httpx
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
-TIMEOUT = 20
+from tests.support.waiting import TIMEOUT
+
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the usual certificates takes longer than a test.
 
 
 def open_streams(host):
-    return httpx.get(f"{host.url}/open-streams", verify=NO_TLS).json()
+    return httpx.get(f"{host.url}/open-streams", verify=NO_TLS, timeout=TIMEOUT).json()
 
 
 class Events:
@@ -56,6 +57,7 @@ class Socket:
             server.ws_url + path,
             additional_headers=headers,
             proxy=None,
+            open_timeout=TIMEOUT,
             close_timeout=1,
             legacy=True,
             **options,

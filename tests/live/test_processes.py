@@ -18,7 +18,7 @@ from notifications.store import ledger, news
 from tests.support.credentials import cookie_headers, jwt_headers
 from tests.support.processes import ROOT
 from tests.support.types.engine import Hello
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 
 def test_read_on_the_phone_drops_the_badge_on_another_process(web, second_web, events, socket, ana):
@@ -26,7 +26,8 @@ def test_read_on_the_phone_drops_the_badge_on_another_process(web, second_web, e
     stream, client = events(web, cookie_headers(ana)), socket(web, jwt_headers(ana))
     assert stream.count() == client.frame()["unseenCount"] == 1
     id = Inbox(ana).page().items[0].id
-    httpx.post(f"{second_web.url}/api/notifications/{id}/read", headers=jwt_headers(ana)).raise_for_status()
+    url = f"{second_web.url}/api/notifications/{id}/read"
+    httpx.post(url, headers=jwt_headers(ana), timeout=TIMEOUT).raise_for_status()
     assert stream.count() == 0
     assert client.frame() == {"type": "NOTIFICATION_SEEN", "unseenCount": 0, "version": 2, "id": str(id)}
 
@@ -106,10 +107,10 @@ def send_and_fork():
 def test_news_leaves_a_forked_process_that_exits_at_once(redis_server, ana, ben):
     with redis.from_url(redis_server.url).pubsub() as listener:
         listener.psubscribe(f"*{publisher.GROUP}")
-        assert listener.get_message(timeout=20)["type"] == "psubscribe"
+        assert listener.get_message(timeout=TIMEOUT)["type"] == "psubscribe"
         send_and_fork()
         messages = [
-            get_channel_layer().deserialize(listener.get_message(timeout=20)["data"]) for _ in range(2)
+            get_channel_layer().deserialize(listener.get_message(timeout=TIMEOUT)["data"]) for _ in range(2)
         ]
     assert sorted(message["users"] for message in messages) == [[ana.pk], [ben.pk]]
     assert not News.objects.exists()

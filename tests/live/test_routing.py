@@ -7,6 +7,7 @@ from websockets.exceptions import InvalidStatus
 from notifications import conf
 from tests.support.credentials import cookie_headers, jwt_headers
 from tests.support.types.engine import Hello
+from tests.support.waiting import TIMEOUT
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,8 @@ def test_under_wsgi_the_view_answers_one_event(client, ana):
 def test_body_limit_holds_on_our_routes_only(host, ana):
     ours = f"{host.url}/api/notifications/read"
     most = b'{"ids": []}'.ljust(conf.MAX_BODY_BYTES)
-    with httpx.Client(headers={**jwt_headers(ana), "Content-Type": "application/json"}) as http:
+    headers = {**jwt_headers(ana), "Content-Type": "application/json"}
+    with httpx.Client(headers=headers, timeout=TIMEOUT) as http:
         assert http.post(ours, content=most).status_code == 200
         for body in (most + b" ", iter([most, b" "])):
             response = http.post(ours, content=body)

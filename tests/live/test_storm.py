@@ -46,7 +46,7 @@ def test_every_client_of_a_reconnect_storm_is_served_within_a_gigabyte(transacti
     model = get_user_model()
     users = model.objects.bulk_create(model(username=f"storm{n}") for n in range(USERS))
     tokens = [jwt_headers(user)["Authorization"] for user in users]
-    with Web(options=["--verbosity", "0", "--websocket_connect_timeout", "60"]) as web:
+    with Web(options=["--verbosity", "0"]) as web:
         psutil.Process(web.pid).rlimit(resource.RLIMIT_DATA, (2**30, 2**30))
         for _ in range(2):
             assert asyncio.run(storm(web.port, tokens)) == {"greeted": CLIENTS}

@@ -3,6 +3,7 @@ import pytest
 
 from tests.support.servers import empty_database
 from tests.support.site import Web
+from tests.support.waiting import TIMEOUT
 
 
 @pytest.mark.parametrize("key", ["uuid", "text"])
@@ -11,7 +12,7 @@ def test_streams_work_in_a_bare_project_with_any_user_key(key, servers, tmp_path
     env = {"USER_KEY": key, "BARE_DATABASE": database, "DJANGO_SETTINGS_MODULE": None}
     with (
         Web(env, application="tests.live.bare_project:application") as web,
-        httpx.Client(base_url=web.url) as http,
+        httpx.Client(base_url=web.url, timeout=TIMEOUT) as http,
     ):
         logins = []
         for _ in range(2):

@@ -8,12 +8,13 @@ import pytest
 
 from notifications import Inbox, conf
 from tests.support.credentials import jwt_headers
+from tests.support.waiting import TIMEOUT
 
 CHUNK = b"10000\r\n" + bytes(0x10000) + b"\r\n"
 
 
 def begin_post(web, path, header):
-    client = socket.create_connection(("127.0.0.1", web.port), timeout=20)
+    client = socket.create_connection(("127.0.0.1", web.port), timeout=TIMEOUT)
     client.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{header}\r\n\r\n".encode())
     return client
 
@@ -40,7 +41,8 @@ def test_endless_body_is_refused_and_then_cut_off(web):
 
 def test_body_at_the_limit_is_taken_and_a_client_that_sends_more_gets_its_answer(web, ana):
     most = b'{"ids": []}'.ljust(conf.MAX_BODY_BYTES)
-    with httpx.Client(headers={**jwt_headers(ana), "Content-Type": "application/json"}) as http:
+    headers = {**jwt_headers(ana), "Content-Type": "application/json"}
+    with httpx.Client(headers=headers, timeout=TIMEOUT) as http:
         bodies = [most, most + b" ", iter([most]), iter([most, b" "]), most * 20]
         answers = [http.post(f"{web.url}/api/notifications/read", content=body) for body in bodies]
     assert [answer.status_code for answer in answers] == [200, 413, 200, 413, 413]
@@ -49,6 +51,8 @@ def test_body_at_the_limit_is_taken_and_a_client_that_sends_more_gets_its_answer
 @pytest.mark.parametrize("root", ["https://example.org", "//example.org", "/\\example.org"])
 def test_root_path_header_puts_no_foreign_link_into_another_inbox(web, ana, ben, root):
     headers = {**jwt_headers(ana), "Daphne-Root-Path": root}
-    assert httpx.post(f"{web.url}/api/users/{ben.username}/follow", headers=headers).is_success
+    assert httpx.post(
+        f"{web.url}/api/users/{ben.username}/follow", headers=headers, timeout=TIMEOUT
+    ).is_success
     link = Inbox(ben).page().items[0].links.web
     assert httpx.URL(web.url).join(link).host == "127.0.0.1"

@@ -22,6 +22,7 @@ from tests.support.credentials import cookie_headers, jwt_headers
 from tests.support.processes import ROOT, Process, free_port
 from tests.support.servers import require_program
 from tests.support.types.project import Deployed
+from tests.support.waiting import TIMEOUT
 
 pytestmark = [
     pytest.mark.xdist_group("deployment"),
@@ -94,13 +95,16 @@ def site(django_db_setup, tmp_path_factory):
         for process in [stack.enter_context(closing(p.start(wait=False))) for p in (*webs, worker, nginx)]:
             process.start()
         url = f"https://127.0.0.1:{https}"
-        client = stack.enter_context(httpx.Client(base_url=url, verify=tls, timeout=20))
+        client = stack.enter_context(httpx.Client(base_url=url, verify=tls, timeout=TIMEOUT))
         yield SimpleNamespace(url=url, http_port=http, https_port=https, tls=tls, client=client, webs=webs)
 
 
 def open_socket(site, user, origin):
     url = f"wss://127.0.0.1:{site.https_port}/ws/notifications"
-    return connect(url, ssl=site.tls, origin=origin, additional_headers=cookie_headers(user), proxy=None)
+    login = cookie_headers(user)
+    return connect(
+        url, ssl=site.tls, origin=origin, additional_headers=login, proxy=None, open_timeout=TIMEOUT
+    )
 
 
 def counts_in(stream):
@@ -114,12 +118,16 @@ def test_pages_and_static_files_are_served_over_https_only(site):
     assert "Secure" in page.headers["Set-Cookie"]
     assert "Strict-Transport-Security" in page.headers
     assert site.client.get(stylesheet).headers["Content-Type"].startswith("text/css")
-    assert httpx.get(f"http://127.0.0.1:{site.http_port}/sign-in").headers["Location"].startswith("https://")
+    assert (
+        site.client.get(f"http://127.0.0.1:{site.http_port}/sign-in")
+        .headers["Location"]
+        .startswith("https://")
+    )
 
 
 def test_each_process_reports_its_health_directly(site):
     for web in site.webs:
-        assert httpx.get(f"http://127.0.0.1:{web.port}/health").json()["layer"] == {
+        assert site.client.get(f"http://127.0.0.1:{web.port}/health").json()["layer"] == {
             "ok": True,
             "through": "redis",
         }
@@ -132,16 +140,16 @@ def test_streams_hear_the_worker_and_the_web_processes(site, ana):
     ):
         counts = counts_in(stream)
         assert next(counts) == 0
-        assert json.loads(websocket.recv(20))["type"] == "HELLO"
+        assert json.loads(websocket.recv(TIMEOUT))["type"] == "HELLO"
 
         Deployed.publish()
         assert next(counts) == 1
-        assert json.loads(websocket.recv(20))["type"] == "NOTIFICATION_CREATED"
+        assert json.loads(websocket.recv(TIMEOUT))["type"] == "NOTIFICATION_CREATED"
 
         headers = {**cookie_headers(ana), "Origin": site.url}
         assert site.client.post("/api/notifications/read-all", json={}, headers=headers).status_code == 200
         assert next(counts) == 0
-        assert json.loads(websocket.recv(20))["unseenCount"] == 0
+        assert json.loads(websocket.recv(TIMEOUT))["unseenCount"] == 0
 
 
 def test_cookie_from_a_page_without_tls_opens_no_socket(site, ana):
@@ -151,14 +159,14 @@ def test_cookie_from_a_page_without_tls_opens_no_socket(site, ana):
 
 def test_large_websocket_message_closes_the_socket(site, ana):
     with open_socket(site, ana, origin=site.url) as websocket:
-        websocket.recv(20)
+        websocket.recv(TIMEOUT)
         websocket.send("x" * 5000)
         with pytest.raises(ConnectionClosed):
-            websocket.recv(20)
+            websocket.recv(TIMEOUT)
 
 
 def test_large_body_is_refused_before_it_is_sent(site):
-    plain = socket.create_connection(("127.0.0.1", site.https_port), timeout=20)
+    plain = socket.create_connection(("127.0.0.1", site.https_port), timeout=TIMEOUT)
     with site.tls.wrap_socket(plain, server_hostname="127.0.0.1") as connection:
         connection.sendall(b"POST /api/token HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 3000000\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 413"

@@ -17,7 +17,7 @@ from tests.project.manual import append, code_blocks
 from tests.support.browser import bell
 from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.push_service import PushService, trust
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(400), pytest.mark.xdist_group("package")]
 
@@ -170,7 +170,7 @@ def test_make_run_works_in_a_fresh_clone(checkout, tmp_path):
     ) as make:
         wait_until(lambda: "Ctrl-C stops it" in make.output or not make.running, timeout=300, interval=0.2)
         assert "sample-ana" in make.output
-        assert "Belfry" in httpx.get(f"http://127.0.0.1:{port}/").text
+        assert "Belfry" in httpx.get(f"http://127.0.0.1:{port}/", timeout=TIMEOUT).text
 
     assert (tmp_path / "var/secret-key").exists()
     assert output_of(["git", "status", "--porcelain"], cwd=tmp_path) == ""

@@ -16,7 +16,7 @@ from tests.social.loop import play_social_loop
 from tests.support.browser import bell
 from tests.support.factories import PASSWORD
 from tests.support.processes import Process, free_port, is_alive, is_listening
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 
 class Run(Process):
@@ -79,7 +79,7 @@ def test_ctrl_c_stops_everything_and_the_next_run_keeps_its_secrets(run, state_d
     secrets = [state_dir / name for name in ("secret-key", "vapid-private-key", "admin-password")]
     first_values = [path.read_text() for path in secrets]
     assert {path.stat().st_mode & 0o777 for path in secrets} == {0o600}
-    with httpx.Client(base_url=run.url) as admin:
+    with httpx.Client(base_url=run.url, timeout=TIMEOUT) as admin:
         token = admin.get("/admin/login/").cookies["csrftoken"]
         password = re.search(r"admin, password (\w+)", run.output)[1]
         admin.post(
@@ -106,7 +106,7 @@ def test_connections_wait_for_a_busy_web_server_and_everything_stops_when_it_die
     daphne = next(process for process in family if "daphne" in process.cmdline())
     daphne.suspend()
     for _ in range(300):
-        socket.create_connection(("127.0.0.1", run.port), timeout=20).close()
+        socket.create_connection(("127.0.0.1", run.port), timeout=TIMEOUT).close()
     daphne.kill()
 
     assert run.popen.wait(30) == 1
@@ -118,7 +118,7 @@ def test_connections_wait_for_a_busy_web_server_and_everything_stops_when_it_die
 def test_database_url_selects_postgresql(servers, tmp_path):
     url = servers["postgres"].create_database("make_run")
     with Run(tmp_path, DATABASE_URL=url) as run, psycopg.connect(url) as database:
-        assert httpx.get(f"{run.url}/health").json()["database"]["ok"]
+        assert httpx.get(f"{run.url}/health", timeout=TIMEOUT).json()["database"]["ok"]
         assert database.execute("SELECT count(*) FROM accounts_user WHERE is_superuser").fetchone() == (1,)
     assert not (tmp_path / "db.sqlite3").exists()
 

@@ -16,7 +16,7 @@ from tests.support.browser import bell
 from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.servers import empty_database
 from tests.support.site import Web, Worker
-from tests.support.waiting import wait_until
+from tests.support.waiting import TIMEOUT, wait_until
 
 pytestmark = pytest.mark.xdist_group("unusual host")
 
@@ -50,7 +50,7 @@ def join(host):
     clients = []
 
     def make():
-        clients.append(client := httpx.Client(base_url=host.asgi, timeout=20))
+        clients.append(client := httpx.Client(base_url=host.asgi, timeout=TIMEOUT))
         client.address = f"{uuid4().hex}@example.com"
         client.post("/join", data={"address": client.address}).raise_for_status()
         return client
@@ -89,11 +89,14 @@ def test_websocket_hears_the_worker(host, join):
     cookie = {"Cookie": f"sessionid={reader.cookies['sessionid']}"}
 
     with connect(
-        f"{host.ws}{PREFIX}/ws/notifications", origin=host.asgi, additional_headers=cookie
+        f"{host.ws}{PREFIX}/ws/notifications",
+        origin=host.asgi,
+        additional_headers=cookie,
+        open_timeout=TIMEOUT,
     ) as socket:
-        assert json.loads(socket.recv(20))["type"] == "HELLO"
+        assert json.loads(socket.recv(TIMEOUT))["type"] == "HELLO"
         sender.post("/greet")
-        frame = json.loads(socket.recv(20))
+        frame = json.loads(socket.recv(TIMEOUT))
 
     assert (frame["type"], frame["unseenCount"]) == ("NOTIFICATION_CREATED", 1)
 

@@ -10,8 +10,9 @@ from playwright._impl._sync_base import EventContextManager, EventInfo, SyncBase
 from playwright.sync_api import _generated, expect, sync_playwright
 
 from tests.support.servers import require_program
+from tests.support.waiting import TIMEOUT
 
-TIMEOUT_MS = 20_000
+TIMEOUT_MS = TIMEOUT * 1000
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
 

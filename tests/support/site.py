@@ -12,8 +12,9 @@ class Web(Process):
         port = port or free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.ws_url = f"ws://127.0.0.1:{port}"
-        endpoint = f"tcp:port={port}:interface=127.0.0.1:backlog=4096"  # as `make run` has it
-        command = [sys.executable, "-m", "daphne", "--endpoint", endpoint, *options, application]
+        endpoint = f"tcp:port={port}:interface=127.0.0.1:backlog=4096"
+        as_in_make_run = ["--endpoint", endpoint, "--websocket_connect_timeout", "60"]
+        command = [sys.executable, "-m", "daphne", *as_in_make_run, *options, application]
         super().__init__(command, env=env, cwd=cwd, port=port)
 
 
