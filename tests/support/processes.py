@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -17,11 +17,19 @@ from tests.support.waiting import wait_until
 ROOT = Path(__file__).resolve().parents[2]
 
 
+_claims = ExitStack()
+atexit.register(_claims.close)
+
+
 def free_port():
-    # Below the range that the system gives to outgoing connections, so it stays free across a restart.
+    """A TCP port that no other call gets, in any process, even while nothing listens on it."""
     while True:
+        # Below the range that the system gives to outgoing connections, so it stays free across a restart.
         port = random.SystemRandom().randrange(10_000, 32_000)
+        # Holding the UDP port of that number tells the other callers, and is not in the server's way.
+        claim = _claims.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         with socket.socket() as probe, suppress(OSError):
+            claim.bind(("127.0.0.1", port))
             probe.bind(("127.0.0.1", port))
             return port
 
