@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
+from unittest.mock import patch
 
 import hypothesis
 import pytest
@@ -10,6 +11,7 @@ from django.core.management import call_command
 from django.db import connections
 from django.utils import timezone, translation
 from django_q.models import OrmQ
+from hypothesis.internal.conjecture import providers
 
 from tests.support.browser import TIMEOUT_MS, launch_chromium
 from tests.support.credentials import cookies_for
@@ -22,6 +24,8 @@ hypothesis.settings.register_profile(
     "belfry", derandomize=True, deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
 )
 hypothesis.settings.load_profile("belfry")
+# Hypothesis also draws on the literals of whichever of our modules are loaded, which depends on earlier tests.
+patch.object(providers, "_get_local_constants", providers.Constants).start()
 
 
 # The database and Redis
