@@ -87,11 +87,11 @@ def test_worker_that_is_stopped_first_records_what_is_under_way(cluster, ana, su
 
 def test_channel_that_kills_its_worker_takes_nobody_else_down_for_good(cluster, ana, monkeypatch, tmp_path):
     offer(monkeypatch, "killer", "logbook")
-    book = tmp_path / "book"
+    book, before = tmp_path / "book", cluster.output.count("reincarnated worker")
     Paged.send([ana, *crowd(3)], payload={"words": str(book)})
     hers = Delivery.objects.filter(channel="killer", user=ana)
     for deaths in (1, 2, 3):
-        wait_until(lambda: cluster.output.count("reincarnated worker") >= deaths, timeout=60)  # noqa: B023
+        wait_until(lambda: cluster.output.count("reincarnated worker") >= before + deaths, timeout=60)  # noqa: B023
         assert hers.get().attempts == deaths
         wait_until(lambda: Delivery.objects.filter(channel="logbook", state=SENT).count() == 4)
         end_leases(attempts__lt=3)

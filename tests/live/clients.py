@@ -16,6 +16,10 @@ def open_streams(host):
     return httpx.get(f"{host.url}/open-streams", verify=NO_TLS, timeout=TIMEOUT).json()
 
 
+def set_clock(host, minutes_ahead):
+    httpx.get(f"{host.url}/clock/{minutes_ahead}", verify=NO_TLS, timeout=TIMEOUT).raise_for_status()
+
+
 class Events:
     def __init__(self, server, headers, path="/api/notifications/events"):
         self.client = httpx.Client(timeout=TIMEOUT, verify=NO_TLS, trust_env=False)

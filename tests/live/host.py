@@ -1,5 +1,9 @@
 """The site as another project might wire it, with timers that a test can wait for. Also its URLconf."""
 
+from contextlib import ExitStack
+from datetime import timedelta
+
+import time_machine
 from channels.generic.websocket import AsyncWebsocketConsumer
 from channels.routing import ProtocolTypeRouter
 from django.conf import settings
@@ -60,12 +64,23 @@ def cached_bell(request):
     return HttpResponse(Template(page).render(RequestContext(request)))
 
 
+travels = ExitStack()
+
+
+async def set_clock(request, minutes_ahead):
+    travels.close()
+    if minutes_ahead:
+        travels.enter_context(time_machine.travel(timedelta(minutes=minutes_ahead)))
+    return HttpResponse()
+
+
 urlpatterns = [
     path("cached-bell", cached_bell),
     path("teams/<slug:team>/", include("notifications.urls", namespace="team")),
     path("badge/", views.events),
     path("upload", csrf_exempt(lambda request: HttpResponse(str(len(request.read()))))),
     path("open-streams", open_streams),
+    path("clock/<int:minutes_ahead>", set_clock),
     *i18n_patterns(path("local/", include("notifications.urls", namespace="local"))),
     path("", include("config.urls")),
 ]

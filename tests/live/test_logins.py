@@ -10,6 +10,7 @@ from django.contrib.sessions.models import Session
 from websockets.exceptions import InvalidStatus
 
 from notifications.live import logins, rechecks
+from tests.live.clients import set_clock
 from tests.support.credentials import cookie_headers, jwt_for, jwt_headers
 from tests.support.factories import UserFactory
 from tests.support.processes import free_port, is_listening
@@ -83,20 +84,24 @@ ENDINGS = {
     "deactivation": (cookie_headers, lambda user: change(user, is_active=False)),
     "deactivation with a token": (jwt_headers, lambda user: change(user, is_active=False)),
     "new password": (cookie_headers, lambda user: change(user, password="other")),
-    "expiry": (lambda user: jwt_headers(user, timedelta(seconds=3)), lambda user: None),
+    "expiry": (lambda user: jwt_headers(user, timedelta(minutes=5)), None),
     "revocation": (lambda user: {"Authorization": "Name secret"}, lambda user: change(user, last_name="")),
 }
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_streams_end_with_their_login(host, events, socket, ana, ben, ending):
+def test_streams_end_with_their_login(host, events, socket, ana, ben, ending, request):
     sign_in, end = ENDINGS[ending]
     change(ana, last_name="secret")
     login = sign_in(ana)
     stream, client = events(host, login), socket(host, login, origin=host.url)
     other = events(host, cookie_headers(ben))
     assert stream.count() == client.frame()["unseenCount"] == other.count() == 0
-    end(ana)
+    if end:
+        end(ana)
+    else:
+        set_clock(host, minutes_ahead=6)
+        request.addfinalizer(lambda: set_clock(host, minutes_ahead=0))
     assert stream.count() is None
     assert client.close_frame().code == 4401
     Hello.send(ben, actor=ben)

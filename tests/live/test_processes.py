@@ -84,7 +84,11 @@ import multiprocessing, sys, django
 django.setup()
 from django.contrib.auth import get_user_model
 from django.db import connections
+from notifications.live import publisher
 from tests.support.types.engine import Hello
+
+if sys.argv[1:]:
+    publisher.SEND_SECONDS = publisher.EXIT_SECONDS = float(sys.argv[1])
 
 def send(name):
     user = get_user_model().objects.get(username=name)
@@ -99,8 +103,10 @@ sys.exit(child.exitcode)
 """
 
 
-def send_and_fork():
-    subprocess.run([sys.executable, "-c", SEND_AND_FORK], cwd=ROOT, check=True, timeout=60)
+def send_and_fork(*seconds_for_news):
+    subprocess.run(
+        [sys.executable, "-c", SEND_AND_FORK, *map(str, seconds_for_news)], cwd=ROOT, check=True, timeout=60
+    )
 
 
 @pytest.mark.django_db(transaction=True)
@@ -108,7 +114,7 @@ def test_news_leaves_a_forked_process_that_exits_at_once(redis_server, ana, ben)
     with redis.from_url(redis_server.url).pubsub() as listener:
         listener.psubscribe(f"*{publisher.GROUP}")
         assert listener.get_message(timeout=TIMEOUT)["type"] == "psubscribe"
-        send_and_fork()
+        send_and_fork(TIMEOUT)  # A busy machine can use up the usual moment.
         messages = [
             get_channel_layer().deserialize(listener.get_message(timeout=TIMEOUT)["data"]) for _ in range(2)
         ]

@@ -115,6 +115,8 @@ def audit(page, root, user):
 
 
 def check(page):
+    # A notice fades after some seconds, and would lack contrast if axe met it then.
+    page.evaluate("document.getAnimations().forEach((animation) => animation.cancel())")
     for scheme, width in (("light", 1100), ("dark", 320)):
         page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
         page.set_viewport_size({"width": width, "height": 1000})

@@ -87,8 +87,9 @@ def test_ctrl_c_stops_everything_and_the_next_run_keeps_its_secrets(run, state_d
         )
 
         family = run.wait_for_workers()
-        for process in family:  # A terminal signals all of them.
-            process.send_signal(signal.SIGINT)
+        with run.frozen():  # A terminal signals all of them, before any can react.
+            for process in family:
+                process.send_signal(signal.SIGINT)
         assert run.popen.wait(30) == 0
         wait_until(lambda: not any(map(is_alive, family)))
         assert not is_listening(run.port)

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from datetime import timedelta
 from pathlib import Path
 from threading import Event
@@ -96,10 +95,9 @@ class Sleeper(Logbook):
 
 
 class Killer(Logbook):
-    """Ana kills its process, while it is busy with the others."""
+    """Ana kills its process, before the outcome of her batch is recorded."""
 
     def deliver(self, user, notifications):
         if user.username == "ana":
             os.kill(os.getpid(), signal.SIGKILL)
-        time.sleep(0.1)
         super().deliver(user, notifications)
