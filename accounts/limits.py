@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
+from ipaddress import IPv6Address, IPv6Network
 from typing import Any
 
 from django.conf import settings
@@ -26,7 +27,13 @@ View = Callable[..., HttpResponseBase]
 
 def client_address(request: HttpRequest) -> str:
     """Believes X-Forwarded-For only as far as DRF's `NUM_PROXIES` allows."""
-    return BaseThrottle().get_ident(request)  # type: ignore[arg-type]
+    address = BaseThrottle().get_ident(request)  # type: ignore[arg-type]
+    try:
+        ipv6 = IPv6Address(address)
+    except ValueError:
+        return address
+    # One subscriber has a whole /64.
+    return str(ipv6.ipv4_mapped or IPv6Network((int(ipv6), 64), strict=False))
 
 
 def count_attempt(scope: str, who: str) -> str:
@@ -51,8 +58,11 @@ class PasswordAttempt:
 
     def __init__(self, request: HttpRequest, username: str) -> None:
         account = unicodedata.normalize("NFKC", username).strip().lower()
+        address = client_address(request)
+        # In this order, so that an address which is refused uses up nothing of the account's own limit.
         self.keys = [
-            count_attempt("sign-in", client_address(request)),
+            count_attempt("sign-in", address),
+            count_attempt("sign-in-account-here", f"{address} {account}"),
             count_attempt("sign-in-account", account),
         ]
 

@@ -113,7 +113,8 @@ AUTH_PASSWORD_VALIDATORS = [
 # (attempts, seconds). They are counted in the database, so all processes share them and Redis may be down.
 RATE_LIMITS = {
     "sign-in": (30, 300),
-    "sign-in-account": (10, 300),
+    "sign-in-account-here": (10, 300),
+    "sign-in-account": (50, 300),  # Well above the last, so that no one address can lock out the owner.
     "sign-up": (30, 3600),
     "token-refresh": (300, 300),
     "mail": (5, 3600),

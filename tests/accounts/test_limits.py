@@ -94,3 +94,18 @@ def test_nobody_can_flood_an_address(ana, ben, sent_mail):
     ]
     assert statuses == [200, 200, 200, 429]
     assert len(sent_mail()) == 3
+
+
+@pytest.mark.parametrize(
+    ("stranger", "owner"),
+    [
+        ("198.51.100.1", "198.51.100.2"),
+        ("::ffff:198.51.100.1", "::ffff:198.51.100.2"),
+        ("2001:db8:0:1::{}", "2001:db8:0:2::1"),
+    ],
+)
+def test_stranger_at_one_address_cannot_lock_out_the_owner(ana, settings, stranger, owner):
+    settings.RATE_LIMITS |= {"sign-in": (30, 60), "sign-in-account": (4, 60)}
+    statuses = [attempt("/api/token", address=stranger.format(number)).status_code for number in range(6)]
+    assert statuses == [401] * 3 + [429] * 3
+    assert attempt("/sign-in", password=PASSWORD, address=owner).status_code == 302
