@@ -1,5 +1,6 @@
 """The NOTIFICATIONS setting, and the fixed limits."""
 
+from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -39,7 +40,12 @@ RESTORE_WINDOW = timedelta(hours=24)
 
 
 def setting(name: str) -> Any:
-    return getattr(settings, "NOTIFICATIONS", {}).get(name, DEFAULTS[name])
+    return as_mapping(getattr(settings, "NOTIFICATIONS", None)).get(name, DEFAULTS[name])
+
+
+def as_mapping(value: object) -> Mapping[str, Any]:
+    """Types are declared before the system checks run, and it is those that explain a wrong setting."""
+    return value if isinstance(value, Mapping) else {}
 
 
 def retention() -> timedelta:
@@ -47,4 +53,4 @@ def retention() -> timedelta:
 
 
 def channel_names() -> list[str]:
-    return list(dict.fromkeys([*BUILT_IN_CHANNELS, *setting("DELIVERY_CHANNELS")]))
+    return list(dict.fromkeys([*BUILT_IN_CHANNELS, *as_mapping(setting("DELIVERY_CHANNELS"))]))

@@ -33,7 +33,7 @@ def signed_in(*methods: str) -> Callable[[View], View]:
         @csrf_protect
         @wraps(view)
         def page(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
-            if not request.user.is_authenticated:
+            if not (hasattr(request, "user") and request.user.is_authenticated):  # An API may have no logins.
                 return ask_to_sign_in(request)
             try:
                 return view(request, Inbox(request.user), **arguments)

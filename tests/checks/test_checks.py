@@ -7,7 +7,7 @@ from django.core import checks
 from django.db import connection
 from django.utils.translation import gettext_lazy
 
-from notifications import ON
+from notifications import ON, conf
 from notifications.checks import database
 from tests.support.processes import ROOT
 from tests.support.types.engine import Hello
@@ -178,3 +178,10 @@ def test_minimal_project_migrates_and_a_missing_app_explains_itself(tmp_path):
 
     append("settings.py", 'INSTALLED_APPS.remove("django_q")')
     assert "INSTALLED_APPS" in run("manage.py", "check").stderr
+
+
+@pytest.mark.parametrize(("given", "id"), [(({},), "E001"), ({"DELIVERY_CHANNELS": None}, "E003")])
+def test_a_setting_of_the_wrong_shape_lets_types_load_and_reaches_its_check(settings, given, id):
+    settings.NOTIFICATIONS = given
+    assert conf.channel_names() == list(conf.BUILT_IN_CHANNELS)
+    assert id in found()

@@ -92,3 +92,8 @@ def test_the_export_is_made_as_it_is_sent(signed_in, async_client, ana, monkeypa
     progress = async_to_sync(made_by_each_chunk)()
     assert len(progress) > 1
     assert progress == list(range(1, len(made) + 1))
+
+
+def test_a_project_with_tokens_alone_refuses_a_visitor(client, db, settings, bare):
+    settings.LOGIN_URL, settings.MIDDLEWARE = global_settings.LOGIN_URL, []
+    assert client.get("/notifications").status_code == 403
