@@ -20,23 +20,24 @@ class Chunk:
     """Lives for one transaction."""
 
     def __init__(self, kind: type[NotificationType], event: Event, keys: Collection[Key]) -> None:
-        self.kind, self.event, self.size = kind, event, len(keys)
+        self.kind, self.event, self.keys = kind, event, keys
         self.now = timezone.now()
         self.bundle = bundles.key_for(event) if kind.bundle_text else None
         expired = event.expires_at is not None and event.expires_at <= self.now
-        self.channels = {} if expired else preferences.wanted(kind, event.topic, keys)
+        self.channels = {} if expired or not keys else preferences.wanted(kind, event.topic, keys)
         self.shown = self.channels.pop("inbox", set())
 
     def apply(self) -> Result:
         wanted = self.shown.union(*self.channels.values())
-        reached = ledger.expect_one_unread(wanted) if wanted else []
+        reached = [user for user in self.keys if user in wanted]
+        ledger.expect_one_unread(reached)
         # Under the locks, so that of two sends with one key, the second sees the first.
         held = self.decide(self.holders(reached))
         superseded = held[Outcome.CREATE] + held[Outcome.REPLACE]
         staying = {row.user for rows in held.values() for row in rows}.difference(
             row.user for row in superseded
         )
-        new = [user for user in reached if user not in staying] if staying else reached
+        new = users.without(reached, staying)
         restored, resurfaced = held[Outcome.RESTORE], held[Outcome.RESURFACE]
 
         ledger.adjust(staying, version=-1, unread=-1)
@@ -50,14 +51,13 @@ class Chunk:
 
         alerted, back = new + [row.user for row in resurfaced], [row.user for row in restored]
         for channel, keys in self.channels.items():
-            deliveries.add(
-                self.kind, self.event, channel, keys.intersection(alerted), keys.intersection(back)
-            )
+            told = [user for user in alerted if user in keys]
+            deliveries.add(self.kind, self.event, channel, told, keys.intersection(back))
         transactions.signal_after_commit(notifications_created, self.kind, alerted)
 
         replaced = len(held[Outcome.REPLACE])
         created, updated = len(new) - replaced + len(restored), len(held[Outcome.UPDATE]) + len(resurfaced)
-        return Result(created, updated, replaced, skipped=self.size - created - updated - replaced)
+        return Result(created, updated, replaced, skipped=len(self.keys) - created - updated - replaced)
 
     def holders(self, keys: list[Key]) -> list[Entry]:
         slot = self.event.slot
@@ -71,7 +71,9 @@ class Chunk:
         outcomes: dict[Outcome, list[Entry]] = defaultdict(list)
         if not holders:
             return outcomes
-        events = Event.objects.defer("payload").in_bulk({row.event_id for row in holders})
+        where, packed = sql.among("id", {row.event_id for row in holders}, "bigint")
+        found = Event.objects.raw(f"SELECT {rules.EVENT_COLUMNS} FROM belfry_event WHERE {where}", [packed])
+        events = {event.pk: event for event in found}
         # A retraction that is still on its way came first, so it takes effect first.
         pending = retracting.pending(events)
         retracted = [row for row in holders if row.state in LIVE and pending.covers(row.event_id, row.user)]
@@ -84,17 +86,17 @@ class Chunk:
         return outcomes
 
     def insert(self, keys: list[Key]) -> None:
-        shown, hidden = keys, []
-        if not self.shown.issuperset(keys):
-            shown, hidden = list(self.shown.intersection(keys)), list(set(keys) - self.shown)
+        shown = [user for user in keys if user in self.shown]
+        hidden = users.without(keys, shown) if len(shown) < len(keys) else []
         for state, owners in ((State.UNREAD, shown), (State.HIDDEN, hidden)):
             if not owners:
                 continue
-            where, packed = users.among("user_id", owners)
-            sql.run(
+            given, packed = users.listed(owners)
+            sql.often(
                 f"""INSERT INTO belfry_notification
                         (slot, event_id, created_at, bundle, bundled, state, user_id, born, position)
-                    SELECT %s, %s, %s, %s, %s, {state:d}, user_id, version, version FROM belfry_inbox WHERE {where}""",
+                    SELECT %s, %s, %s, %s, %s, {state:d}, i.user_id, version, version
+                    FROM {given} k CROSS JOIN belfry_inbox i WHERE i.user_id = k.user_id""",
                 [
                     self.event.slot,
                     self.event.pk,
@@ -110,6 +112,8 @@ class Chunk:
         ledger.announce(shown)
 
     def bring_back(self, rows: list[Entry], *, read: bool = False, cause: Cause | None = None) -> None:
+        if not rows:
+            return
         for state, shown in ((State.READ if read else State.UNREAD, True), (State.HIDDEN, False)):
             ledger.change(
                 [row for row in rows if (row.user in self.shown) == shown],

@@ -48,7 +48,7 @@ def sum_up(keys: Collection[Key], touched: Iterable[int | None]) -> None:
 
 
 def with_unread(user: Key) -> list[int]:
-    found = sql.run(
+    found = sql.often(
         f'SELECT "key" FROM belfry_bundle WHERE user_id = %s AND state = {State.UNREAD:d}', [user]
     )
     return [key for (key,) in found]

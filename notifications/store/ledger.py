@@ -9,7 +9,6 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db import connection
 from django.dispatch import Signal
 
 from notifications.models import Cause, State
@@ -36,36 +35,33 @@ class Entry(NamedTuple):
 def lock(keys: Collection[Key], *, skip_busy: bool = False) -> dict[Key, int]:
     """Lock those of the inboxes that exist, and return their versions."""
     where, packed = users.among("user_id", keys)
-    # A SQLite transaction holds the whole database already.
-    how = connection.ops.for_update_sql(skip_locked=skip_busy) if connection.vendor == "postgresql" else ""
-    rows = sql.run(
+    how = sql.for_update(skip_busy=skip_busy)
+    rows = sql.often(
         f"SELECT user_id, version FROM belfry_inbox WHERE {where} ORDER BY user_id {how}", [packed]
     )
     return {users.key(user): version for user, version in rows}
 
 
 def open_and_lock(user: Key) -> None:
-    sql.run("INSERT INTO belfry_inbox (user_id) VALUES (%s) ON CONFLICT DO NOTHING", [user])
+    sql.often("INSERT INTO belfry_inbox (user_id) VALUES (%s) ON CONFLICT DO NOTHING", [user])
     lock([user])
 
 
-def expect_one_unread(keys: Collection[Key]) -> list[Key]:
-    """Open and lock the active users' inboxes, count one new unread notification in each, and return them.
+def expect_one_unread(keys: Collection[Key]) -> None:
+    """Open and lock the inboxes, and count one new unread notification in each.
 
     One statement does it all, which saves a fan-out a pass. The caller takes back what turns out not to be new.
     """
-    active, params = users.active_sql()
-    keys = sorted(keys)
-    where, packed = users.among("belfry_user", keys)
-    rows = sql.run(
+    if not keys:
+        return
+    given, packed = users.listed(keys)
+    sql.often(
         f"""INSERT INTO belfry_inbox (user_id, version, unread_count)
-            SELECT belfry_user, 1, 1 FROM ({active}) active WHERE {where} ORDER BY belfry_user
+            SELECT user_id, 1, 1 FROM {given} k ORDER BY user_id
             ON CONFLICT (user_id) DO UPDATE
-            SET version = belfry_inbox.version + 1, unread_count = belfry_inbox.unread_count + 1
-            RETURNING user_id""",
-        [*params, packed],
+            SET version = belfry_inbox.version + 1, unread_count = belfry_inbox.unread_count + 1""",
+        [packed],
     )
-    return keys if len(rows) == len(keys) else [users.key(user) for (user,) in rows]
 
 
 def adjust(keys: Collection[Key], *, version: int = 0, unread: int = 0, cause: Cause | None = None) -> None:
@@ -73,7 +69,7 @@ def adjust(keys: Collection[Key], *, version: int = 0, unread: int = 0, cause: C
         return
     where, packed = users.among("user_id", keys)
     note = f", cause = {cause:d}, cause_version = version + {version:d}" if cause else ""
-    sql.run(
+    sql.often(
         f"UPDATE belfry_inbox SET version = version + %s, unread_count = unread_count + %s {note} WHERE {where}",
         [version, unread, packed],
     )
@@ -86,7 +82,7 @@ def announce(keys: Collection[Key]) -> None:
 
 def entries(source: str, params: list[Any]) -> list[Entry]:
     """The rows `n` of a FROM clause."""
-    rows = sql.run(
+    rows = sql.often(
         f"""SELECT n.user_id, n.slot, n.born, n.state, n.bundle, n.event_id, n.read_at IS NOT NULL, n.state_at
             FROM {source}""",
         params,
@@ -110,7 +106,7 @@ def write(rows: Collection[Entry], columns: dict[str, Any], *computed: str) -> N
     places = [(row.slot, row.user, row.born) for row in rows]
     given, params = sql.table(places, slot="bigint", user_id=users.key_type(), born="integer")
     assignments = ", ".join([*(f"{name} = %s" for name in columns), *computed])
-    sql.run(
+    sql.often(
         f"""UPDATE belfry_notification AS n SET {assignments} FROM {given} k
             WHERE n.slot = k.slot AND n.user_id = k.user_id AND n.born = k.born""",
         [*columns.values(), *params],

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import F
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
@@ -36,17 +37,22 @@ def mark_read(user: Key, given: Ids, bundled: bool) -> int:
 def mark_all_read(user: Key, version: int | None) -> int:
     up_to = conf.MAX_VERSION if version is None else arguments.whole_number("version", version)
     with transactions.atomic():
-        ledger.lock([user])
-        inbox = sql.run("SELECT version + 1, unread_count FROM belfry_inbox WHERE user_id = %s", [user])
+        inbox = sql.often(
+            f"SELECT version + 1, unread_count FROM belfry_inbox WHERE user_id = %s {sql.for_update()}",
+            [user],
+        )
         if not inbox:
             return 0
         [(new_version, unread_count)] = inbox
-        rows = Notification.objects.filter(user=user, state=State.UNREAD, position__lte=up_to)
-        signal_read(user, rows.values("event"))
+        unread = f"user_id = %s AND state = {State.UNREAD:d} AND position <= %s"
+        signal_read(user, RawSQL(f"SELECT event_id FROM belfry_notification WHERE {unread}", [user, up_to]))
         # Past the limit, every client must load the list again, so no row needs to say that it changed.
-        resets = unread_count > conf.MAX_CHANGES and rows[conf.MAX_CHANGES :].exists()
-        count = rows.update(
-            state=State.READ, read_at=timezone.now(), **({} if resets else {"changed": new_version})
+        beyond = f"SELECT 1 FROM belfry_notification WHERE {unread} LIMIT 1 OFFSET {conf.MAX_CHANGES:d}"
+        resets = unread_count > conf.MAX_CHANGES and sql.run(beyond, [user, up_to])
+        changed = "" if resets else f", changed = {new_version:d}"
+        count = sql.update(
+            f"UPDATE belfry_notification SET state = {State.READ:d}, read_at = %s {changed} WHERE {unread}",
+            [timezone.now(), user, up_to],
         )
         if not count:
             return 0

@@ -18,7 +18,7 @@ GAP_SECONDS = 10
 
 
 def add(keys: Collection[Key]) -> None:
-    sql.run("INSERT INTO belfry_news (users, created_at) VALUES (%s, %s)", [sql.pack(keys), timezone.now()])
+    sql.insert("belfry_news", {"users": sql.pack(keys), "created_at": timezone.now()})
 
 
 def prune() -> bool:

@@ -15,21 +15,29 @@ from notifications.types import ALWAYS, OFF, NotificationType
 
 
 def wanted(kind: type[NotificationType], topic: str, keys: Collection[Key]) -> dict[str, set[Key]]:
-    """For each channel that the type offers, those of the users who have it on.
+    """For each channel that the type offers, those of the users who are active and have it on.
 
     This is `choices.is_on` for a whole chunk: one query, and no step for a user who has made no choice.
     """
     channels = {name: set() if default is OFF else set(keys) for name, default in kind.channels.items()}
     where, packed = users.among("user_id", keys)
-    # The empty topic sorts first, so a topic's own choice is applied last.
-    found = sql.run(
-        f"""SELECT user_id, channel, enabled FROM belfry_preference
-            WHERE type = %s AND topic IN ('', %s) AND {where} ORDER BY topic""",
-        [kind.name, topic, packed],
+    given, listed = users.listed(keys)
+    active, params = users.active_sql()
+    # In the order in which they overrule each other: the type's choice, the topic's, and being inactive.
+    found = sql.often(
+        f"""SELECT user_id, channel, enabled, CASE topic WHEN '' THEN 1 ELSE 2 END AS weight
+            FROM belfry_preference WHERE type = %s AND topic IN ('', %s) AND {where}
+            UNION ALL SELECT user_id, NULL, FALSE, 3 FROM {given} k
+            WHERE NOT EXISTS (SELECT 1 FROM ({active}) active WHERE belfry_user = k.user_id)
+            ORDER BY weight""",
+        [kind.name, topic, packed, listed, *params],
     )
     optional = {name for name in channels if choices.is_optional(kind, name)}
-    for user, channel, enabled in found:
-        if channel in optional:
+    for user, channel, enabled, _weight in found:
+        if channel is None:
+            for reached in channels.values():
+                reached.discard(users.key(user))
+        elif channel in optional:
             (channels[channel].add if enabled else channels[channel].discard)(users.key(user))
     return channels
 

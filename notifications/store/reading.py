@@ -11,7 +11,7 @@ ALL = "SELECT * FROM belfry_notification n WHERE user_id = %s"
 
 
 def badge(user: Key) -> Badge:
-    found = sql.run("SELECT unread_count, version FROM belfry_inbox WHERE user_id = %s", [user])
+    found = sql.often("SELECT unread_count, version FROM belfry_inbox WHERE user_id = %s", [user])
     return Badge(*found[0]) if found else Badge(0, 0)
 
 

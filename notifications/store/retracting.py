@@ -1,5 +1,6 @@
 """Withdraws events: from the jobs that still carry them, and from the inboxes that they reached."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, islice
@@ -31,7 +32,7 @@ def retract(
     key = arguments.label("key", key)
     if not key and subject is None:
         raise InvalidInput("key", "retract() needs a key or a subject.")
-    events, rows = Event.objects.all(), Notification.objects.filter(state__in=LIVE)
+    events = Event.objects.all()
     if kinds is not None:
         events = events.filter(type__in=[kind.name for kind in kinds])
         if key:
@@ -45,7 +46,6 @@ def retract(
         return
 
     # One statement, so that an event whose job finishes meanwhile is seen on one side or the other.
-    carried = Job.objects.filter(event=OuterRef("pk"))
     if key and keys:
         # From the inboxes' side: a key such as "welcome" can have an event for every user.
         held = Notification.objects.filter(sql.Among("user", keys), slot__in=slots).values("event")
@@ -55,7 +55,9 @@ def retract(
             .union(events.filter(pk__in=Job.objects.values("event")).values_list("pk"))
         )
     else:
-        found = events.filter(Exists(rows.filter(event=OuterRef("pk"))) | Exists(carried)).values_list("pk")
+        reached = Notification.objects.filter(event=OuterRef("pk"), state__in=LIVE)
+        carried = Job.objects.filter(event=OuterRef("pk"))
+        found = events.filter(Exists(reached) | Exists(carried)).values_list("pk")
     if event_ids := [id for (id,) in found]:
         parts = sql.chunked(keys) or [keys]
         with transactions.atomic():
@@ -64,7 +66,7 @@ def retract(
 
 
 def queue_job(event_ids: Iterable[int], keys: Sequence[Key] = ()) -> Job:
-    job = Job.objects.create(kind=Job.Kind.RETRACT, users=keys)
+    job = sql.save(Job(kind=Job.Kind.RETRACT, users=keys))
     Retraction.objects.bulk_create((Retraction(job=job, event_id=id) for id in event_ids), EVENTS_A_STEP)
     return job
 
@@ -79,19 +81,19 @@ class Pending:
     def covers(self, event_id: int, user: Key) -> bool:
         return event_id in self.everyone or user in self.some[event_id]
 
-    def spare(self, event_id: int, keys: set[Key]) -> set[Key]:
-        return set() if event_id in self.everyone else keys - self.some[event_id]
+    def spare(self, event_id: int, keys: list[Key]) -> list[Key]:
+        return [] if event_id in self.everyone else users.without(keys, self.some[event_id])
 
 
 def pending(event_ids: Collection[int]) -> Pending:
     found = Pending()
-    for event_id, keys in Retraction.objects.filter(sql.Among("event", event_ids)).values_list(
-        "event", "job__users"
-    ):
-        if not keys:
-            found.everyone.add(event_id)
-        else:
+    where, packed = sql.among("r.event_id", event_ids, "bigint")
+    text = f"SELECT r.event_id, j.users FROM belfry_retraction r JOIN belfry_job j ON j.id = r.job_id WHERE {where}"
+    for event_id, named in sql.often(text, [packed]):
+        if keys := json.loads(named):
             found.some[event_id].update(keys)
+        else:
+            found.everyone.add(event_id)
     return found
 
 

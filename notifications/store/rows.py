@@ -78,7 +78,7 @@ def read(user: Key, selects: list[Select], limit: int) -> tuple[Badge, int, list
     One statement, so that all three are of the same moment.
     """
     union = " UNION ALL ".join(f"SELECT * FROM ({text}) part" for text, _ in selects)
-    found = sql.run(
+    found = sql.often(
         f"""SELECT i.unread_count, i.version, i.floor, {COLUMNS} FROM belfry_inbox i
             LEFT JOIN ({union} ORDER BY position DESC LIMIT {limit:d}) n ON TRUE
             LEFT JOIN belfry_event e ON e.id = n.event_id

@@ -7,6 +7,9 @@ from notifications import conf
 from notifications.models import Event, State
 from notifications.store.ledger import Entry
 
+# All that the rules read of a held row's event.
+EVENT_COLUMNS = "id, type, priority, digest, created_at, scheduled, expires_at"
+
 
 class Outcome(Enum):
     CREATE = auto()

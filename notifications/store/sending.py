@@ -29,7 +29,7 @@ def send(draft: Draft, to: Any) -> Result:
         if len(keys) == 1 and not deferred and not event.scheduled:
             # One lock cannot be part of a deadlock, and one transaction needs no job to survive a crash.
             return Chunk(draft.kind, event, keys).apply()
-        chunks = Job.objects.bulk_create(fanout.chunks(event, keys))
+        chunks = [sql.save(job) for job in fanout.chunks(event, keys)]
         if event.scheduled:
             return Result(queued=len(keys))
         if deferred:
@@ -43,7 +43,7 @@ def publish(draft: Draft) -> Result:
         event = record(draft, None)
         if event is None:
             return Result(throttled=True)
-        Job.objects.create(kind=Job.Kind.PUBLISH, event=event, due_at=event.created_at)
+        sql.save(Job(kind=Job.Kind.PUBLISH, event=event, due_at=event.created_at))
         if not event.scheduled:
             queue.nudge("work")
     return Result(queued=1)
@@ -54,11 +54,6 @@ def record(draft: Draft, keys: list[Key] | None) -> Event | None:
     window = draft.kind.throttle
     if window and draft.throttle is not None and not timers.start(draft.throttle, window):
         return None
-    columns = draft.columns
-    names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join(["%s"] * len(columns))
-    # Raw, because compiling this insert would take the ORM longer than the rest of a send.
-    [(id,)] = sql.run(
-        f"INSERT INTO belfry_event ({names}) VALUES ({marks}) RETURNING id", [*columns.values()]
-    )
+    id = sql.insert("belfry_event", draft.columns)
     recorded.send(None, draft=draft, users=keys)
-    return Event(id=id, **columns)
+    return Event(id=id, **draft.columns)

@@ -4,25 +4,63 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.models import F, Lookup
+from django.db.models import F, Lookup, Model
+
+from notifications.store import plans
 
 # Recipients or rows in one transaction: large enough to be cheap a row, small enough that others barely wait.
 CHUNK = 5_000
+UNPACK = "json_array_elements_text"
+
+M = TypeVar("M", bound=Model)
 
 
 def run(text: str, params: Sequence[Any] = ()) -> list[Any]:
     """Execute one statement, and return its rows if it has any."""
-    database = connections[DEFAULT_DB_ALIAS]  # Once: each use of `connection` looks it up again.
-    values = [
-        database.ops.adapt_datetimefield_value(value) if isinstance(value, datetime) else value
-        for value in params
-    ]
+    return execute(connections[DEFAULT_DB_ALIAS], text, params)[0]
+
+
+def often(text: str, params: Sequence[Any]) -> list[Any]:
+    """`run`, for a statement that each send or request repeats. One plan must suit every user."""
+    database = connections[DEFAULT_DB_ALIAS]
+    # A plan from when a table was small could ruin a chunk, and a chunk does not notice the planning.
+    if UNPACK not in text and plans.can_keep(database):
+        with plans.kept(database):
+            return execute(database, text, params)[0]
+    return execute(database, text, params)[0]
+
+
+def update(text: str, params: Sequence[Any]) -> int:
+    """Execute one statement, and return how many rows it changed."""
+    return execute(connections[DEFAULT_DB_ALIAS], text, params)[1]
+
+
+def execute(database: Any, text: str, params: Sequence[Any]) -> tuple[list[Any], int]:
+    adapt = database.ops.adapt_datetimefield_value
     with database.cursor() as cursor:
-        cursor.execute(text, values)
-        return cursor.fetchall() if cursor.description else []
+        cursor.execute(text, [adapt(value) if isinstance(value, datetime) else value for value in params])
+        return cursor.fetchall() if cursor.description else [], cursor.rowcount
+
+
+def insert(table: str, columns: dict[str, Any]) -> int:
+    """Add a row and return its id. The ORM takes longer to compile an insert than the database to run it."""
+    names, marks = '", "'.join(columns), ", ".join(["%s"] * len(columns))
+    return often(f'INSERT INTO {table} ("{names}") VALUES ({marks}) RETURNING id', [*columns.values()])[0][0]
+
+
+def save(new: M) -> M:
+    """`insert`, for a model instance."""
+    database = connections[DEFAULT_DB_ALIAS]
+    columns = {
+        str(field.column): field.get_db_prep_save(getattr(new, field.attname), database)
+        for field in new._meta.concrete_fields
+        if not field.primary_key
+    }
+    new.pk = insert(new._meta.db_table, columns)
+    return new
 
 
 @overload
@@ -45,7 +83,7 @@ def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[st
     packed = pack(values)
     if connection.vendor == "postgresql":
         # The subquery hides the array's length, so the planner probes the index instead of scanning the table.
-        return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s)::{db_type}))", packed
+        return f"{column} = ANY(ARRAY(SELECT {UNPACK}(%s)::{db_type}))", packed
     return f"{column} IN (SELECT value FROM json_each(%s))", packed
 
 
@@ -64,6 +102,16 @@ class Among(Lookup):
         return text, (*params, packed)
 
 
+def column(name: str, values: Collection[Any], db_type: str | None) -> tuple[str, Any]:
+    """`table` for one column, with one parameter."""
+    if len(values) == 1:
+        text, [value] = table([tuple(values)], **{name: db_type})
+        return text, value
+    if connection.vendor == "postgresql":
+        return f"(SELECT unnest(ARRAY(SELECT {UNPACK}(%s)::{db_type})) AS {name})", pack(values)
+    return f"(SELECT value AS {name} FROM json_each(%s))", pack(values)
+
+
 def table(rows: Collection[Sequence[Any]], **columns: str | None) -> tuple[str, list[Any]]:
     """A subquery that gives these rows. `columns` are their names and database types."""
     postgres = connection.vendor == "postgresql"
@@ -74,7 +122,7 @@ def table(rows: Collection[Sequence[Any]], **columns: str | None) -> tuple[str, 
         fields = (f"json_extract(value, '$[{index}]') AS {name}" for index, name in enumerate(columns))
         return f"(SELECT {', '.join(fields)} FROM json_each(%s))", [pack(rows)]
     # The planner takes this for ten rows, and so probes an index for each instead of scanning a table.
-    arrays = ", ".join(f"ARRAY(SELECT json_array_elements_text(%s)::{kind})" for kind in columns.values())
+    arrays = ", ".join(f"ARRAY(SELECT {UNPACK}(%s)::{kind})" for kind in columns.values())
     values = list(zip(*rows, strict=True)) or [()] * len(columns)
     return f"(SELECT * FROM unnest({arrays}) given ({', '.join(columns)}))", list(map(pack, values))
 
@@ -91,6 +139,11 @@ def pack(values: Iterable[Any]) -> str:
 def packed_once(values: tuple[Any, ...]) -> str:
     """A chunk sends the same keys with each of its statements."""
     return json.dumps(values, separators=(",", ":"))
+
+
+def for_update(*, skip_busy: bool = False) -> str:
+    """A SQLite transaction holds the whole database already."""
+    return connection.ops.for_update_sql(skip_locked=skip_busy) if connection.vendor == "postgresql" else ""
 
 
 def lock_number(number: int) -> None:

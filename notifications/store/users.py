@@ -1,12 +1,15 @@
 """Users as the store knows them: by key, the primary key in a form that JSON and both databases take."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from itertools import chain, filterfalse
 from typing import Any
 from uuid import UUID
 
 from django.contrib.auth import get_user_model
-from django.db import connection
+from django.core.exceptions import EmptyResultSet
+from django.db import connection, connections
 from django.db.models import F, Manager, QuerySet
 
 from notifications.errors import InvalidInput
@@ -38,13 +41,21 @@ def keys_of(to: Any) -> list[Key]:
     if isinstance(to, Manager):
         to = to.all()
     if isinstance(to, QuerySet):
-        keys = map(key, checked(to, "to").values_list("pk", flat=True).iterator(sql.CHUNK))
+        keys = chain.from_iterable(chunks_of(checked(to, "to")))
     elif isinstance(to, get_user_model()) or not isinstance(to, Iterable):
         # A user first: the lazy request.user claims to be iterable.
         return [key_of(to, "to")]
     else:
         keys = (key_of(user, "to") for user in to)  # type: ignore[assignment]
     return sorted(set(keys))
+
+
+def chunks_of(users: QuerySet[Any]) -> Iterator[list[Key]]:
+    """From the driver's own rows: the ORM's work on each would take longer than the query."""
+    with suppress(EmptyResultSet), connections[users.db].cursor() as cursor:
+        cursor.execute(*users.values_list("pk").query.get_compiler(users.db).as_sql())
+        while rows := cursor.fetchmany(sql.CHUNK):
+            yield [key(row[0]) for row in rows]
 
 
 def checked(users: object, field: str) -> QuerySet[Any]:
@@ -55,8 +66,18 @@ def checked(users: object, field: str) -> QuerySet[Any]:
     return users
 
 
+def without(keys: list[Key], others: Iterable[Key]) -> list[Key]:
+    """In the same order, so that statements about the same users pack their keys once."""
+    return list(filterfalse(left_out.__contains__, keys)) if (left_out := set(others)) else keys
+
+
 def among(column: str, keys: Collection[Key]) -> tuple[str, Any]:
     return sql.among(column, keys, key_type())
+
+
+def listed(keys: Collection[Key]) -> tuple[str, Any]:
+    """The keys as a subquery with the one column `user_id`."""
+    return sql.column("user_id", keys, key_type())
 
 
 @cache

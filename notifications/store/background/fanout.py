@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from django.apps import apps
@@ -40,17 +39,12 @@ def list_audience(job: Job) -> list[str]:
 
     This is the host's code, so it runs outside any transaction.
     """
-    event = Event.objects.filter(pk=job.event_id or 0).first()
-    audience = audience_of(event) if event else None
+    audience = audience_of(job.event) if job.event else None
     if audience is None:
         return []
     if job.cursor is not None:
         audience = audience.filter(pk__gt=job.cursor)
-    rows = (
-        audience.order_by("pk").values_list("pk", flat=True)[: CHUNKS_A_STEP * sql.CHUNK].iterator(sql.CHUNK)
-    )
-    keys = map(users.key, rows)
-    return [json.dumps(part) for part in iter(lambda: list(islice(keys, sql.CHUNK)), [])]
+    return list(map(json.dumps, users.chunks_of(audience.order_by("pk")[: CHUNKS_A_STEP * sql.CHUNK])))
 
 
 def audience_of(event: Event) -> QuerySet[Any] | None:
@@ -90,8 +84,8 @@ def queue_chunks(job: Job, listed: list[str]) -> bool:
         count += len(keys)
         # A join can name a user twice, in a row.
         fresh = list(dict.fromkeys([job.cursor, *keys]))[1:]
-        Job.objects.create(
-            kind=Job.Kind.SEND, event_id=job.event_id, users=fresh, excluded=job.excluded, rank=job.rank
+        sql.save(
+            Job(kind=Job.Kind.SEND, event_id=job.event_id, users=fresh, excluded=job.excluded, rank=job.rank)
         )
         job.cursor, job.rank = keys[-1], job.rank + 1
     if len(listed) > 1 and connection.vendor == "postgresql":
@@ -99,7 +93,18 @@ def queue_chunks(job: Job, listed: list[str]) -> bool:
     return count == CHUNKS_A_STEP * sql.CHUNK
 
 
+def take_chunk(job: Job) -> bool:
+    """Delete the job, which also locks it, and read its users afresh. Says whether it was still there."""
+    found = sql.often("DELETE FROM belfry_job WHERE id = %s RETURNING users, excluded", [job.pk])
+    if found:
+        job.users, job.excluded = map(json.loads, found[0])
+    return bool(found)
+
+
 def notify_chunk(job: Job) -> Result:
-    event = Event.objects.get(pk=job.event_id or 0)
-    keys = retracting.pending([event.pk]).spare(event.pk, set(job.users).difference(job.excluded))
-    return Chunk(type_of(event), event, keys).apply() + Result(skipped=len(job.users) - len(keys))
+    event = job.event
+    assert event, "Whoever deletes an event deletes its jobs."
+    keys = retracting.pending([event.pk]).spare(event.pk, users.without(job.users, job.excluded))
+    result = Chunk(type_of(event), event, keys).apply()
+    result.skipped += len(job.users) - len(keys)
+    return result

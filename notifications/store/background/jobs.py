@@ -9,14 +9,14 @@ from functools import partial
 from typing import Any
 
 from django.db import OperationalError, connection
-from django.db.models import Count, F, Min, Q, QuerySet
+from django.db.models import Count, Min, Q, QuerySet
 from django.utils import timezone
 
 from notifications import store
 from notifications.arguments import storable
 from notifications.models import Event, Job
-from notifications.store import timers, transactions
-from notifications.store.background import queue, runners, signalling
+from notifications.store import sql, timers, transactions
+from notifications.store.background import queue, resting, runners, signalling
 from notifications.types import Result
 
 logger = logging.getLogger("notifications")
@@ -29,20 +29,21 @@ BUSY_RETRY = timedelta(seconds=1)
 
 def step(job: Job) -> Result | None:
     """Do a job's next step. None if it has more steps, or if another process did this one."""
-    cursor = job.cursor
-    listed = store.background.fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
+    fanout = store.background.fanout
+    if job.kind == Job.Kind.SEND:
+        with transactions.yielding():
+            return fanout.notify_chunk(job) if fanout.take_chunk(job) else None
+    listed = fanout.list_audience(job) if job.kind == Job.Kind.PUBLISH else []
     if job.kind == Job.Kind.SIGNAL:
         signalling.call_receiver(job)
     with transactions.yielding():
-        locked = Job.objects.select_for_update().filter(pk=job.pk).first()
-        if locked is None or locked.cursor != cursor:
+        locked = first(f"SELECT * FROM belfry_job WHERE id = %s {sql.for_update()}", [job.pk])
+        if locked is None or locked.cursor != job.cursor:
             return None
-        locked.due_at, result, more = timezone.now(), Result(), False
+        locked.due_at, more = timezone.now(), False
         match locked.kind:
             case Job.Kind.PUBLISH:
-                more = store.background.fanout.queue_chunks(locked, listed)
-            case Job.Kind.SEND:
-                result = store.background.fanout.notify_chunk(locked)
+                more = fanout.queue_chunks(locked, listed)
             case Job.Kind.RETRACT:
                 more = store.retracting.step(locked)
             case Job.Kind.ERASE:
@@ -50,11 +51,16 @@ def step(job: Job) -> Result | None:
             case Job.Kind.PURGE:
                 more = store.background.retention.step(locked)
         if not more:
-            locked.delete()
-            return result
+            sql.often("DELETE FROM belfry_job WHERE id = %s", [job.pk])
+            return Result()
         locked.attempts, locked.error, locked.rank = 0, "", locked.rank + 1
         locked.save()
         return None
+
+
+def first(text: str, params: list[Any]) -> Job | None:
+    # Raw, like the rest of a job's upkeep: through the ORM it would cost more than a small fan-out does.
+    return next(iter(Job.objects.raw(text, params)), None)
 
 
 def run_now(job: Job) -> Result | None:
@@ -90,27 +96,24 @@ def run_after_commit(new: Iterable[Job]) -> None:
 
 def run_due(time_slice: timedelta | None = None) -> bool:
     """Work through the due jobs, as a worker does. Says whether the time ran out first."""
-    started = rested = time.monotonic()
+    started = time.monotonic()
     # No other thread could see what a test's transaction holds.
     in_worker = time_slice is not None and not connection.in_atomic_block
     if in_worker:
         runners.end_overdue()
-    while job := lease_next():
-        if in_worker and (name := host_code_of(job)):
-            if job.attempts:
-                # It may be what kills its worker, and the jobs behind it then need another.
-                queue.nudge("work")
-            runners.run(name, partial(try_step, job))
-        else:
-            with signalling.as_jobs(in_worker):
-                try_step(job)
-        now = time.monotonic()
-        if connection.vendor == "sqlite" and now - rested > 0.15:
-            # SQLite has no queue for writers. Those that wait look again every 25 ms, so leave them a gap.
-            time.sleep(0.025)
-            rested = now
-        if time_slice and now - started > time_slice.total_seconds():
-            return True
+    with resting.now_and_then() as rest:
+        while job := lease_next():
+            if in_worker and (name := host_code_of(job)):
+                if job.attempts:
+                    # It may be what kills its worker, and the jobs behind it then need another.
+                    queue.nudge("work")
+                runners.run(name, partial(try_step, job))
+            else:
+                with signalling.as_jobs(in_worker):
+                    try_step(job)
+            rest()
+            if time_slice and time.monotonic() - started > time_slice.total_seconds():
+                return True
     return False
 
 
@@ -123,19 +126,20 @@ def try_step(job: Job) -> None:
 
 def host_code_of(job: Job) -> str | None:
     """A name for the host's code that the job runs, if it runs any."""
-    if job.kind == Job.Kind.PUBLISH:
-        return Event.objects.filter(pk=job.event_id or 0).values_list("type", flat=True).first()
-    return job.receiver
+    return job.event.type if job.kind == Job.Kind.PUBLISH and job.event else job.receiver
 
 
 def lease_next() -> Job | None:
     """The attempt is counted before it is made, so that a job that kills its worker is not tried for ever."""
     while job := next_due():
-        same = Job.objects.filter(pk=job.pk, due_at=job.due_at)
         if job.attempts >= MAX_ATTEMPTS:
-            same.update(due_at=None, error=job.error or "Its worker was stopped or timed out, each time.")
+            error = job.error or "Its worker was stopped or timed out, each time."
+            Job.objects.filter(pk=job.pk, due_at=job.due_at).update(due_at=None, error=error)
             logger.error("%s has failed for good.", job)
-        elif same.update(due_at=timezone.now() + LEASE + backoff(job), attempts=F("attempts") + 1):
+        elif sql.update(
+            "UPDATE belfry_job SET due_at = %s, attempts = attempts + 1 WHERE id = %s AND due_at = %s",
+            [timezone.now() + LEASE + backoff(job), job.pk, job.due_at],
+        ):
             return job
     return None
 
@@ -145,12 +149,24 @@ def backoff(job: Job) -> timedelta:
 
 
 def next_due() -> Job | None:
-    due = Job.objects.filter(due_at__lte=timezone.now()).defer("users", "excluded").order_by("rank", "due_at")
+    """With its event. Its users, who may be thousands, are left to load when they are needed."""
+    where, params = "due_at <= %s", [timezone.now()]
     if names := runners.crowded():
-        due = due.exclude(kind=Job.Kind.PUBLISH, event__type__in=names)
-        due = due.exclude(kind=Job.Kind.SIGNAL, cursor__receiver__in=names)
+        crowded = Job.objects.filter(
+            Q(kind=Job.Kind.PUBLISH, event__type__in=names)
+            | Q(kind=Job.Kind.SIGNAL, cursor__receiver__in=names)
+        )
+        text, more = crowded.values("pk").query.sql_with_params()
+        where, params = f"{where} AND id NOT IN ({text})", [*params, *more]
+    due = f"""SELECT id, kind, event_id, "cursor", due_at, attempts, error FROM belfry_job
+              WHERE {where} AND rank {{}} 0 ORDER BY rank, due_at LIMIT 1"""
     # Apart, so that neither query walks through the jobs that are scheduled for later.
-    return due.filter(rank=0).first() or due.filter(rank__gt=0).first()
+    job = first(due.replace("{}", "="), params) or first(due.replace("{}", ">"), params)
+    if job and job.event_id:
+        job.event = next(
+            iter(Event.objects.raw("SELECT * FROM belfry_event WHERE id = %s", [job.event_id])), None
+        )
+    return job
 
 
 def retry_later(job: Job, error: Exception) -> None:

@@ -46,7 +46,7 @@ def insert(event: Event, channel: str, keys: Collection[Key], now: datetime, due
     """One statement, which reads no notification of a user who cannot be reached. Returns the lanes."""
     targets, params = targets_sql(channel)
     where, packed = users.among("belfry_user", keys)
-    rows = sql.run(
+    rows = sql.often(
         f"""INSERT INTO belfry_delivery
                 (user_id, lane, device_id, device_name, born, slot, event_id, channel, created_at, due_at)
             SELECT t.*, (SELECT born FROM belfry_notification n
