@@ -36,7 +36,7 @@ def page(
     for state in states:
         for members in (False, True):
             select = bundle_heads(state, states) if members and bundled else singles(state, members)
-            selects.append((select.format(of_type=of_type) + " DESC LIMIT %s", [*params, limit + 1]))
+            selects.append((select.format(of_type=of_type) + " DESC", params))
     badge, _floor, found = rows.read(user, selects, limit + 1)
 
     shown = found[:limit]

@@ -77,13 +77,14 @@ def read(user: Key, selects: list[Select], limit: int) -> tuple[Badge, int, list
 
     One statement, so that all three are of the same moment.
     """
-    union = " UNION ALL ".join(f"SELECT * FROM ({text}) part" for text, _ in selects)
+    # As a parameter: given the number, a kept plan would sort all of an inbox, since the average one is small.
+    union = " UNION ALL ".join(f"SELECT * FROM ({text} LIMIT %s) part" for text, _ in selects)
     found = sql.often(
         f"""SELECT i.unread_count, i.version, i.floor, {COLUMNS} FROM belfry_inbox i
             LEFT JOIN ({union} ORDER BY position DESC LIMIT {limit:d}) n ON TRUE
             LEFT JOIN belfry_event e ON e.id = n.event_id
             WHERE i.user_id = %s ORDER BY n.position DESC""",
-        [*(param for _, params in selects for param in params), user],
+        [*(param for _, params in selects for param in (*params, limit)), user],
     )
     if not found:
         return Badge(0, 0), 0, []

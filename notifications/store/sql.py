@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, datetime
-from functools import lru_cache
+from datetime import UTC, datetime, tzinfo
+from functools import cache, lru_cache
 from typing import Any, TypeVar, overload
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -73,7 +73,12 @@ def moment(value: datetime | str | None) -> datetime | None:
         return None
     if isinstance(value, str):
         value = datetime.fromisoformat(value)
-    return (value if value.tzinfo else value.replace(tzinfo=connection.timezone)).astimezone(UTC)
+    return (value if value.tzinfo else value.replace(tzinfo=stored_zone())).astimezone(UTC)
+
+
+@cache
+def stored_zone() -> tzinfo | None:
+    return connection.timezone
 
 
 def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[str, Any]:

@@ -22,6 +22,7 @@ MARKERS = {
     "redis": "needs --redis",
     "browser": "needs Chromium",
     "nginx": "needs nginx",
+    "pgbouncer": "needs PgBouncer",
     "slow": "needs --slow",
 }
 FIXTURE_MARKERS = {"postgres_server": "postgres", "redis_server": "redis", "chromium": "browser"}
@@ -85,6 +86,7 @@ def pytest_collection_modifyitems(config, items):
         "redis": config.option.redis,
         "browser": find_program("browser"),
         "nginx": find_program("nginx"),
+        "pgbouncer": find_program("pgbouncer"),
         "slow": config.option.slow,
     }
     for item in items:

@@ -29,7 +29,7 @@ def inboxes(keys: Collection[Key]) -> dict[Key, InboxState]:
 def held(user: Key, below: int, limit: int) -> list[rows.Row]:
     """Newest first, in every state: also what no list of the user's shows."""
     selects: list[rows.Select] = [
-        (listing.singles(state, members).format(of_type="") + f" DESC LIMIT {limit:d}", [user, below])
+        (listing.singles(state, members).format(of_type="") + " DESC", [user, below])
         for state in HELD
         for members in (False, True)
     ]
