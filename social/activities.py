@@ -11,9 +11,11 @@ from django.utils import timezone
 from accounts.flows import lock_users
 from accounts.models import User
 from social.models import Activity, FollowState, Visibility
-from social.people import Viewer
+from social.paging import Rows, Scattered
+from social.people import Viewer, state_towards
 
 DOUBLE_CLICK = timedelta(seconds=5)
+WIDE_CIRCLE = 100  # With fewer people, a page is rarely among the newest activities of all.
 
 
 def _circle_of(user: User) -> QuerySet[Any]:
@@ -30,8 +32,12 @@ def visible_to(viewer: Viewer) -> QuerySet[Activity]:
     return Activity.objects.filter(allowed, owner__is_active=True).select_related("owner")
 
 
-def feed_of(user: User) -> QuerySet[Activity]:
-    return visible_to(user).filter(owner__in=_circle_of(user))
+def feed_of(user: User) -> Rows[Activity]:
+    by_owner = visible_to(user).filter(owner__in=_circle_of(user))
+    if _circle_of(user)[:WIDE_CIRCLE].count() < WIDE_CIRCLE:
+        return by_owner
+    each = visible_to(user).alias(state=state_towards(user, "owner"))
+    return Scattered(each.filter(Q(owner=user) | Q(state=FollowState.ACCEPTED)), by_owner)
 
 
 @transaction.atomic

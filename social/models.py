@@ -38,9 +38,10 @@ class Follow(models.Model):
             models.CheckConstraint(condition=~Q(follower=F("followed")), name="follow_not_self"),
         )
         indexes = (
-            # A fan-out walks this one in key order; the pages read the other, newest first.
+            # A fan-out walks this one in key order; the pages read the others, newest first.
             models.Index(fields=["followed", "state", "follower"], name="follow_audience"),
             models.Index(fields=["followed", "state", "id"], name="follow_newest"),
+            models.Index(fields=["follower", "state", "id"], name="following_newest"),
         )
 
     def __str__(self) -> str:

@@ -5,10 +5,12 @@ from typing import Any, Generic, TypeVar
 
 from django import forms
 from django.core.exceptions import BadRequest
-from django.db.models import Model, QuerySet
+from django.db.models import BigIntegerField, F, Model, Q, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest
 
 PAGE_SIZE = 20
+ROWS_WALKED = 2000
 
 Row = TypeVar("Row", bound=Model)
 
@@ -30,6 +32,21 @@ class Page(Generic[Row]):
     next_url: str | None
 
 
+@dataclass
+class Scattered(Generic[Row]):
+    """Rows that no index holds in order, asked for in two ways.
+
+    Where they are common, a short walk down the table fills a page. Where they are rare, it is cheap to look
+    them all up and sort them.
+    """
+
+    walked: QuerySet[Row]
+    looked_up: QuerySet[Row]
+
+
+Rows = QuerySet[Row, Row] | Scattered[Row]
+
+
 def list_query(request: HttpRequest) -> dict[str, Any]:
     form = ListQuery(request.GET)
     if not form.is_valid():
@@ -37,10 +54,22 @@ def list_query(request: HttpRequest) -> dict[str, Any]:
     return form.cleaned_data
 
 
-def page_of(rows: QuerySet[Row], request: HttpRequest) -> Page[Row]:
-    if cursor := list_query(request)["cursor"]:
-        rows = rows.filter(pk__lt=cursor)
-    items = list(rows.order_by("-pk")[: PAGE_SIZE + 1])
+def newest(rows: Rows[Row], below: Q) -> list[Row]:
+    """A page, and one more row if there is a next."""
+    if not isinstance(rows, Scattered):
+        return list(rows.filter(below).order_by("-pk")[: PAGE_SIZE + 1])
+    table = rows.walked.model._default_manager.filter(below).order_by("-pk").values("pk")
+    end = Coalesce(Subquery(table[ROWS_WALKED : ROWS_WALKED + 1]), 0, output_field=BigIntegerField())
+    items = newest(rows.walked.filter(pk__gt=end), below)
+    if len(items) > PAGE_SIZE:
+        return items
+    # By an expression, or the database may walk on after all.
+    return list(rows.looked_up.filter(below).order_by(-F("pk"))[: PAGE_SIZE + 1])
+
+
+def page_of(rows: Rows[Row], request: HttpRequest) -> Page[Row]:
+    cursor = list_query(request)["cursor"]
+    items = newest(rows, Q(pk__lt=cursor) if cursor else Q())
     if len(items) <= PAGE_SIZE:
         return Page(items, None)
     query = request.GET.copy()

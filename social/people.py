@@ -7,8 +7,10 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.shortcuts import get_object_or_404
 
+from accounts import name_index
 from accounts.models import User
 from social.models import Follow, FollowState
+from social.paging import Rows, Scattered
 
 Viewer = User | AnonymousUser
 
@@ -16,24 +18,27 @@ Viewer = User | AnonymousUser
 COUNT_LIMIT = 1000
 
 
-def _state_towards(viewer: Viewer, person_column: str) -> Subquery:
+def state_towards(viewer: Viewer, person_column: str) -> Subquery:
     follows = Follow.objects.filter(follower=viewer.pk or 0, followed=OuterRef(person_column))
     return Subquery(follows.values("state"))
 
 
 def _as_seen_by(viewer: Viewer, users: QuerySet[User]) -> QuerySet[User]:
     """Active users, each with `follow_state`: the viewer's follow of them, or None."""
-    return users.filter(is_active=True).annotate(follow_state=_state_towards(viewer, "pk"))
+    return users.filter(is_active=True).annotate(follow_state=state_towards(viewer, "pk"))
 
 
 def get_person(viewer: Viewer, username: str) -> User:
     return get_object_or_404(_as_seen_by(viewer, User.objects.named(username)))
 
 
-def find_people(viewer: User, query: str) -> QuerySet[User]:
+def find_people(viewer: User, query: str) -> Rows[User]:
     """Others whose names hold every word of the query. `@ana` finds that username alone."""
-    users = User.objects.named(query[1:]) if query.startswith("@") else _matching(query.split())
-    return _as_seen_by(viewer, users.exclude(pk=viewer.pk))
+    if query.startswith("@"):
+        return _as_seen_by(viewer, User.objects.named(query[1:]).exclude(pk=viewer.pk))
+    users = _as_seen_by(viewer, _matching(query.split()).exclude(pk=viewer.pk))
+    indexed = [word for word in query.split() if len(word) >= name_index.SHORTEST_WORD]
+    return Scattered(users, users.filter(name_index.candidates(indexed))) if indexed else users
 
 
 def _matching(words: list[str]) -> QuerySet[User]:
@@ -66,7 +71,7 @@ def follows_around(viewer: Viewer, person: User, side: str) -> QuerySet[Follow]:
     if not is_open_to(viewer, person):
         raise PermissionDenied("This account is private.")
     follows = _accepted(person, side).select_related(side)
-    return follows.annotate(follow_state=_state_towards(viewer, side))
+    return follows.annotate(follow_state=state_towards(viewer, side))
 
 
 def people_in(follows: list[Follow], side: str) -> list[User]:

@@ -4,6 +4,7 @@ import django.utils.timezone
 from django.db import migrations, models
 
 import accounts.models
+import accounts.name_index
 
 
 class Migration(migrations.Migration):
@@ -137,4 +138,5 @@ class Migration(migrations.Migration):
                 ("objects", accounts.models.UserManager()),
             ],
         ),
+        migrations.RunPython(accounts.name_index.create, accounts.name_index.drop),
     ]

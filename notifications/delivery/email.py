@@ -156,7 +156,7 @@ class Outlet:
                 mailers = getattr(django_mail, "mailers", None)  # from Django 6.1
                 self.backend = mailers.default if mailers else django_mail.get_connection()
                 if getattr(self.backend, "timeout", 0) is None:
-                    self.backend.timeout = TIMEOUT_SECONDS  # type: ignore[attr-defined]
+                    self.backend.timeout = TIMEOUT_SECONDS  # type: ignore[union-attr]
                 self.backend.open()
             except OSError as error:  # also what smtplib raises, as for a wrong password
                 self.close()

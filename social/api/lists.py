@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
 from rest_framework import exceptions, generics, pagination
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from accounts.routes import Route
-from social.paging import BadQuery, page_of
+from social.paging import BadQuery, Rows, page_of
 
 
 class NewestFirst(pagination.BasePagination):
@@ -33,12 +32,12 @@ class NewestFirst(pagination.BasePagination):
 class ListView(Route, generics.ListAPIView):
     pagination_class = NewestFirst
 
-    def rows(self, user: Any, **route: Any) -> QuerySet[Any]:
+    def rows(self, user: Any, **route: Any) -> Rows[Any]:
         raise NotImplementedError
 
     def list(self, request: Request, *args: Any, **route: Any) -> Response:
         try:
-            items = self.paginate_queryset(self.rows(request.user, **route))
+            items = self.paginate_queryset(self.rows(request.user, **route))  # type: ignore[arg-type]
         except BadQuery as bad:
             raise exceptions.ValidationError(bad.errors) from None
         return self.get_paginated_response(self.get_serializer(items, many=True).data)

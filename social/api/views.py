@@ -14,7 +14,7 @@ from social.api import serializers
 from social.api.lists import ListView
 from social.api.serializers import ActivitySerializer
 from social.models import Activity, Follow
-from social.paging import list_query
+from social.paging import Rows, list_query
 
 SEARCH = OpenApiParameter("q", description="Words in a name, or `@username`.")
 
@@ -25,7 +25,7 @@ class People(ListView):
 
     serializer_class = serializers.ListedPersonSerializer
 
-    def rows(self, user: User, **route: Any) -> QuerySet[User]:
+    def rows(self, user: User, **route: Any) -> Rows[User]:
         return people.find_people(user, list_query(self.request)["q"])
 
 
@@ -110,7 +110,7 @@ class Feed(ListView):
 
     serializer_class = ActivitySerializer
 
-    def rows(self, user: User, **route: Any) -> QuerySet[Activity]:
+    def rows(self, user: User, **route: Any) -> Rows[Activity]:
         return activities.feed_of(user)
 
 

@@ -130,6 +130,7 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["followed", "state", "follower"], name="follow_audience"),
                     models.Index(fields=["followed", "state", "id"], name="follow_newest"),
+                    models.Index(fields=["follower", "state", "id"], name="following_newest"),
                 ],
                 "constraints": [
                     models.UniqueConstraint(fields=("follower", "followed"), name="follow_once"),

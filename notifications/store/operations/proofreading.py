@@ -59,7 +59,7 @@ def newest_events() -> dict[str, list[Event]]:
     # The lowest state is one look into an index, however many people the event reached.
     states = Notification.objects.filter(event=OuterRef("pk")).order_by("state").values("state")
     held = Event.objects.alias(state=Subquery(states[:1])).filter(sql.Among("id", newest), state__in=LIVE)
-    by_type = defaultdict(list)
+    by_type: dict[str, list[Event]] = defaultdict(list)
     for event in held.order_by("-pk"):
         by_type[event.type].append(event)
     return by_type
