@@ -2,8 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from urllib.parse import urljoin
+
+from django.conf import settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.urls import get_script_prefix, translate_url
+from django.utils import translation
 
 from notifications import conf
 
@@ -38,6 +43,29 @@ def absolute_url(url: str | None) -> str | None:
 def origin_of(site: str) -> str:
     """A path already holds any prefix that the site is served under."""
     return urljoin(site, "/").removesuffix("/")
+
+
+def in_active_language(url: str | None) -> str | None:
+    """Under i18n_patterns, a copied path names its sender's language, and would switch the reader to it."""
+    if not url or not is_language_prefix_patterns_used(settings.ROOT_URLCONF)[0]:
+        return url
+    return translated(url, translation.get_language() or settings.LANGUAGE_CODE, get_script_prefix())
+
+
+@lru_cache(maxsize=1024)
+def translated(url: str, language: str, script_prefix: str) -> str:
+    if not url.startswith(script_prefix):
+        return url
+    path = "/" + url.removeprefix(script_prefix)
+    made_in = path.split("/")[1] if translation.get_language_from_path(path) else settings.LANGUAGE_CODE
+    try:
+        # Outside a request the language can be "en-us", where only /en/ is served.
+        served = translation.get_supported_language_variant(language)
+    except LookupError:
+        served = translation.get_supported_language_variant(settings.LANGUAGE_CODE)
+    with translation.override(made_in):
+        found = translate_url(path, served)
+    return url if found == path else found
 
 
 def completed(links: Links) -> Links:

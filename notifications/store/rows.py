@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.utils.translation import gettext as _
 
-from notifications import ids, rendering
+from notifications import ids, links, rendering
 from notifications.items import Badge, Item, Party
 from notifications.models import State
 from notifications.store import sql
@@ -59,7 +59,7 @@ class Row(NamedTuple):
 
 
 def party(id: str | None, name: str | None, url: str | None) -> Party | None:
-    return None if name is None else Party(id, name or _("Someone"), url)
+    return None if name is None else Party(id, name or _("Someone"), links.in_active_language(url))
 
 
 EVENT_FIELDS = Row._fields[Row._fields.index("type") :]

@@ -38,9 +38,7 @@ def key_of(user: object, field: str) -> Key:
 
 def keys_of(to: Any) -> list[Key]:
     """The distinct users of a `to` argument."""
-    if isinstance(to, Manager):
-        to = to.all()
-    if isinstance(to, QuerySet):
+    if isinstance(to, QuerySet | Manager):
         keys = chain.from_iterable(chunks_of(checked(to, "to")))
     elif isinstance(to, get_user_model()) or not isinstance(to, Iterable):
         # A user first: the lazy request.user claims to be iterable.
@@ -60,6 +58,8 @@ def chunks_of(users: QuerySet[Any]) -> Iterator[list[Key]]:
 
 def checked(users: object, field: str) -> QuerySet[Any]:
     model = get_user_model()
+    if isinstance(users, Manager):
+        users = users.all()
     if not isinstance(users, QuerySet) or not issubclass(users.model, model):
         given = f"one of {users.model.__name__}" if isinstance(users, QuerySet) else type(users).__name__
         raise InvalidInput(field, f"{field} must be a QuerySet of {model.__name__}, not {given}.")

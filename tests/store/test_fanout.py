@@ -56,8 +56,9 @@ def test_large_send_is_done_on_return(crowd):
         lambda: User.objects.filter(groups__isnull=False).distinct().order_by("-username"),
         lambda: User.objects.order_by("-pk")[:14],
         lambda: User.objects.filter(is_staff=False).union(User.objects.all()),
+        lambda: Group.objects.first().user_set,
     ],
-    ids=["with repeats", "distinct", "sliced", "union"],
+    ids=["with repeats", "distinct", "sliced", "union", "manager"],
 )
 def test_audience_can_be_any_queryset_of_users(crowd, audience, monkeypatch):
     for name in "abcd":
