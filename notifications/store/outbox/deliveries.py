@@ -15,7 +15,7 @@ from django.utils import timezone
 from notifications import timing, vapid
 from notifications.models import Delivery, Event, Reason, State
 from notifications.store import sql, transactions, users
-from notifications.store.outbox.lanes import PUSH_LANE, due_lanes, wake
+from notifications.store.outbox.lanes import PUSH_LANE, due_lanes, wake, wake_sparingly
 from notifications.store.users import Key
 from notifications.types import NotificationType
 
@@ -38,8 +38,8 @@ def add(
     lanes = insert(event, channel, alerted, now, due_at) if alerted else set()
     if restored:
         lanes |= revive(event, channel, restored, now)
-    if due_at <= now:
-        wake(lanes)
+    if lanes and due_at <= now:
+        transactions.after_commit(lambda: wake_sparingly(lanes))
 
 
 def insert(event: Event, channel: str, keys: Collection[Key], now: datetime, due_at: datetime) -> set[str]:

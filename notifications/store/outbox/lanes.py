@@ -1,5 +1,6 @@
 """A lane holds the deliveries of one channel, or of one push service. Workers take turns at each."""
 
+import time
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
@@ -11,6 +12,10 @@ from notifications.store import sql, timers, transactions
 from notifications.store.background import queue
 
 PUSH_LANE = "push:"
+WAKE_SECONDS = 0.05
+
+# By lane, when the last task that this process has queued is due.
+woken: dict[str, float] = {}
 
 
 def channel_of(lane: str) -> str:
@@ -30,6 +35,15 @@ def end_turn(lane: str) -> None:
 def wake(lanes: Iterable[str], at: datetime | None = None) -> None:
     for lane in lanes:
         queue.nudge("deliver", lane, at=at)
+
+
+def wake_sparingly(lanes: Iterable[str]) -> None:
+    """After a commit. With a task each, a burst of sends would fill django-q's queue faster than it empties."""
+    for lane in lanes:
+        now, latest = time.monotonic(), woken.get(lane, -WAKE_SECONDS)
+        if latest <= now:  # Or else a task that is still held back will see this commit.
+            woken[lane] = max(now, latest + WAKE_SECONDS)
+            wake([lane], at=timezone.now() + timedelta(seconds=woken[lane] - now))
 
 
 def due_lanes() -> dict[str, datetime]:
