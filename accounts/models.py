@@ -7,7 +7,7 @@ from django.db.models.functions import Lower
 from django.urls import reverse
 
 # A username is part of a URL and tells look-alike accounts apart, so it is plain ASCII.
-USERNAME_RULE = "Use letters, digits and . _ - only, and start with a letter or digit."
+USERNAME_RULE = "Use only unaccented Latin letters, digits and . _ -, and start with a letter or digit."
 
 
 class UserManager(auth.UserManager["User"]):

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
@@ -12,7 +12,7 @@ from accounts.flows import lock_users
 from accounts.models import User
 from social.models import Activity, FollowState, Visibility
 from social.paging import Rows, Scattered
-from social.people import Viewer, state_towards
+from social.people import Viewer
 
 DOUBLE_CLICK = timedelta(seconds=5)
 WIDE_CIRCLE = 100  # With fewer people, a page is rarely among the newest activities of all.
@@ -25,7 +25,7 @@ def _circle_of(user: User) -> QuerySet[Any]:
 
 
 def visible_to(viewer: Viewer) -> QuerySet[Activity]:
-    """Every page and route reads activities through this."""
+    """Every page and route reads activities through this. `feed_of` repeats the rule for followers."""
     allowed = Q(visibility=Visibility.PUBLIC, owner__is_private=False)
     if viewer.is_authenticated:
         allowed |= Q(owner=viewer) | (Q(owner__in=_circle_of(viewer)) & ~Q(visibility=Visibility.PRIVATE))
@@ -36,8 +36,11 @@ def feed_of(user: User) -> Rows[Activity]:
     by_owner = visible_to(user).filter(owner__in=_circle_of(user))
     if _circle_of(user)[:WIDE_CIRCLE].count() < WIDE_CIRCLE:
         return by_owner
-    each = visible_to(user).alias(state=state_towards(user, "owner"))
-    return Scattered(each.filter(Q(owner=user) | Q(state=FollowState.ACCEPTED)), by_owner)
+    # The same rows, judged one by one. With a join, PostgreSQL may read all users to fill one page.
+    follow = user.following.filter(followed=OuterRef("owner"), followed__is_active=True)
+    each = Activity.objects.alias(follow=Subquery(follow.filter(state=FollowState.ACCEPTED).values("pk")))
+    shown = Q(owner=user) | (Q(follow__isnull=False) & ~Q(visibility=Visibility.PRIVATE))
+    return Scattered(each.filter(shown).prefetch_related("owner"), by_owner)
 
 
 @transaction.atomic

@@ -18,14 +18,14 @@ Viewer = User | AnonymousUser
 COUNT_LIMIT = 1000
 
 
-def state_towards(viewer: Viewer, person_column: str) -> Subquery:
+def _state_towards(viewer: Viewer, person_column: str) -> Subquery:
     follows = Follow.objects.filter(follower=viewer.pk or 0, followed=OuterRef(person_column))
     return Subquery(follows.values("state"))
 
 
 def _as_seen_by(viewer: Viewer, users: QuerySet[User]) -> QuerySet[User]:
     """Active users, each with `follow_state`: the viewer's follow of them, or None."""
-    return users.filter(is_active=True).annotate(follow_state=state_towards(viewer, "pk"))
+    return users.filter(is_active=True).annotate(follow_state=_state_towards(viewer, "pk"))
 
 
 def get_person(viewer: Viewer, username: str) -> User:
@@ -71,7 +71,7 @@ def follows_around(viewer: Viewer, person: User, side: str) -> QuerySet[Follow]:
     if not is_open_to(viewer, person):
         raise PermissionDenied("This account is private.")
     follows = _accepted(person, side).select_related(side)
-    return follows.annotate(follow_state=state_towards(viewer, side))
+    return follows.annotate(follow_state=_state_towards(viewer, side))
 
 
 def people_in(follows: list[Follow], side: str) -> list[User]:

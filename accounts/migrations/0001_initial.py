@@ -81,13 +81,13 @@ class Migration(migrations.Migration):
                     "username",
                     models.CharField(
                         error_messages={"unique": "That username is taken."},
-                        help_text="Use letters, digits and . _ - only, and start with a letter or digit.",
+                        help_text="Use only unaccented Latin letters, digits and . _ -, and start with a letter or digit.",
                         max_length=40,
                         unique=True,
                         validators=[
                             django.core.validators.RegexValidator(
                                 "\\A[A-Za-z0-9][A-Za-z0-9._-]*\\Z",
-                                "Use letters, digits and . _ - only, and start with a letter or digit.",
+                                "Use only unaccented Latin letters, digits and . _ -, and start with a letter or digit.",
                             )
                         ],
                     ),

@@ -68,7 +68,8 @@ def compose(
         "direction": "rtl" if translation.get_language_bidi() else "ltr",
     }
     render = partial(rendered, [alone.type + "/", ""] if alone else [""], context)
-    subject = " ".join(render("subject.txt").split())
+    # A word joiner, or a mail client would decode text that looks like an RFC 2047 word.
+    subject = " ".join(render("subject.txt").split()).replace("=?", "=\u2060?")
     mail = mime.Mail(
         subject if len(subject) <= SUBJECT_LENGTH else subject[: SUBJECT_LENGTH - 1] + "…",
         render("body.txt"),

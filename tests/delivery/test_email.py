@@ -429,3 +429,9 @@ def test_default_language_is_one_that_urls_are_served_in(ana, settings, mailoutb
     tell(ana, kind=Receipt)
     run_jobs()
     assert 'lang="en"' in mailoutbox[0].alternatives[0].content
+
+
+def test_subject_that_looks_encoded_is_shown_as_typed(ana, smtp):
+    tell(ana, "=?utf-8?q?x?= two", Receipt)
+    run_jobs()
+    assert subjects(smtp)[0].replace("\u2060", "") == "=?utf-8?q?x?= two"
