@@ -67,16 +67,24 @@ def test_nothing_is_prepared_behind_a_pooler(through_pgbouncer, ana):
 
 
 def test_one_plan_suits_a_large_inbox_among_small_ones(ana):
+    # Plans follow the tables' sizes and statistics, so nothing of those is left to earlier tests or autovacuum.
+    tables = "belfry_notification, belfry_event, belfry_inbox, belfry_bundle"
+    sql.run(f"TRUNCATE {tables}")
     Hello.send(ana, key="first")
-    others = UserFactory().pk + 1
+    others, event = UserFactory().pk + 1, Event.objects.get()
+    columns = ", ".join(f'"{field.column}"' for field in Event._meta.fields if not field.primary_key)
+    sql.run(
+        f"INSERT INTO belfry_event ({columns}) SELECT {columns} FROM belfry_event, generate_series(1, 3000)"
+    )
     sql.run(
         f"""INSERT INTO belfry_notification (slot, event_id, created_at, user_id, born, position, bundled, state)
-            SELECT n, %s, now(), CASE WHEN n <= 3000 THEN %s ELSE %s + n %% 3000 END, -n, -n, FALSE,
+            SELECT n, %s + 1 + n %% 3000, now(), CASE WHEN n <= 3000 THEN %s ELSE %s + n %% 3000 END, -n, -n, FALSE,
                    CASE WHEN n %% 3 = 0 THEN {State.UNREAD:d} ELSE {State.READ:d} END
             FROM generate_series(1, 40000) n""",
-        [Event.objects.get().pk, ana.pk, others],
+        [event.pk, ana.pk, others],
     )
-    sql.run("ANALYZE belfry_notification")
+    sql.run("SET LOCAL default_statistics_target = 200")  # Every row, instead of a random sample.
+    sql.run(f"ANALYZE {tables}")
     sql.run("SET LOCAL plan_cache_mode = force_generic_plan")
 
     def rows_read():
