@@ -94,7 +94,7 @@ class Model:
 class Inboxes(RuleBasedStateMachine):
     def __init__(self, users, clock):
         super().__init__()
-        self.savepoint = transaction.savepoint()
+        self.savepoint = transaction.get_connection().savepoint()
         self.users, self.clock = users, clock
         self.now = datetime(2027, 1, 1, tzinfo=UTC)
         clock.move_to(self.now)
