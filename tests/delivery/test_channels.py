@@ -136,8 +136,19 @@ def test_lease_keeps_others_off_until_it_ends_and_its_late_answer_is_ignored(ana
 def test_delivery_that_always_loses_its_worker_is_given_up(ana, clock, outcomes):
     tell(ana)
     while store.outbox.leasing.lease("pager", 10, None):
-        clock.shift(minutes=1)
+        clock.shift(minutes=2)
     assert (Delivery.objects.get().attempts, outcomes(ana, "pager")) == (8, [("failed", "interrupted")])
+
+
+def test_deliveries_that_lost_their_worker_together_drift_apart(ana, ben, clock):
+    tell([ana, ben])
+    for _ in range(3):
+        clock.shift(minutes=1)
+        while store.outbox.leasing.lease("pager", 10, None):
+            pass
+    one, other = Delivery.objects.all()
+    assert (one.attempts, other.attempts) == (3, 3)
+    assert one.due_at != other.due_at
 
 
 def test_batch_that_runs_out_of_time_counts_only_the_calls_that_were_made(transactional_db, monkeypatch):

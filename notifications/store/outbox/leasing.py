@@ -1,5 +1,6 @@
 """Takes a batch of one lane's due deliveries out of the outbox, as messages that are ready to send."""
 
+import random
 import secrets
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -35,16 +36,20 @@ def lease(lane: str, limit: int, lines: int | None) -> list[Message] | None:
         by_id: dict[int, list[Due]] = defaultdict(list)
         for (_user, _device, id), members in groups.items():
             by_id[id] += members
+        until = now + LEASE
+        if all(due.in_doubt and due.attempts >= SUSPECT_AFTER for due in batch):
+            # Suspects that came due together each time would be under way together each time.
+            until += LEASE * random.random()
         for id, members in by_id.items():
             # Counted before it is made, so that a delivery that kills its worker is not tried for ever.
             settling.rows(members).update(
                 state=Delivery.State.SENDING,
-                due_at=now + LEASE,
+                due_at=until,
                 attempts=F("attempts") + 1,
                 message=id,
                 in_doubt=True,
             )
-        return messages.build(groups, look, lines, now + LEASE)
+        return messages.build(groups, look, lines, until)
 
 
 def next_users(lane: str, limit: int, now: datetime) -> list[Key]:
