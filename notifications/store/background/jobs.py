@@ -37,7 +37,7 @@ def step(job: Job) -> Result | None:
     if job.kind == Job.Kind.SIGNAL:
         signalling.call_receiver(job)
     with transactions.yielding():
-        locked = first(f"SELECT * FROM belfry_job WHERE id = %s {sql.for_update()}", [job.pk])
+        locked = sql.load(Job, f"SELECT * FROM belfry_job WHERE id = %s {sql.for_update()}", [job.pk])
         if locked is None or locked.cursor != job.cursor:
             return None
         locked.due_at, more = timezone.now(), False
@@ -56,11 +56,6 @@ def step(job: Job) -> Result | None:
         locked.attempts, locked.error, locked.rank = 0, "", locked.rank + 1
         locked.save()
         return None
-
-
-def first(text: str, params: list[Any]) -> Job | None:
-    # Raw, like the rest of a job's upkeep: through the ORM it would cost more than a small fan-out does.
-    return next(iter(Job.objects.raw(text, params)), None)
 
 
 def run_now(job: Job) -> Result | None:
@@ -158,15 +153,14 @@ def next_due() -> Job | None:
         )
         text, more = crowded.values("pk").query.sql_with_params()
         where, params = f"{where} AND id NOT IN ({text})", [*params, *more]
-    due = f"""SELECT id, kind, event_id, "cursor", due_at, attempts, error FROM belfry_job
-              WHERE {where} AND rank {{}} 0 ORDER BY rank, due_at LIMIT 1"""
+    due = f'SELECT id, kind, event_id, "cursor", due_at, attempts, error FROM belfry_job WHERE {where}'
     # Apart, so that neither query walks through the jobs that are scheduled for later.
-    job = first(due.replace("{}", "="), params) or first(due.replace("{}", ">"), params)
-    if job and job.event_id:
-        job.event = next(
-            iter(Event.objects.raw("SELECT * FROM belfry_event WHERE id = %s", [job.event_id])), None
-        )
-    return job
+    for rank in ("= 0", "> 0"):
+        if job := sql.load(Job, f"{due} AND rank {rank} ORDER BY rank, due_at LIMIT 1", params):
+            if job.event_id:
+                job.event = sql.load(Event, "SELECT * FROM belfry_event WHERE id = %s", [job.event_id])
+            return job
+    return None
 
 
 def retry_later(job: Job, error: Exception) -> None:
