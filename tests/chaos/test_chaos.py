@@ -13,6 +13,7 @@ from tests.support.processes import output_of
 @pytest.mark.postgres
 @pytest.mark.redis
 @pytest.mark.timeout(600)
+@pytest.mark.last  # Beside its two dozen processes, other tests would run many times slower.
 def test_promises_hold_under_every_fault():
     # The patience is that of a machine that also runs other tests. The full run keeps to 10 seconds.
     output = output_of([sys.executable, "-m", "chaos", "--short", "--parallel", "2", "--patience", "60"])

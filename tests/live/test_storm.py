@@ -41,6 +41,7 @@ async def storm(port, tokens):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(300)
 def test_every_client_of_a_reconnect_storm_is_served_within_a_gigabyte(transactional_db):
     allow_many_files()
     model = get_user_model()

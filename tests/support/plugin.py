@@ -74,6 +74,7 @@ def pytest_load_initial_conftests(early_config):
 def pytest_configure(config):
     for marker, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}; deselected otherwise")
+    config.addinivalue_line("markers", "last: takes the whole machine, so it runs after all others")
     # A terminated run then stops its servers, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -102,11 +103,13 @@ def pytest_collection_modifyitems(config, items):
             json.dumps({item.nodeid: lacks[item] for item in items})
         )
     config.hook.pytest_deselected(items=[item for item in items if lacks[item]])
-    # The shared worker takes every job once it runs, so the tests that want it come after all others.
-    items[:] = sorted(
-        (item for item in items if not lacks[item]),
-        key=lambda item: ("shared_worker" in item.fixturenames, "shared_web" in item.fixturenames),
-    )
+    items[:] = sorted((item for item in items if not lacks[item]), key=place_in_run)
+
+
+def place_in_run(item):
+    # The shared worker takes every job once it runs, so the tests that want it come after those that queue any.
+    fixtures = item.fixturenames
+    return bool(item.get_closest_marker("last")), "shared_worker" in fixtures, "shared_web" in fixtures
 
 
 def pytest_terminal_summary(terminalreporter, config):
