@@ -15,6 +15,8 @@ logger = logging.getLogger("notifications")
 GROUP = "belfry.news"
 SEND_SECONDS = 2
 EXIT_SECONDS = 0.5
+# After each message, so that a burst of writes shares the next and does not vie with this thread for the GIL.
+PAUSE_SECONDS = 0.01
 
 
 class Publisher:
@@ -23,6 +25,7 @@ class Publisher:
 
     def start_afresh(self) -> None:
         self.changed = threading.Condition()
+        self.finishing = threading.Event()
         self.thread: threading.Thread | None = None
         self.layer: Any = None
         self.waiting: set[Key] = set()
@@ -42,8 +45,6 @@ class Publisher:
         loop = asyncio.new_event_loop()
         while True:
             with self.changed:
-                self.sending = False
-                self.changed.notify_all()
                 self.changed.wait_for(lambda: self.waiting)
                 users, self.waiting, self.sending = list(self.waiting), set(), True
             try:
@@ -54,6 +55,11 @@ class Publisher:
                 self.failing = True
             else:
                 self.failing = False
+            with self.changed:
+                self.finishing.clear()
+                self.sending = False
+                self.changed.notify_all()
+            self.finishing.wait(PAUSE_SECONDS)
 
     async def send(self, users: list[Key]) -> None:
         for start in range(0, len(users), sql.CHUNK):
@@ -65,6 +71,7 @@ class Publisher:
     def finish(self) -> None:
         """Give the last news of a short-lived process a moment to leave."""
         with self.changed:
+            self.finishing.set()
             self.changed.wait_for(lambda: self.failing or not (self.waiting or self.sending), EXIT_SECONDS)
 
 
