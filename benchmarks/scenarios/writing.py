@@ -1,5 +1,7 @@
 """Writes, beside the peer."""
 
+from django.db import transaction
+
 from benchmarks import data, sql
 from benchmarks.figures import Row
 from benchmarks.host.models import User
@@ -102,13 +104,14 @@ def single_send(side: Side) -> Turns:
         "One send, with the count and the live update", "the peer's send, count and group_send", gain=2
     )
     bare = Row("One send", "the peer's bare send", gain=1)
+    inside = Row("One send inside a transaction", "the peer's bare send inside one")
     sends = by_form(20, 200, 200)
     author = data.new_user()
     side.send_live(data.new_user(), data.new_post(author))
     # Past the busiest users, whose long inboxes would slow the peer's count.
     recipients = list(User.objects.filter(number__gt=data.USERS // 2).order_by("number")[:sends])
     for _ in rounds():
-        for row, send in ((live, side.send_live), (bare, side.send)):
+        for row, send in ((live, side.send_live), (bare, side.send), (inside, transaction.atomic(side.send))):
             post = data.new_post(author)
             seconds = sum(timed(send, user, post) for user in recipients)
             expect("notifications", side.reached(post), sends)
