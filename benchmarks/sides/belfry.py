@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from django_q.models import OrmQ
 
-from benchmarks import sql
+from benchmarks import data, sql
 from benchmarks.data import History
 from benchmarks.host.models import Post, User
 from benchmarks.host.notifications import Posted
@@ -37,6 +37,11 @@ class Belfry(Side):
                 store.background.queue.nudge(*(["deliver", "push:unused"] if delivering else ["work"]))
             last = OrmQ.objects.latest("pk").pk
             wait_for(lambda: not OrmQ.objects.filter(pk__range=(last - nudges + 1, last)).exists())
+            # So does its first audience, which runs in a thread with a connection of its own.
+            post = data.new_post(data.new_author(2, first=data.add_users(2)))
+            for _ in range(nudges):
+                Posted.publish(actor=post.author, subject=post)
+                self.wait_for_jobs()
             try:
                 yield cluster
             finally:

@@ -33,8 +33,8 @@ def get(user: Key, id: object, *, hidden: bool = False) -> Item:
 
 def changes(user: Key, since: int) -> Changes:
     since = arguments.whole_number("since", since)
-    arrived = f"{ALL} AND {rows.NEVER_CHANGED} AND position > %s"
-    parts = (f"{arrived} ORDER BY bundled, position", f"{ALL} AND changed > %s ORDER BY changed")
+    parts = [f"{ALL} AND {arrived} AND position > %s ORDER BY position" for arrived in rows.NEVER_CHANGED]
+    parts.append(f"{ALL} AND changed > %s ORDER BY changed")
     now, floor, found = rows.read(user, [(text, [user, since]) for text in parts], conf.MAX_CHANGES + 1)
     # A client that is ahead of us has seen a database that has since been restored from a backup.
     if len(found) > conf.MAX_CHANGES or not floor <= since <= now.version:

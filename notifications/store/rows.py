@@ -65,9 +65,11 @@ def party(id: str | None, name: str | None, url: str | None) -> Party | None:
 EVENT_FIELDS = Row._fields[Row._fields.index("type") :]
 # A Row, from a notification `n` and its event `e`.
 COLUMNS = ", ".join(f"{'e' if name in EVENT_FIELDS else 'n'}.{name}" for name in Row._fields)
-# Such a row `n` is unread, and its position is the version that it arrived in. Naming both values of `bundled`
-# lets the list's index find a range of positions.
-NEVER_CHANGED = f"n.state = {State.UNREAD:d} AND n.bundled IN (FALSE, TRUE) AND n.changed IS NULL"
+# Such a row `n` is unread, and its position is the version that it arrived in. Each is one range of the list's
+# index: given both at once, PostgreSQL may walk all that is unread.
+NEVER_CHANGED = [
+    f"n.state = {State.UNREAD:d} AND n.bundled = {members} AND n.changed IS NULL" for members in (False, True)
+]
 
 Select = tuple[str, Sequence[Any]]
 

@@ -62,8 +62,9 @@ def steps_sql(places: str, limit: int) -> str:
         # As a plain join, the planner may read every row of a large inbox.
         join = f"LATERAL (SELECT * FROM belfry_notification n WHERE {{}} LIMIT {limit}) n ON TRUE"
     cause = "CASE WHEN i.cause_version = i.version AND i.version = p.since + 1 THEN i.cause END"
-    arrived = (
-        f"n.user_id = b.user_id AND {rows.NEVER_CHANGED} AND n.position > b.since AND n.position <= b.up_to"
+    singles, members = (
+        f"n.user_id = b.user_id AND {arrived} AND n.position > b.since AND n.position <= b.up_to"
+        for arrived in rows.NEVER_CHANGED
     )
     changed = "n.user_id = b.user_id AND n.changed > b.since AND n.changed <= b.up_to"
     select = f"""SELECT b.user_id, b.since, b.unread_count, b.version, b.floor, b.cause,
@@ -74,5 +75,6 @@ def steps_sql(places: str, limit: int) -> str:
                           CASE WHEN p.since < i.floor OR {cause} = {Cause.READ_ALL:d} THEN 0
                                ELSE i.version END AS up_to
                    FROM {places} p CROSS JOIN belfry_inbox i WHERE i.user_id = p.user_id)
-               {select} LEFT JOIN {join.format(arrived)} {event}
+               {select} LEFT JOIN {join.format(singles)} {event}
+               UNION ALL {select} JOIN {join.format(members)} {event}
                UNION ALL {select} JOIN {join.format(changed)} {event}"""
