@@ -10,7 +10,6 @@ from django.urls import set_script_prefix
 from django.utils import translation
 
 from notifications.asgi import Scope
-from notifications.items import Badge
 from notifications.live import logins
 from notifications.models import VISIBLE, Cause
 from notifications.store import watching
@@ -18,10 +17,13 @@ from notifications.store.users import Key
 
 # More than this at once is better fetched a page at a time.
 MAX_UPDATE_SIZE = 1024 * 1024
+# Clients in one slice of a large update. What is made for a slice dies young, where Python collects it cheaply:
+# a full collection takes half a second in a process with 10,000 connections.
+AT_ONCE = 200
 
 encode = DjangoJSONEncoder(separators=(",", ":")).encode
 
-Update = tuple[Badge, list[str]]
+Update = tuple[int, int, tuple[str, ...]]  # the count, the version and the frames
 
 
 class View(NamedTuple):
@@ -48,11 +50,18 @@ def frame(type: str, count: int, version: int, **more: Any) -> str:
     return encode({"type": type, "unseenCount": count, "version": version, **more})
 
 
-def reset(badge: Badge) -> Update:
-    return badge, [frame("NOTIFICATIONS_RESET", badge.unread_count, badge.version)]
+def reset(count: int, version: int) -> Update:
+    return count, version, (frame("NOTIFICATIONS_RESET", count, version),)
 
 
 def updates(clients: list[Client]) -> dict[Client, Update]:
+    found: dict[Client, Update] = {}
+    for start in range(0, len(clients), AT_ONCE):
+        found |= updates_at_once(clients[start : start + AT_ONCE])
+    return found
+
+
+def updates_at_once(clients: list[Client]) -> dict[Client, Update]:
     steps = watching.steps(list({(client.user, client.version) for client in clients}))
     by_view = defaultdict(set)
     for client in clients:
@@ -68,16 +77,17 @@ def updates(clients: list[Client]) -> dict[Client, Update]:
 
 
 def update(client: Client, step: watching.Step) -> Update:
+    count, version = step.badge.unread_count, step.badge.version
     texts, size = [], 0
     for text in frames(client, step):
         texts.append(text)
         size += len(text)
         if size > MAX_UPDATE_SIZE:
-            return reset(step.badge)
+            return reset(count, version)
     # A recount changes the count and no row.
-    if step.reset or (not texts and step.badge.unread_count != client.unread_count):
-        return reset(step.badge)
-    return step.badge, texts
+    if step.reset or (not texts and count != client.unread_count):
+        return reset(count, version)
+    return count, version, tuple(texts)
 
 
 def frames(client: Client, step: watching.Step) -> Iterator[str]:

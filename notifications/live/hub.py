@@ -10,7 +10,6 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from notifications import conf
-from notifications.items import Badge
 from notifications.live import frames, news, rechecks, threads
 from notifications.live.door import Door
 from notifications.store import watching
@@ -86,7 +85,7 @@ class Hub:
         streams = [stream for user in users for stream in self.streams.get(user, ())]
         badges = await threads.read(watching.badges, users)
 
-        behind: list[tuple[Stream, Badge]] = []
+        behind: list[Stream] = []
         for stream in streams:
             count, version = badges.get(stream.login.user, (0, 0))
             if version == stream.version or stream.hold_back():
@@ -94,16 +93,15 @@ class Hub:
             if version < stream.version:
                 stream.end(stream.START_AGAIN)  # The database was restored, or the inbox erased.
             elif stream.view and stream.version >= 0:
-                behind.append((stream, Badge(count, version)))
+                behind.append(stream)
             else:
                 stream.show_badge(count, version)
         if behind:
-            await self.send_changes(behind)
+            await self.send_changes(behind, badges)
 
-    async def send_changes(self, behind: list[tuple[Stream, Badge]]) -> None:
+    async def send_changes(self, behind: list[Stream], badges: dict[Key, tuple[int, int]]) -> None:
         clients = [
-            frames.Client(stream.login.user, stream.version, stream.count, stream.view)
-            for stream, _ in behind
+            frames.Client(stream.login.user, stream.version, stream.count, stream.view) for stream in behind
         ]
         try:
             async with asyncio.timeout(RENDER_SECONDS):
@@ -111,9 +109,10 @@ class Hub:
         except TimeoutError:
             logger.warning("Rendering live updates took too long, so their clients are told to reload.")
             updates = {}
-        for (stream, badge), client in zip(behind, clients, strict=True):
-            now, texts = updates.get(client) or frames.reset(badge)
-            stream.advance(now.unread_count, now.version, texts)
+        for number, (stream, client) in enumerate(zip(behind, clients, strict=True), 1):
+            stream.advance(*(updates.get(client) or frames.reset(*badges[client.user])))
+            if not number % frames.AT_ONCE:
+                await asyncio.sleep(0)
 
     async def heal(self) -> None:
         """Look at every inbox, whatever the news has said. This alone would keep clients right."""
