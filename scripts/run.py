@@ -45,11 +45,15 @@ def is_listening(port: int) -> bool:
 
 def prepare_database() -> str:
     """Returns the accounts to show."""
+    from django_q.tasks import async_task  # It imports models.
+
     call_command("migrate", verbosity=0, skip_checks=False)
     accounts = io.StringIO()
     if settings.DEBUG:  # Their password is public, so they stay out of a real database.
         call_command("load_samples", stdout=accounts)
     accounts.write(f"\nAdmin: {settings.SITE_URL}/admin/\n  admin, password {admin_password()}\n")
+    # django-q's scheduler starts 30 seconds late, and until a sweep has run the worker counts as not running.
+    async_task("notifications.tasks.sweep")
     connections.close_all()
     return accounts.getvalue()
 

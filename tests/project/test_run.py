@@ -119,7 +119,8 @@ def test_connections_wait_for_a_busy_web_server_and_everything_stops_when_it_die
 def test_database_url_selects_postgresql(servers, tmp_path):
     url = servers["postgres"].create_database("make_run")
     with Run(tmp_path, DATABASE_URL=url) as run, psycopg.connect(url) as database:
-        assert httpx.get(f"{run.url}/health", timeout=TIMEOUT).json()["database"]["ok"]
+        run.wait_for_workers()
+        wait_until(lambda: httpx.get(f"{run.url}/health", timeout=TIMEOUT).json()["status"] == "ok")
         assert database.execute("SELECT count(*) FROM accounts_user WHERE is_superuser").fetchone() == (1,)
     assert not (tmp_path / "db.sqlite3").exists()
 
