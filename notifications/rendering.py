@@ -16,6 +16,11 @@ logger = logging.getLogger("notifications")
 decode = json.JSONDecoder(parse_float=finite, parse_constant=finite).decode
 
 
+def plain_text() -> str:
+    """What a card says when its type's code has failed."""
+    return _("This notification can no longer be shown.")
+
+
 def render(item: Item, payload: str) -> Item:
     """Fill in the payload, text and links. Whatever fails, the item stays usable, as a plain card."""
     try:
@@ -31,7 +36,7 @@ def render(item: Item, payload: str) -> Item:
         item.payload = decode(payload)  # Afresh: what the type's code put there is not for the reader.
     except Exception:
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
-        item.text = _("This notification can no longer be shown.")
+        item.text = plain_text()
         item.payload = {}
         item.links = completed(types.NotificationType().links(item))
     return item

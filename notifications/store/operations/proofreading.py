@@ -7,9 +7,8 @@ from typing import Literal
 
 from django.db.models import Max, OuterRef, Subquery, Window
 from django.db.models.functions import RowNumber
-from django.utils.translation import gettext as _
 
-from notifications import types
+from notifications import rendering, types
 from notifications.models import LIVE, Event, Notification
 from notifications.store import sql
 from notifications.store.operations import inspecting
@@ -33,7 +32,7 @@ def faults() -> list[Fault]:
     def try_out(name: str, events: list[Event]) -> None:
         for event in events:
             found[name] = Fault(event, "hangs")  # It stands unless the type's code returns.
-            if inspecting.item_of(event).text == _("This notification can no longer be shown."):
+            if inspecting.item_of(event).text == rendering.plain_text():
                 found[name] = Fault(event, "raises")
                 return
         del found[name]
