@@ -7,11 +7,9 @@ from notifications.public.health import health
 from notifications.public.inbox import Inbox, get_defaults, set_default
 from notifications.public.types import NotificationType, aretract, erase, refresh, retract
 from notifications.signals import notify
-from notifications.types.base import ALWAYS, OFF, ON, Action, Address, Result
-from notifications.types.drafts import Actor
+from notifications.types.base import ALWAYS, OFF, ON, Action, Actor, Address, Result
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
-from notifications.types.items import Item
-from notifications.types.links import Links
+from notifications.types.items import Item, Links
 from notifications.types.tenants import Tenants
 
 __all__ = [

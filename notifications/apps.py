@@ -9,8 +9,6 @@ from django.db.models.signals import post_migrate
 from django.utils.module_loading import autodiscover_modules
 from django.utils.translation import gettext_lazy as _
 
-from notifications.work import runners
-
 
 class NotificationsConfig(AppConfig):
     name = "notifications"
@@ -21,24 +19,25 @@ class NotificationsConfig(AppConfig):
         # These need the models, and connect receivers or register job handlers as they are imported.
         from notifications import checks  # noqa: F401
         from notifications.delivery import bare, bounces, device_logins, outbox  # noqa: F401
-        from notifications.inbox import deletions, marking, retention, sending  # noqa: F401
+        from notifications.inbox import erasing, marking, refreshing, retention, sending  # noqa: F401
         from notifications.legacy import signal  # noqa: F401
         from notifications.live import feed  # noqa: F401
         from notifications.management import fixtures
         from notifications.monitoring import statistics  # noqa: F401
         from notifications.public import announcement  # noqa: F401
         from notifications.types import registry, tenants
+        from notifications.work import queue
 
-        deletions.watch(get_user_model())
-        for declared in registry.declared().values():
-            deletions.watch(declared.subject_model)
+        erasing.watch(get_user_model())
+        for declared in registry.declared.values():
+            erasing.watch(declared.subject_model)
         fixtures.guard()
         autodiscover_modules("notifications")
         # A system check explains a wrong TENANTS.
         with suppress(ImportError, ImproperlyConfigured, TypeError):
-            deletions.watch(tenants.configured().model)
+            erasing.watch(tenants.configured().model)
         connection_created.connect(prepare_for_tests)
-        post_migrate.connect(schedule_sweep, sender=self)
+        post_migrate.connect(queue.schedule_sweep, sender=self)
 
 
 def prepare_for_tests(**kwargs: object) -> None:
@@ -47,7 +46,3 @@ def prepare_for_tests(**kwargs: object) -> None:
         from notifications import testing
 
         testing.install()
-
-
-def schedule_sweep(**kwargs: object) -> None:
-    runners.current().schedule_sweep()

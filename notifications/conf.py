@@ -25,6 +25,7 @@ DEFAULTS: dict[str, Any] = {
     "LIMITS": {},
     "WORKER": {},
     "TENANTS": None,
+    "CHUNK_SIZE": 5_000,
 }
 
 BUILT_IN_CHANNELS = ("inbox", "push", "email")
@@ -59,6 +60,11 @@ def as_mapping(value: object) -> Mapping[str, Any]:
 
 def retention() -> timedelta:
     return timedelta(days=setting("RETENTION_DAYS"))
+
+
+def chunk_size() -> int:
+    """Recipients or rows in one transaction: enough to be cheap a row, and so few that other writers barely wait."""
+    return setting("CHUNK_SIZE")
 
 
 def channel_names() -> list[str]:

@@ -1,7 +1,320 @@
-"""The functions that a task queue calls. The work is in our tables, so a task may be lost or repeated."""
+"""The functions that a task queue calls, and the worker that they run.
 
-from notifications.work import queue, runners
-from notifications.worker import Worker
+A worker loops over the sweep, the jobs and the deliveries until its time slice ends. The work is in our tables, so
+a task may be lost or repeated.
+"""
+
+import logging
+import os
+import secrets
+import socket
+import time
+from contextlib import suppress
+from datetime import datetime, timedelta
+from threading import Event, RLock
+
+from django.db import Error as DatabaseError
+from django.db import connection
+from django.utils import timezone
+
+from notifications import conf
+from notifications.delivery import leasing, outbox, settling
+from notifications.delivery.dispatching import Dispatcher
+from notifications.inbox.sweep import move_timed
+from notifications.models import Seat
+from notifications.types import ids
+from notifications.work import jobs, lanes, queue
+from notifications.work.lanes import Timings
+from notifications.work.queue import in_thread
+
+logger = logging.getLogger("notifications")
+
+LINGER = timedelta(seconds=1)  # Work that is due this soon is waited for.
+# In seconds.
+POLL = 0.1
+HELD_UP = 1.0  # A call or a job that takes this long keeps its task beyond the time slice.
+# SQLite has no queue for writers, so a busy worker rests for a sixth of the time that it has worked. A writer
+# that has waited long looks only every 0.1 seconds, so the rest after a long step is just longer than that.
+SQLITE_WORK, SQLITE_LONGEST_REST = 0.15, 0.11
+
+WAITING_LANE = "waiting worker"  # has room for the one task that waits for a lane to open
+
+PROCESSES = "worker processes"  # No real lane. A process has a seat in it, whose count is 1 while it is busy.
+
+
+class Worker:
+    """Does the work that is due. The arguments are those of `Timings`, and overrule NOTIFICATIONS["WORKER"]."""
+
+    def __init__(self, **timings: float) -> None:
+        self.runner = queue.current_runner()
+        self.timings = Timings(**{"timeout": self.runner.timeout, **conf.setting("WORKER"), **timings})
+
+    def run_task(self, *, sweeping: bool = False) -> None:
+        """Work for one time slice, as a task of the runner's, and queue a task for what is left."""
+        if not sweeping:
+            queue.note_start()
+        task = Task(self, sweeping=sweeping, from_queue=True)
+        try:
+            task.run()
+            task.pass_on()
+        finally:
+            queue.flush()
+            task.close()
+
+    def run_slice(self) -> bool:
+        """Work for a while, outside any queue. Says whether more is due."""
+        if connection.in_atomic_block:  # No other thread could see what the caller's transaction holds.
+            self.run_here()
+            return False
+        task = Task(self, sweeping=True, from_queue=False)
+        try:
+            task.run()
+        finally:
+            task.close()
+        return not task.ran_dry
+
+    def run_here(self) -> list[Exception]:
+        """Do all that is due, in this thread alone. Returns what the host's code has raised."""
+        dispatcher, errors = Dispatcher(new_holder(), self.timings, threads=False), []
+        with jobs.signals_as_jobs():
+            while sweep_step(self.timings):
+                pass
+            try:
+                while True:
+                    errors += self.run_jobs_here()
+                    if not dispatcher.step(serve=True, rescan=True):
+                        return errors + dispatcher.preparer.bugs
+            finally:
+                dispatcher.step(serve=False)
+
+    def run_jobs_here(self) -> list[Exception]:
+        """Do the jobs that are due, and no deliveries. Returns what they have raised."""
+        leases, errors = jobs.Leases(new_holder(), self.timings), list[Exception]()
+        with jobs.signals_as_jobs():
+            while leases.take():
+                errors += filter(None, [leases.run()])
+        return errors
+
+
+def new_holder() -> int:
+    return secrets.randbits(60)
+
+
+def sweep_step(timings: Timings) -> bool:
+    """Move a chunk of what is timed, and of what a crash left behind. Says whether more is due."""
+    lanes.prune(timings)
+    queue.forget_lost()
+    return move_timed() | outbox.prune() | settling.give_up_on_dead_lanes(timings)
+
+
+class Task:
+    """One time slice. Jobs run in its own thread, and while one takes long a second thread looks after the rest."""
+
+    def __init__(self, worker: Worker, *, sweeping: bool, from_queue: bool) -> None:
+        self.runner, self.timings = worker.runner, worker.timings
+        self.sweeping, self.from_queue = sweeping, from_queue
+        self.holder = new_holder()
+        self.leases = jobs.Leases(self.holder, self.timings)
+        self.dispatcher = Dispatcher(self.holder, self.timings)
+        self.started = self.renewed_at = self.asked_at = self.rested_at = time.monotonic()
+        self.slice_ends = self.started + (self.timings.time_slice if from_queue else self.timings.timeout / 6)
+        self.helpers = Helpers(self.timings)
+        self.tending, self.ended = RLock(), Event()
+        self.slice_ended: float | None = None  # when the task noticed
+        self.job_started: float | None = None
+        self.next_job_poll = 0.0
+        self.ran_dry = False
+
+    def run(self) -> None:
+        standby = in_thread(self.stand_by)
+        try:
+            with jobs.signals_as_jobs():
+                while self.step():
+                    pass
+        finally:
+            self.ended.set()
+            standby.join()
+            self.finish_calls()
+
+    def step(self) -> bool:
+        """Say whether the task goes on."""
+        dispatcher, serving = self.dispatcher, self.is_serving()
+        was_idle, looked_at = not dispatcher.lanes, timezone.now()
+        worked = serving and (was_idle or time.monotonic() >= self.next_job_poll) and self.do_job()
+        with self.tending:
+            moved = self.tend(rescan=was_idle and not worked)
+        if time.monotonic() > dispatcher.deadline():
+            return False
+        if worked:
+            return True
+        if dispatcher.lanes:
+            if not moved:
+                # Connections that are closing signal nothing.
+                dispatcher.attention.wait(
+                    POLL if any(lane.held for lane in dispatcher.lanes.values()) else POLL / 5
+                )
+            return True
+        if not serving:
+            return False
+        # The last look comes after all seats are given up, since another worker may have left work to this one.
+        if moved or not was_idle or self.wait_for_more(looked_at):
+            return True
+        self.ran_dry = True
+        return False
+
+    def is_serving(self) -> bool:
+        """Say whether the task takes on new work.
+
+        A task that is held up beyond its slice has the worker anyway, so it goes on serving the other lanes.
+        """
+        now = time.monotonic()
+        if now > self.started + self.timings.timeout * 5 / 6:
+            return False
+        with self.tending:
+            if self.slice_ended is None and now < self.slice_ends:
+                return True
+            ended = self.slice_ended = self.slice_ended or now
+            job_started = self.job_started if (self.job_started or now) <= ended else None
+            since = min(filter(None, [job_started, self.dispatcher.held_up_since(ended)]), default=now)
+        return now - since > HELD_UP
+
+    def do_job(self) -> bool:
+        """Take a step of the sweep, and run a batch of jobs. Says whether there was either."""
+        swept = self.sweeping
+        self.job_started = time.monotonic()
+        try:
+            self.sweeping = self.sweeping and sweep_step(self.timings)
+            if batch := self.leases.take():
+                if batch[0].attempts and batch[0].lane:
+                    queue.add_task()  # It may be what kills its worker, and the jobs behind it then need another.
+                self.leases.run()
+        finally:
+            self.job_started = None
+        self.next_job_poll = 0 if batch or swept else time.monotonic() + POLL
+        worked = time.monotonic() - self.rested_at
+        if not batch or worked > SQLITE_WORK:
+            if batch and connection.vendor == "sqlite":
+                time.sleep(min(worked / 6, SQLITE_LONGEST_REST))
+            self.rested_at = time.monotonic()
+        return bool(batch) or swept
+
+    def stand_by(self) -> None:
+        with jobs.signals_as_jobs():
+            while not self.ended.wait(POLL):
+                if time.monotonic() - (self.job_started or time.monotonic()) > POLL:
+                    try:
+                        with self.tending:
+                            self.tend()
+                    except DatabaseError:
+                        logger.exception("A worker could not reach the database, and tries again.")
+                        connection.close()
+
+    def tend(self, *, rescan: bool = False) -> bool:
+        """Move the deliveries on, keep the leases, and call for other workers. Says whether anything has moved."""
+        self.renew()  # First, or after a long wait for the database the step would take its own leases for lost.
+        moved = self.dispatcher.step(serve=self.is_serving(), rescan=rescan)
+        if time.monotonic() - self.asked_at > POLL and time.monotonic() < self.dispatcher.deadline():
+            self.ask_for_help()
+            self.asked_at = time.monotonic()
+        return moved
+
+    def renew(self) -> None:
+        if time.monotonic() - self.renewed_at > self.timings.seat_lease / 3:
+            self.renewed_at = time.monotonic()
+            lanes.renew_seats(self.holder, self.timings)
+            self.dispatcher.renew()
+            self.leases.renew()
+            self.helpers.note(busy=True)
+
+    def ask_for_help(self) -> None:
+        """Queue tasks while there is work that another worker could take, and fit the slice to those that wait."""
+        # On SQLite a second worker could only wait for the write lock, unless this one is in the host's code.
+        can_share = connection.vendor != "sqlite" or any(job.lane for job in self.leases.batch)
+        has_spare_work = self.dispatcher.wants_help() or (can_share and jobs.first_of(jobs.available()))
+        if self.slice_ended:
+            if has_spare_work:
+                queue.add_task()
+            return
+        waiting = self.helpers.call() if has_spare_work else queue.waiting(timezone.now()).count()
+        if self.from_queue:
+            # A task of the host's waits for this slice, and for those of our tasks that are ahead of it.
+            self.slice_ends = self.started + self.timings.time_slice / (1 + waiting / self.helpers.known)
+
+    def wait_for_more(self, looked_at: datetime) -> bool:
+        """Wait for what has come due since the last look or is about to, or leave it to a delayed task.
+
+        Says whether the task should look again.
+        """
+        now = timezone.now()
+        horizon = now + timedelta(seconds=self.timings.sweep_every)
+        found = [
+            leasing.next_due_at(horizon),
+            jobs.next_due_at(looked_at, horizon),
+            leasing.next_opening(looked_at, horizon, after_pause=True),
+        ]
+        due_at = min(filter(None, found), default=horizon)
+        can_delay = self.from_queue and self.runner.supports_delay
+        # Without delayed tasks, a lane with a rate would send only once a sweep, so one worker waits for it.
+        is_worth_waiting = due_at <= now + LINGER or (
+            not can_delay
+            and leasing.next_opening(now, now + timedelta(minutes=1), after_pause=self.from_queue)
+        )
+        if is_worth_waiting and lanes.take_only_seat(WAITING_LANE, self.holder, self.timings):
+            time.sleep(min(max((due_at - now).total_seconds(), POLL / 10), POLL))
+            return True
+        if can_delay and due_at < horizon:
+            queue.add_task_at(max(due_at, now + LINGER))
+        return False
+
+    def finish_calls(self) -> None:
+        """Wait for the calls under way and record them, however the loop has ended, and then give up the seats."""
+        dispatcher = self.dispatcher
+        with jobs.signals_as_jobs():
+            while dispatcher.lanes and time.monotonic() < dispatcher.deadline():
+                try:
+                    dispatcher.step(serve=False)
+                    self.renew()
+                except DatabaseError as error:
+                    logger.warning("A worker cannot record what it has sent yet: %s", error)
+                    connection.close()
+                    time.sleep(1)
+                dispatcher.attention.wait(POLL)
+            if dispatcher.lanes:
+                dispatcher.give_up()
+        lanes.leave(self.holder)
+        self.helpers.note(busy=False)
+
+    def pass_on(self) -> None:
+        """Queue a task behind those of the host's, if the slice was over before the work."""
+        if self.sweeping:
+            queue.enqueue("sweep")
+        elif not self.ran_dry:
+            queue.add_task()
+
+    def close(self) -> None:
+        self.dispatcher.close(wait_until=self.started + self.timings.timeout * 1.1)
+
+
+class Helpers:
+    def __init__(self, timings: Timings) -> None:
+        self.timings = timings
+        self.process = ids.fingerprint(socket.gethostname(), os.getpid())
+        self.known = 1  # the workers that share the backlog
+        self.has_called = self.is_newcomer = False
+
+    def call(self) -> int:
+        """Queue a task unless enough are waiting. Returns how many wait now."""
+        busy = dict(lanes.seats().filter(lane=PROCESSES).values_list("holder", "count"))
+        if not self.has_called:
+            self.has_called, self.is_newcomer = True, self.process not in busy
+            self.note(busy=True)
+        busy[self.process] = 1
+        self.known = len(busy)
+        return queue.add_task(2 * self.known if self.is_newcomer or not all(busy.values()) else 1)
+
+    def note(self, *, busy: bool) -> None:
+        if self.has_called:
+            lanes.save_seats([Seat(lane=PROCESSES, holder=self.process, count=int(busy))], self.timings)
 
 
 def work() -> None:
@@ -23,10 +336,11 @@ def tick() -> None:
 
 
 def deliver(lane: str) -> None:
-    """Stand in for `work` in the tasks that release 0.1 may have left in the queue."""
+    """Stand in for `work` in the tasks that release 0.1 stored in the queue."""
     work()
 
 
 tally = work  # likewise
 
-runners.current().register({"work": work, "sweep": sweep})
+with suppress(ImportError):  # A system check explains a wrong RUNNER.
+    queue.current_runner().register({"work": work, "sweep": sweep})

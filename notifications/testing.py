@@ -9,8 +9,8 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 
 from notifications.db import transactions
 from notifications.public import lazy
+from notifications.types.arguments import Draft
 from notifications.types.base import Address, BaseType
-from notifications.types.drafts import Draft
 
 __all__ = ["Sent", "capture", "run_jobs"]
 
@@ -68,7 +68,7 @@ def run_jobs() -> None:
     """
     # Here, as these need Django's apps to be loaded, and importing this module does not.
     from notifications.inbox import retention
-    from notifications.worker import Worker
+    from notifications.tasks import Worker
 
     install().run_waiting_hooks()
     worker = Worker()
@@ -102,7 +102,7 @@ def capture() -> Iterator[list[Sent]]:
         sent.append(
             Sent(
                 type=draft.notification_type,
-                user_ids=None if users is None else lazy.users.primary_keys(users),
+                user_ids=None if users is None else lazy.host.primary_keys(users),
                 actor=options.get("actor"),
                 subject=options.get("subject"),
                 payload=dict(options.get("payload") or {}),

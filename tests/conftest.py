@@ -73,6 +73,16 @@ def _default_language():
 
 
 @pytest.fixture
+def configure(settings):
+    """Changes keys of the NOTIFICATIONS setting."""
+
+    def configure(**keys):
+        settings.NOTIFICATIONS = settings.NOTIFICATIONS | keys
+
+    return configure
+
+
+@pytest.fixture
 def ana(db):
     return UserFactory(username="ana", first_name="Ana")
 

@@ -35,9 +35,9 @@ from benchmarks.scenario import Turns, scenario
 from benchmarks.scenarios.features import ids_of
 from benchmarks.sides.belfry import Belfry
 from notifications import Inbox, tasks
-from notifications.inbox import recounting, retention
+from notifications.inbox import ledger, retention
 from notifications.models import InboxState, Notification
-from notifications.worker import Worker
+from notifications.tasks import Worker
 from tests.support import legacy
 from tests.support.processes import Process
 
@@ -180,7 +180,7 @@ def idle_sweep(side: Belfry) -> Turns:
 @scenario("grown")
 def recount(side: Belfry) -> Turns:
     outcome: list[int] = []
-    seconds = timed(lambda: outcome.extend(recounting.recount_all()))
+    seconds = timed(lambda: outcome.extend(ledger.recount_all()))
     expect("inboxes checked, and corrected", outcome, [InboxState.objects.count(), 0])
     yield [Row(f"Recount the inboxes of {data.USERS:,} users").ours(seconds)]
 

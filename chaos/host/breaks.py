@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from typing import Any
 
-from notifications.db import transactions, users
+from notifications.db import host, transactions
 from notifications.delivery import Retry, settling
-from notifications.inbox import answering, applying, erasing, ledger, retracting, sending
+from notifications.inbox import applying, erasing, ledger, retracting, sending
 from notifications.live import hub
 from notifications.models import Job
 
@@ -58,12 +57,12 @@ def no_erasure() -> None:
 
 def open_tenants() -> None:
     """Take everyone for a member."""
-    replace(users, "members", lambda sound, tenant, keys: None if sound(tenant, keys) is None else set(keys))
+    replace(host, "members", lambda sound, tenant, keys: None if sound(tenant, keys) is None else set(keys))
 
 
 def racing_answers() -> None:
     """Take no lock around an answer."""
-    answering.locks = SimpleNamespace(**vars(answering.locks) | {"number": lambda number: None})  # type: ignore[assignment]
+    replace(transactions, "lock", lambda sound, *name: name[0] == "answer" or sound(*name))
 
 
 def no_retries() -> None:

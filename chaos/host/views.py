@@ -92,7 +92,7 @@ def take(step: dict[str, Any]) -> None:
 
 
 def type_of(step: dict[str, Any]) -> Any:
-    return registry.declared()[step["type"]]
+    return registry.declared[step["type"]]
 
 
 def recipients(step: dict[str, Any]) -> list[Any]:

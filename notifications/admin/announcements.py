@@ -22,15 +22,14 @@ from notifications import conf
 from notifications.admin import people, previews
 from notifications.admin.base import BaseAdmin, may
 from notifications.admin.events import logged
-from notifications.db import locks, transactions, users
+from notifications.db import host, transactions
 from notifications.models import Event
 from notifications.monitoring import health
 from notifications.monitoring.isolation import Fault
 from notifications.public.announcement import Announcement, members
 from notifications.types import ids, tenants
-from notifications.types.drafts import draft
+from notifications.types.arguments import draft, safe_url
 from notifications.types.errors import InvalidInput
-from notifications.types.links import safe_url
 
 MAX_NAMED_USERS = 100
 MAX_LISTED_TENANTS = 200
@@ -174,7 +173,7 @@ class AnnouncementForm(forms.Form):
 
     def audience_size(self) -> int:
         data = self.cleaned_data
-        found = users.only_active(members(data["group"].pk if data.get("group") else None))
+        found = host.only_active(members(data["group"].pk if data.get("group") else None))
         if data["user"]:
             found = found.filter(pk__in=[user.pk for user in data["user"]])
         if (
@@ -241,7 +240,7 @@ class AnnouncementAdmin(BaseAdmin):
     def send(self, request: HttpRequest, form: AnnouncementForm) -> HttpResponse:
         options, named = form.options(), form.cleaned_data["user"]
         with transactions.atomic():
-            locks.number(form.fingerprint())
+            transactions.lock(form.fingerprint())
             key, earlier = key_for(form)
             if not earlier:
                 Announcement.send(named, key=key, **options) if named else Announcement.publish(

@@ -30,7 +30,7 @@ from notifications.admin.base import (
 )
 from notifications.db import sql, transactions
 from notifications.delivery import addresses, outbox
-from notifications.delivery.channels import registry as channels
+from notifications.delivery.channels.base import channel_paths, find_channel, make_channel
 from notifications.models import Delivery, Event, InboxState, Lane
 from notifications.monitoring.inspecting import finished
 from notifications.types import arguments
@@ -88,7 +88,7 @@ class ChannelFilter(ChoiceFilter):
     parameter_name = "channel"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(name, name) for name in channels.paths()]
+        return [(name, name) for name in channel_paths()]
 
 
 class UserFilter(TextFilter):
@@ -111,9 +111,9 @@ class BlockedUserFilter(UserFilter):
 def keys_of(address: str) -> list[int]:
     """Its fingerprint in each channel that takes such an address."""
     keys = []
-    for name in filter(channels.find, channels.paths()):
+    for name in filter(find_channel, channel_paths()):
         with suppress(InvalidInput):
-            keys.append(addresses.key_of(name, channels.make(name).clean_address(address)))
+            keys.append(addresses.key_of(name, make_channel(name).clean_address(address)))
     return keys
 
 

@@ -21,9 +21,9 @@ from django.utils.translation import gettext_lazy as _
 
 from notifications.admin import people
 from notifications.admin.base import ChoiceFilter, ListAdmin, TenantFilter, TextFilter, may, shown_time, typed
-from notifications.db import transactions, users
+from notifications.db import host, transactions
+from notifications.db.host import Recipients
 from notifications.inbox import retracting
-from notifications.inbox.recipients import Recipients
 from notifications.models import Delivery, Event, InboxState, Job, Notification
 from notifications.monitoring import health, inspecting, render_check
 from notifications.public.announcement import Announcement
@@ -37,7 +37,7 @@ class TypeFilter(ChoiceFilter):
     parameter_name = "type"
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(name, name) for name in sorted(registry.declared())]
+        return [(name, name) for name in sorted(registry.declared)]
 
 
 class KeyFilter(TextFilter):
@@ -151,7 +151,7 @@ class EventAdmin(ListAdmin):
             Notification.objects.filter(event=event).order_by("state").values_list("user", flat=True)[:limit]
         )
         if job := Job.objects.filter(event=event, kind=Job.Kind.SEND).order_by("pk").first():
-            ids += users.primary_keys(Recipients.load(job.users).users[:limit])
+            ids += host.primary_keys(Recipients.load(job.users).users[:limit])
         found = sorted(people.by_id(ids).values(), key=people.name_of)
         bare = Delivery.objects.filter(event=event).values_list("user", "device_name")[:1_000]
         return [
@@ -167,7 +167,7 @@ class EventAdmin(ListAdmin):
             return self.done(request, gettext("This was already withdrawn."), self.url("change", event.pk))
         with transactions.atomic():
             if user:
-                retracting.retract_events([event.pk], Recipients([users.key(user.pk)]))
+                retracting.retract_events([event.pk], Recipients([host.key(user.pk)]))
                 message = gettext("Retracted from {user}.").format(user=people.name_of(user))
             else:
                 retracting.retract_events([event.pk])

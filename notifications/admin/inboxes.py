@@ -14,9 +14,9 @@ from django.utils.translation import gettext as _
 from notifications.admin import people
 from notifications.admin.base import BaseAdmin, may, typed
 from notifications.admin.deliveries import prepare_deliveries
-from notifications.db import sql, transactions, users
+from notifications.db import host, sql, transactions
 from notifications.delivery import addresses
-from notifications.inbox import listing, recounting
+from notifications.inbox import ledger, listing
 from notifications.models import (
     LIVE,
     Answer,
@@ -49,7 +49,7 @@ class InboxAdmin(BaseAdmin):
         found = people.search(query, self.list_per_page)
         inboxes = InboxState.objects.in_bulk([user.pk for user in found])
         rows = [
-            (user, users.address_of(user), people.other_addresses(user), inboxes.get(user.pk))
+            (user, host.address_of(user), people.other_addresses(user), inboxes.get(user.pk))
             for user in found
         ]
         return self.render(request, "inboxes", query=query, rows=rows, more=len(rows) == self.list_per_page)
@@ -67,13 +67,13 @@ class InboxAdmin(BaseAdmin):
             "inbox",
             title=_("Inbox of {user}").format(user=people.name_of(inbox.user)),
             owner=inbox.user,
-            is_active=users.active().filter(pk=inbox.user.pk).exists(),
-            address=users.address_of(inbox.user),
+            is_active=host.active_users().filter(pk=inbox.user.pk).exists(),
+            address=host.address_of(inbox.user),
             other_addresses=people.other_addresses(inbox.user),
             gone=addresses.gone_for(inbox.user),
             badge=inbox.badge(),
             by_tenant=by_tenant[:CHOICES_SHOWN],
-            miscounted=recounting.miscounted([inbox.key]).get(inbox.key),
+            miscounted=ledger.miscounted([inbox.key]).get(inbox.key),
             rows=self.described(inbox, [row.slot for row in found[:size]]),
             older=str(found[size - 1].position) if len(found) > size else None,
             # Field by field, so that no template can reach an endpoint, a token or a key.
@@ -121,7 +121,7 @@ class InboxAdmin(BaseAdmin):
     def recount(self, request: HttpRequest, key: str) -> HttpResponse:
         inbox = Inbox(people.in_url(key))
         with transactions.atomic():
-            if recounting.recount([inbox.key]):
+            if ledger.recount([inbox.key]):
                 message = _("Recounted: the count was wrong, and is corrected.")
             else:
                 message = _("Recounted: the count was right.")

@@ -14,7 +14,7 @@ from notifications.monitoring.isolation import Call, Fault, Isolation
 from notifications.types import rendering
 from notifications.types.base import BaseType
 from notifications.types.items import ActorParty, Item, Party
-from notifications.types.links import completed
+from notifications.types.rendering import completed
 
 MAX_BLANKS = 50
 

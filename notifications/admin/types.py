@@ -38,7 +38,7 @@ class TypeAdmin(BaseAdmin):
         ]
 
     def all_types(self, request: HttpRequest) -> HttpResponse:
-        rows = [declaration(registry.declared()[name]) for name in sorted(registry.declared())]
+        rows = [declaration(registry.declared[name]) for name in sorted(registry.declared)]
         return self.render(request, "types", rows=rows)
 
     def one_type(self, request: HttpRequest, name: str) -> HttpResponse:
@@ -72,9 +72,9 @@ class TypeAdmin(BaseAdmin):
 
 
 def type_named(name: str) -> type[BaseType]:
-    if name not in registry.declared():
+    if name not in registry.declared:
         raise Http404("No type has this name.")
-    return registry.declared()[name]
+    return registry.declared[name]
 
 
 def declaration(declared: type[BaseType]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from rest_framework.exceptions import AuthenticationFailed
 
 from notifications.api.outputs import Count, Tenanted
-from notifications.db import users
+from notifications.db import host
 from notifications.public.inbox import Inbox
 from notifications.types import tenants
 from notifications.types.items import Badge
@@ -31,7 +31,7 @@ class Tenancy(NamedTuple):
 class Inquiry:
     """Put into a request's ASGI scope, under `INQUIRY`, by a stream that must know what a view would see."""
 
-    user: users.Key = None
+    user: host.Key = None
     tenancy: Tenancy = Tenancy()  # noqa: RUF009 - it is immutable.
 
 
@@ -46,7 +46,7 @@ def account_of(user: Any) -> Any:
     if isinstance(user, get_user_model()):
         return user
     try:
-        account = users.active().filter(pk=user.pk).first()
+        account = host.active_users().filter(pk=user.pk).first()
     except (ValidationError, ValueError):
         account = None
     if account is None or not account.is_active:

@@ -25,7 +25,7 @@ class OptionalNarrowing(Input):
 class Filters(Input):
     unread = Flag(required=False, allow_null=True, help_text="Only unread ones, or only read ones.")
     type = Batch(
-        child=Name(registry.declared),
+        child=Name(lambda: registry.declared),
         source="types",
         required=False,
         max_length=100,
@@ -75,7 +75,7 @@ class ReadAll(Strict):
         help_text="The version that the user was shown. What arrived after it stays unread.",
     )
     type = Batch(
-        child=Name(registry.declared),
+        child=Name(lambda: registry.declared),
         source="types",
         required=False,
         allow_empty=False,
@@ -86,7 +86,7 @@ class ReadAll(Strict):
 
 
 class PreferenceChoice(Strict):
-    type = Name(registry.declared)
+    type = Name(lambda: registry.declared)
     channel = Name(conf.channel_names)
     enabled = Flag(allow_null=True, help_text="Null forgets the choice, so that the default applies again.")
     topic = serializers.CharField(

@@ -7,8 +7,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 from django.core.serializers.json import DjangoJSONEncoder
 
-from notifications.models.deliveries import BlockedAddressJson
-from notifications.models.devices import DeviceJson
+from notifications.models.deliveries import BlockedAddressJson, DeviceJson
 from notifications.preferences.timing import Settings
 from notifications.types.items import Explanation, Item, Mute
 

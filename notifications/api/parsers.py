@@ -12,7 +12,7 @@ from rest_framework.request import Request
 
 from notifications import conf
 from notifications.api.errors import BodyTooLarge, LengthRequired
-from notifications.types import payloads
+from notifications.types import arguments
 from notifications.types.arguments import finite
 
 # Room for the deepest payload, inside a body that wraps it.
@@ -71,4 +71,4 @@ class MultiPartParser(Limited, parsers.MultiPartParser):
 
 def too_deep(data: Any) -> bool:
     """What only just parses would overflow the stack later, in a validator or an error message."""
-    return any(islice(payloads.levels(data), MAX_DEPTH, None))
+    return any(islice(arguments.levels(data), MAX_DEPTH, None))

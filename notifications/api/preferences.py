@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from notifications.api import inputs, outputs
 from notifications.api.base import OneRoute, Route, json_response
 from notifications.delivery import addresses, device_logins, devices, vapid
-from notifications.preferences.switches import Choices
+from notifications.preferences.choices import Choices
 from notifications.types.base import ALWAYS, OFF, BaseType
 from notifications.types.errors import InvalidInput
 

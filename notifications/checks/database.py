@@ -15,7 +15,7 @@ from notifications import conf
 from notifications.db import sql
 from notifications.legacy import old_table
 from notifications.models import InboxState
-from notifications.preferences import renaming
+from notifications.preferences import choices
 from notifications.types import registry
 
 SQLITE_OPTIONS = '{"init_command": "PRAGMA journal_mode=WAL", "transaction_mode": "IMMEDIATE", "timeout": 20}'
@@ -148,9 +148,9 @@ def old_table_in_the_way() -> Iterator[CheckMessage]:
 
 
 def orphaned_choices() -> Iterator[CheckMessage]:
-    for field, known in {"type": registry.declared(), "channel": conf.channel_names()}.items():
+    for field, known in {"type": registry.declared, "channel": conf.channel_names()}.items():
         option = " --channel" if field == "channel" else ""
-        for name in sorted(renaming.stored_names(field) - set(known)):
+        for name in sorted(choices.stored_names(field) - set(known)):
             yield Warning(
                 f"Stored preferences name the {field} {name!r}, which no code declares. "
                 "If it was renamed, users who switched it off get it again.",

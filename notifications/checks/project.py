@@ -106,7 +106,7 @@ def layer_mistakes() -> Iterator[CheckMessage]:
 
 def text_mistakes() -> Iterator[CheckMessage]:
     """A lazy text cannot be read when its class is made, so it is checked here."""
-    for notification_type in registry.declared().values():
+    for notification_type in registry.declared.values():
         try:
             list(Formatter().parse(str(notification_type.text)))
         except ValueError as error:

@@ -12,7 +12,7 @@ from django.utils.module_loading import import_string
 
 from notifications import conf
 from notifications.delivery import Channel
-from notifications.delivery.channels import registry as channel_registry
+from notifications.delivery.channels.base import channel_paths, make_channel
 from notifications.types import tenants
 
 HOST = r"([\w*.-]+|\[[0-9a-fA-F:]+\])(:(\d{1,5}|\*))?"
@@ -38,6 +38,10 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "RETENTION_DAYS": (
         lambda value: type(value) is int and 1 <= value <= 36_500,
         "Use a whole number of days from 1 to 36500, as an int.",
+    ),
+    "CHUNK_SIZE": (
+        lambda value: type(value) is int and 1 <= value <= 20_000,
+        "Use a whole number of rows from 1 to 20000, as an int.",
     ),
     "PUSH_HOSTS": (
         lambda value: isinstance(value, list | tuple | set) and all(matches(HOST, host) for host in value),
@@ -73,9 +77,9 @@ def wrong_keys(given: Mapping[Any, Any]) -> Iterator[CheckMessage]:
 
 def unusable_channels() -> Iterator[CheckMessage]:
     """Run each channel's own check. One that cannot be loaded is left to `wrong_channels`."""
-    for name, path in channel_registry.paths().items():
+    for name, path in channel_paths().items():
         if channel_fault(path) is None:
-            yield from channel_registry.make(name).check()
+            yield from make_channel(name).check()
 
 
 def wrong_channels() -> Iterator[CheckMessage]:

@@ -11,9 +11,9 @@ from django.core.checks import CheckMessage, Error, register
 from django.utils.module_loading import import_string
 
 from notifications import conf
-from notifications.delivery.channels import registry
-from notifications.work import runners
-from notifications.work.timings import Timings
+from notifications.delivery.channels.base import channel_paths
+from notifications.work import queue
+from notifications.work.lanes import Timings
 
 PACKAGES = {"django_q": "django-q2", "celery": "celery", "tasks": "django-tasks"}
 WRONG_RUNNER = "notifications.E012"
@@ -37,11 +37,11 @@ def runner_mistakes(name: object) -> list[CheckMessage]:
 
     hint = 'Use "django_q", "celery", "tasks", "cron", or the dotted path of a subclass of notifications.work.Runner.'
     try:
-        found = import_string(runners.BUILT_IN.get(name, name)) if isinstance(name, str) else None
+        found = import_string(queue.RUNNERS.get(name, name)) if isinstance(name, str) else None
     except ImportError as error:
         if name in PACKAGES:
             hint = f"Run: pip install {PACKAGES[str(name)]}"
-        elif meant := get_close_matches(str(name), runners.BUILT_IN, n=1):
+        elif meant := get_close_matches(str(name), queue.RUNNERS, n=1):
             hint = f'Did you mean "{meant[0]}"? {hint}'
         return [
             Error(
@@ -49,8 +49,8 @@ def runner_mistakes(name: object) -> list[CheckMessage]:
             )
         ]
     if (
-        not (isinstance(found, type) and issubclass(found, runners.Runner))
-        or found.enqueue is runners.Runner.enqueue
+        not (isinstance(found, type) and issubclass(found, queue.Runner))
+        or found.enqueue is queue.Runner.enqueue
     ):
         message = f'NOTIFICATIONS["RUNNER"] is {name!r}, which is no runner that defines enqueue().'
         return [Error(message, hint, id=WRONG_RUNNER)]
@@ -61,7 +61,7 @@ def limit_mistakes() -> Iterator[CheckMessage]:
     def mistake(message: str) -> Error:
         hint = (
             'Write it as in "LIMITS": {"email": {"connections": 32, "per_minute": 600}}, with whole numbers from 1 up. '
-            f"The channels are: {', '.join(registry.paths())}."
+            f"The channels are: {', '.join(channel_paths())}."
         )
         return Error(f'NOTIFICATIONS["LIMITS"] {message}.', hint, id="notifications.E016")
 
@@ -69,7 +69,7 @@ def limit_mistakes() -> Iterator[CheckMessage]:
     if not isinstance(limits, Mapping):
         yield mistake("is not a dict")
     for channel, chosen in conf.as_mapping(limits).items():
-        if channel not in registry.paths():
+        if channel not in channel_paths():
             yield mistake(f"names {channel!r}, which is no channel that delivers")
         elif not isinstance(chosen, Mapping):
             yield mistake(f"has {chosen!r} for {channel!r}, which is not a dict")

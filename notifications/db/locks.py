@@ -1,11 +1,12 @@
-"""Locks that last until the transaction ends. On SQLite a writer holds the whole database anyway."""
+"""Locks inboxes until the transaction ends. On SQLite a writer holds the whole database anyway."""
 
 from collections.abc import Callable, Collection, Sequence
 
 from django.db import OperationalError, transaction
 
-from notifications.db import sql, transactions, users
-from notifications.db.users import Key
+from notifications.db import host, sql, transactions
+from notifications.db.host import Key
+from notifications.db.transactions import LOCK_TIMEOUT
 
 
 def inboxes(keys: Collection[Key], *, skip_busy: bool = False) -> dict[Key, int]:
@@ -15,9 +16,9 @@ def inboxes(keys: Collection[Key], *, skip_busy: bool = False) -> dict[Key, int]
 
 
 def versions(keys: Collection[Key], clause: str = "") -> dict[Key, int]:
-    where, packed = users.among("user_id", keys)
+    where, packed = host.among_users("user_id", keys)
     rows = sql.run_prepared(f"SELECT user_id, version FROM belfry_inbox WHERE {where} {clause}", [packed])
-    return {users.key(user): version for user, version in rows}
+    return {host.key(user): version for user, version in rows}
 
 
 def inbox(user: Key) -> None:
@@ -42,8 +43,8 @@ def being_created(keys: Sequence[Key]) -> set[Key]:
 
     Such a row cannot be seen or skipped, only waited for, so it is found by halving.
     """
-    where, packed = users.among("belfry_user", keys)
-    active, params = users.active_sql()
+    where, packed = host.among_users("belfry_user", keys)
+    active, params = host.active_sql()
     text = f"""INSERT INTO belfry_inbox (user_id) SELECT belfry_user FROM ({active}) active
                WHERE {where} ON CONFLICT DO NOTHING"""
     if succeeds_within(5, lambda: sql.run(text, [*params, packed])):
@@ -58,15 +59,9 @@ def succeeds_within(milliseconds: int, action: Callable[[], object]) -> bool:
         with transaction.atomic():
             sql.run(f"SET LOCAL lock_timeout = {milliseconds:d}")
             action()
-            sql.run(transactions.LOCK_TIMEOUT)
+            sql.run(LOCK_TIMEOUT)
     except OperationalError as error:
         if not transactions.is_lock_timeout(error):
             raise
         return False
     return True
-
-
-def number(number: int) -> None:
-    """Wait for any other transaction that has locked this number."""
-    if sql.is_postgresql():
-        sql.run("SELECT pg_advisory_xact_lock(%s)", [number])

@@ -2,21 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.models import DateTimeField, F, Lookup, Model
+from django.db.migrations import AddIndex
+from django.db.models import DateTimeField, F, Lookup, Model, QuerySet
 
+from notifications import conf
 from notifications.db import prepared
 
-# Recipients or rows in one transaction: large enough to be cheap a row, small enough that others barely wait.
-CHUNK = 5_000
 UNPACK = "json_array_elements_text"
 
-M = TypeVar("M", bound=Model)
 Column = tuple[str | None, Sequence[Any]]  # its type in the database, and its values
 
 
@@ -56,26 +55,6 @@ def execute(database: Any, text: str, params: Sequence[Any]) -> tuple[list[Any],
     with database.cursor() as cursor:
         cursor.execute(text, [adapt(value) if isinstance(value, datetime) else value for value in params])
         return cursor.fetchall() if cursor.description else [], cursor.rowcount
-
-
-def insert(table: str, columns: dict[str, Any]) -> int:
-    """Add a row and return its id. The ORM takes longer to compile an insert than the database to run it."""
-    names, marks = '", "'.join(columns), ", ".join(["%s"] * len(columns))
-    return run_prepared(
-        f'INSERT INTO {table} ("{names}") VALUES ({marks}) RETURNING id', [*columns.values()]
-    )[0][0]
-
-
-def save(new: M) -> M:
-    """`insert`, for a model instance."""
-    database = connections[DEFAULT_DB_ALIAS]
-    columns = {
-        str(field.column): field.get_db_prep_save(getattr(new, field.attname), database)
-        for field in new._meta.concrete_fields
-        if not field.primary_key
-    }
-    new.pk = insert(new._meta.db_table, columns)
-    return new
 
 
 @overload
@@ -164,24 +143,25 @@ def subquery(given: Mapping[str, Column], varying: list[str]) -> tuple[str, list
     return f'({select} FROM unnest({arrays}) given ("{names}"))', [*params, *map(pack, lists)]
 
 
-def insert_many(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
-    """Add rows that have the same keys, and return their ids. `bulk_create` takes several times as long.
+def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Add rows that have the same keys, and return their ids. The ORM takes several times as long.
 
     The values must be as the database takes them. A column that is left out gets its field's default.
     """
-    table, db_types, ids = model._meta.db_table, db_types_of(model), list[int]()
+    db_types, ids = db_types_of(model), list[int]()
     for part in chunked(rows):
         defaults = {name: default() for name, default in defaults_of(model).items() if name not in part[0]}
-        if len(part) == 1:
-            row = {name: value for name, value in (defaults | dict(part[0])).items() if value is not None}
-            return [*ids, insert(table, row)]
-        given = {name: (db_types[name], [row[name] for row in part]) for name in part[0]}
-        source, params = columns(
-            **given, **{name: (db_types[name], [value]) for name, value in defaults.items()}
-        )
-        names = '", "'.join([*given, *defaults])
-        text = f'INSERT INTO {table} ("{names}") SELECT * FROM {source} new RETURNING id'
-        ids += sorted(id for (id,) in run(text, params))
+        if len(part) == 1:  # The usual case, for which VALUES is quicker to build and to run.
+            given = {name: value for name, value in {**defaults, **part[0]}.items() if value is not None}
+            source, params = f"VALUES ({', '.join(['%s'] * len(given))})", list(given.values())
+        else:
+            given = {name: [row[name] for row in part] for name in part[0]}
+            given |= {name: [value] for name, value in defaults.items()}
+            source, params = columns(**{name: (db_types[name], values) for name, values in given.items()})
+            source = f"SELECT * FROM {source} new"
+        names = '", "'.join(given)
+        text = f'INSERT INTO {model._meta.db_table} ("{names}") {source} RETURNING id'
+        ids += sorted(id for (id,) in run_prepared(text, params))
     return ids
 
 
@@ -204,7 +184,30 @@ def defaults_of(model: type[Model]) -> dict[str, Callable[[], Any]]:
 
 
 def chunked(values: Sequence[Any]) -> list[Sequence[Any]]:
-    return [values[start : start + CHUNK] for start in range(0, len(values), CHUNK)]
+    size = conf.chunk_size()
+    return [values[start : start + size] for start in range(0, len(values), size)]
+
+
+def first_chunk(rows: QuerySet[Any]) -> tuple[list[Any], bool]:
+    """Read the keys of a chunk of the rows, and say whether there may be more."""
+    keys = list(rows.values_list("pk", flat=True)[: conf.chunk_size()])
+    return keys, len(keys) == conf.chunk_size()
+
+
+def each_chunk(rows: QuerySet[Any]) -> Iterator[list[Any]]:
+    """Read the keys of all the rows in ascending order, with no cursor left open between two chunks."""
+    ahead = rows = rows.order_by(rows.model._meta.pk.attname)
+    while keys := first_chunk(ahead)[0]:
+        yield keys
+        ahead = rows.filter(pk__gt=keys[-1])
+
+
+def delete_chunk(rows: QuerySet[Any]) -> bool:
+    """Delete a chunk of the rows. Says whether there may be more."""
+    keys, more = first_chunk(rows)
+    if keys:
+        rows.model.objects.filter(Among("pk", keys)).delete()
+    return more
 
 
 def pack(values: Iterable[Any]) -> str:
@@ -231,3 +234,16 @@ def is_postgresql() -> bool:
 def for_update(*, skip_busy: bool = False) -> str:
     """A SQLite transaction holds the whole database already."""
     return connection.ops.for_update_sql(skip_locked=skip_busy) if is_postgresql() else ""
+
+
+class AddIndexOnline(AddIndex):
+    """Builds concurrently on PostgreSQL, so its migration must say `atomic = False`."""
+
+    def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
+        model = to_state.apps.get_model(app_label, self.model_name)
+        if self.allow_migrate_model(schema_editor.connection.alias, model):
+            online = {"concurrently": True} if schema_editor.connection.vendor == "postgresql" else {}
+            # A build that was interrupted leaves an index behind that is not valid.
+            name = schema_editor.quote_name(self.index.name)
+            schema_editor.execute(f"DROP INDEX {'CONCURRENTLY' if online else ''} IF EXISTS {name}")
+            schema_editor.add_index(model, self.index, **online)

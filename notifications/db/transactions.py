@@ -8,6 +8,7 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from notifications.db import sql
+from notifications.types import ids
 
 # Below PostgreSQL's one second before it looks for a deadlock, so that it never cancels the host's transaction.
 LOCK_TIMEOUT = "SET LOCAL lock_timeout = '400ms'"
@@ -95,3 +96,9 @@ def with_lock_timeout() -> Iterator[None]:
 
 def is_lock_timeout(error: Exception) -> bool:
     return getattr(getattr(error.__cause__, "diag", None), "sqlstate", None) in {"55P03", "40P01"}
+
+
+def lock(*name: object) -> None:
+    """Wait for any other transaction that has locked this name."""
+    if sql.is_postgresql():
+        sql.run("SELECT pg_advisory_xact_lock(%s)", [ids.fingerprint(*name)])

@@ -6,10 +6,17 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from notifications.db import sql, users
-from notifications.delivery.channels import registry
-from notifications.delivery.channels.base import Channel, Dropped, describe, redact_text
-from notifications.delivery.envelopes import Envelope
+from notifications.db import host, sql
+from notifications.delivery.channels.base import (
+    Channel,
+    Dropped,
+    channel_paths,
+    describe,
+    find_channel,
+    make_channel,
+    redact_text,
+)
+from notifications.delivery.messages import Envelope
 from notifications.models import BlockedAddress, Reason
 from notifications.types import ids
 from notifications.types.base import ALWAYS
@@ -67,7 +74,7 @@ class Blocked:
 def block(name: str, ended: list[Envelope]) -> None:
     """Record the addresses for which a channel has raised `AddressGone`."""
     if ended:
-        channel = registry.make(name)
+        channel = make_channel(name)
         save(
             gone(channel, str(one.message.address), one.error and one.error.reason, one.key) for one in ended
         )
@@ -75,11 +82,11 @@ def block(name: str, ended: list[Envelope]) -> None:
 
 def mark_gone(name: str, address: str, reason: str = "") -> None:
     """Stop using an address, as when a bounce is reported later. Raises `InvalidInput` if it is malformed."""
-    channel = registry.make(name)
+    channel = make_channel(name)
     save([gone(channel, channel.clean_address(address), reason, None)])
 
 
-def gone(channel: Channel, address: str, reason: object, user: users.Key) -> BlockedAddress:
+def gone(channel: Channel, address: str, reason: object, user: host.Key) -> BlockedAddress:
     return BlockedAddress(
         key=key_of(channel.name, address),
         channel=channel.name,
@@ -101,10 +108,10 @@ def save(blocks: Iterable[BlockedAddress]) -> None:
 def gone_for(user: Any) -> list[BlockedAddress]:
     """List those of a user's present addresses that are gone."""
     keys = []
-    for name in registry.paths():
-        if (found := registry.find(name)) and found.addresses is not Channel.addresses:
+    for name in channel_paths():
+        if (found := find_channel(name)) and found.addresses is not Channel.addresses:
             try:
-                keys += [key_of(name, one) for one in of_user(registry.make(name), user) if one]
+                keys += [key_of(name, one) for one in of_user(make_channel(name), user) if one]
             except Exception as error:  # A page must not go down with one channel's code.
                 logger.error("addresses() of the channel %s failed: %s", name, describe(error))
     return list(BlockedAddress.objects.filter(key__in=keys, type="").order_by("pk"))

@@ -13,16 +13,14 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import locks, sql, transactions
+from notifications.db import sql, transactions
 from notifications.delivery import addresses as known
 from notifications.delivery import outbox
-from notifications.delivery.channels import registry
-from notifications.delivery.channels.base import redact_text
+from notifications.delivery.channels.base import find_channel, make_channel, redact_text
 from notifications.inbox import fanout, ledger, retracting, rules
 from notifications.inbox.rules import Outcome
 from notifications.models import BlockedAddress, Delivery, Event, Reason, State
 from notifications.preferences import timing
-from notifications.types import ids
 from notifications.types.base import Address, BaseType, Result
 from notifications.types.errors import InvalidInput
 from notifications.work import queue
@@ -38,7 +36,7 @@ def clean(address: Address, sender: type[BaseType] | None = None, field: str = "
             f"{sender.__name__} cannot reach an address by {address.channel!r}. Its channels: {offered}."
         )
         raise InvalidInput(field, message)
-    channel_class = registry.find(address.channel) if isinstance(address.channel, str) else None
+    channel_class = find_channel(address.channel) if isinstance(address.channel, str) else None
     if channel_class is None or channel_class.devices() is not None:
         raise InvalidInput(field, f"There is no channel named {address.channel!r} that takes an address.")
     value = address.value.strip() if isinstance(address.value, str) else ""
@@ -47,7 +45,7 @@ def clean(address: Address, sender: type[BaseType] | None = None, field: str = "
             field, f"An address must be printable text, of 1 to {conf.MAX_URL_LENGTH} characters."
         )
     try:
-        return Address(address.channel, registry.make(address.channel).clean_address(value))
+        return Address(address.channel, make_channel(address.channel).clean_address(value))
     except InvalidInput as error:
         raise InvalidInput(field, error.message) from None
 
@@ -90,7 +88,7 @@ def add(
     rows(Outcome.UPDATE, Outcome.REPEAT, Outcome.RESTORE).update(event=event, withdrawn_at=None)
     outbox.reopen(rows(Outcome.RESTORE).filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED))
     staying = {row.address_key for outcome in held if outcome not in anew for row in held[outcome]}
-    channels = {name: registry.make(name) for name in used}
+    channels = {name: make_channel(name) for name in used}
     Delivery.objects.bulk_create(
         Delivery(
             slot=event.slot,
@@ -121,7 +119,7 @@ def decide(
     notification_type: type[BaseType], event: Event, some: list[Address]
 ) -> dict[Outcome, list[Delivery]]:
     """Group the deliveries that already hold the event's key by what the event does to them."""
-    locks.number(ids.fingerprint("addressed", event.slot))  # So that of two sends, the second sees the first.
+    transactions.lock("addressed", event.slot)  # So that of two sends, the second sees the first.
     rows = to_addresses(some).filter(slot=event.slot).select_for_update().order_by("pk")
     newest = {row.address_key: row for row in rows}.values()
     events = Event.objects.defer("payload").in_bulk({row.event_id for row in newest})

@@ -13,7 +13,7 @@ from django.contrib.auth.signals import user_logged_in, user_logged_out
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponseBase
 
-from notifications.db import users
+from notifications.db import host
 from notifications.delivery import devices
 from notifications.models import Device
 from notifications.preferences.settings import note_browser_language
@@ -25,7 +25,7 @@ COOKIE_SECONDS = 400 * 24 * 3600  # the longest that browsers allow
 
 def register(request: Any, subscription: object, *, by_cookie: bool) -> tuple[Device, bool]:
     """Store a device for the request's user. Then call `set_cookie` with the response."""
-    user = users.key_of(request.user, "user")
+    user = host.key_of(request.user, "user")
     login = next(iter(marks(request)), secrets.token_hex(16)) if by_cookie else ""
     registered = devices.register(
         user, subscription, user_agent=request.headers.get("User-Agent", ""), login=login
@@ -62,7 +62,7 @@ def note_language(request: HttpRequest | None, user: int | str) -> None:
 
 @receiver(user_logged_in)
 def signed_in(request: HttpRequest | None, user: Any, **kwargs: Any) -> None:
-    key = users.key(user.pk)
+    key = host.key(user.pk)
     devices.end_logins(marks(request), but_for=key)
     note_language(request, key)
 

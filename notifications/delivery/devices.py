@@ -13,12 +13,11 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db import locks, sql, transactions
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.delivery import outbox, subscriptions, vapid
 from notifications.delivery.channels import push
 from notifications.inbox import ledger
 from notifications.models import Device, InboxState
-from notifications.types import ids
 from notifications.types.arguments import label
 from notifications.types.errors import InvalidInput
 
@@ -46,7 +45,7 @@ def register(
     same, mine = Device.objects.filter(endpoint_hash=digest), Device.objects.filter(user=user)
     with transactions.atomic():
         locks.inbox(user)
-        locks.number(ids.fingerprint("endpoint", digest))
+        transactions.lock("endpoint", digest)
         # Deleted rather than handed over, so that nothing that waits for its last owner reaches it.
         same.exclude(user=user).delete()
         renewed = mine.filter(endpoint_hash=replaced).first() if replaced else None

@@ -12,15 +12,14 @@ from threading import Event, Thread
 from django.utils import timezone
 
 from notifications.delivery import leasing
-from notifications.delivery.calling import AsyncCaller, LaneCalls, PlainCaller
+from notifications.delivery.calling import MAX_THREADS, AsyncCaller, LaneCalls, PlainCaller, Preparer, drained
 from notifications.delivery.channels.base import OutcomeUnknown, Retry
-from notifications.delivery.envelopes import Envelope
-from notifications.delivery.preparing import MAX_THREADS, Preparer, drained
+from notifications.delivery.messages import Envelope
 from notifications.delivery.settling import Settlement
 from notifications.models import Reason, Seat
 from notifications.work import lanes
-from notifications.work.threads import in_thread
-from notifications.work.timings import Timings
+from notifications.work.lanes import Timings
+from notifications.work.queue import in_thread
 
 MAX_LANES = 100  # of one channel, with messages under way in one task
 # In seconds.

@@ -12,10 +12,9 @@ from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
 from notifications.db import sql
-from notifications.db.users import Key
-from notifications.delivery import eligibility, outbox
-from notifications.delivery.channels import registry as channels
-from notifications.delivery.channels.base import Channel
+from notifications.db.host import Key
+from notifications.delivery import messages, outbox
+from notifications.delivery.channels.base import Channel, find_channel
 from notifications.inbox import reading
 from notifications.models import Delivery, Device, Lane, Reason, State
 from notifications.preferences import settings, switches, timing
@@ -47,7 +46,7 @@ class Explainer:
     def __init__(self, user: Any, key: Key, row: reading.Row) -> None:
         self.user, self.key, self.row, self.now = user, key, row, timezone.now()
         self.arrived_at = sql.moment(row.created_at)
-        self.notification_type = registry.declared().get(row.type)
+        self.notification_type = registry.declared.get(row.type)
         self.settings = settings.of(key)
         self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
         self.switches = switches.Switches([key], [row])
@@ -83,7 +82,7 @@ class Explainer:
             return self.say(row.channel, "not_sent", stopped, None, row)
         fault = row.reason if row.reason not in DELAYS else ""
         earliest = max(self.now, row.due_at) if fault else self.now
-        digests = (channels.find(row.channel) or Channel).digests
+        digests = (find_channel(row.channel) or Channel).digests
         at, delay = timing.not_before(
             self.notification_type, row.channel, self.settings, row.created_at, earliest, digests=digests
         )
@@ -98,7 +97,7 @@ class Explainer:
         if self.row.answer_action:
             return Reason.ANSWERED
         if not timing.is_urgent(self.notification_type, row.channel):
-            seen = eligibility.why_seen(self.row.state, self.row.read_at)
+            seen = messages.why_seen(self.row.state, self.row.read_at)
             if seen and seen != Reason.SNOOZED:
                 return seen
         is_removed = row.device_id and row.device_id not in self.devices
@@ -107,7 +106,7 @@ class Explainer:
     def why_none(self, channel: str) -> str:
         if self.arrived_at < self.now - outbox.KEEP_LOG:
             return Reason.FORGOTTEN
-        channel_class = channels.find(channel)
+        channel_class = find_channel(channel)
         if channel_class is None or not channel_class.is_configured():
             return Reason.NOT_CONFIGURED
         if off := self.switched_off(channel):
@@ -132,7 +131,7 @@ class Explainer:
         at: datetime | None = None,
         row: Delivery | None = None,
     ) -> Explanation:
-        if reason == Reason.NO_ADDRESS and (channels.find(channel) or Channel).awaits_confirmation(self.user):
+        if reason == Reason.NO_ADDRESS and (find_channel(channel) or Channel).awaits_confirmation(self.user):
             reason = Reason.UNCONFIRMED
         anchor = ANCHORS.get(reason, "").format(type=self.row.type)
         said = (

@@ -11,17 +11,14 @@ from django.db.models.functions import Concat
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import locks, sql, transactions, users
-from notifications.delivery import eligibility, envelopes, settling
-from notifications.delivery.channels import registry
-from notifications.delivery.channels.base import Channel
-from notifications.delivery.eligibility import Due, Facts
-from notifications.delivery.envelopes import Envelope
+from notifications.db import host, sql, transactions
+from notifications.delivery import messages, settling
+from notifications.delivery.channels.base import Channel, find_channel
+from notifications.delivery.messages import Due, Envelope, Facts
 from notifications.delivery.outbox import URGENT
 from notifications.models import Delivery, Lane, Reason, Seat
-from notifications.types import ids
 from notifications.work import lanes
-from notifications.work.timings import Timings
+from notifications.work.lanes import Timings
 
 MAX_BATCH = 500  # messages of one lane
 # One lost lease is a worker that was killed. After two, the delivery itself may be what kills it.
@@ -46,7 +43,7 @@ def queue_due() -> None:
                 FROM (SELECT id, row_number() OVER (PARTITION BY lane, event_id ORDER BY id)
                                  + CASE WHEN urgent THEN {URGENT:d} ELSE 0 END AS rank
                       FROM (SELECT id, lane, event_id, urgent FROM belfry_delivery WHERE rank IS NULL AND due_at <= %s
-                            ORDER BY due_at LIMIT {sql.CHUNK:d} {sql.for_update(skip_busy=True)}) chunk) due
+                            ORDER BY due_at LIMIT {conf.chunk_size():d} {sql.for_update(skip_busy=True)}) chunk) due
                 WHERE d.id = due.id""",
             [timezone.now()],
         )
@@ -121,13 +118,13 @@ class Claim:
 
     def __init__(self, channel: str, requests: Mapping[str, Request], holder: int, timings: Timings) -> None:
         self.channel, self.requests, self.holder, self.timings = channel, requests, holder, timings
-        found = registry.find(channel)
+        found = find_channel(channel)
         self.is_known, self.channel_class = found is not None, found or Channel
         self.limits = Limits.of(channel, self.channel_class)
 
     def run(self) -> None:
         with transactions.atomic():
-            locks.number(ids.fingerprint("channel", self.channel))
+            transactions.lock("channel", self.channel)
             self.now = timezone.now()
             self.lanes = lanes.load(self.requests)
             self.changed: dict[str, Lane] = {}
@@ -197,7 +194,7 @@ class Claim:
         rows = Delivery.objects.filter(sql.Among("id", chosen), state=Delivery.State.WAITING)
         locked = list(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))
         # Read after the locks are taken, so that it sees a notification that was restored just before.
-        found = eligibility.load(locked) if locked else []
+        found = messages.load_due(locked) if locked else []
         return sorted(found, key=lambda due: (due.rank is None, due.rank, due.id))
 
     def without_suspects(self, heads: list[tuple]) -> list[tuple]:
@@ -217,13 +214,13 @@ class Claim:
             due_at__lte=self.now,
         )
         rows = due.order_by("user").values_list("pk", "lane", "user")
-        keys = {users.key(user) for _lane, user in recipients}
-        found = list(rows.filter(sql.Among("user", keys))[: sql.CHUNK + 1])
-        if len(found) > sql.CHUNK:
+        keys = {host.key(user) for _lane, user in recipients}
+        found = list(rows.filter(sql.Among("user", keys))[: conf.chunk_size() + 1])
+        if len(found) > conf.chunk_size():
             cut = found[-1][2]
             found = [row for row in found if row[2] != cut] + list(rows.filter(user=cut))
-        wanted = {(lane, users.key(user)) for lane, user in recipients}
-        return [id for id, lane, user in found if (lane, users.key(user)) in wanted]
+        wanted = {(lane, host.key(user)) for lane, user in recipients}
+        return [id for id, lane, user in found if (lane, host.key(user)) in wanted]
 
     def sift(self, batch: list[Due], facts: Facts) -> list[Due]:
         """Drop, give up or put off what must not leave now, and return the rest."""
@@ -263,9 +260,9 @@ class Claim:
 
     def lease(self, leaving: list[Due], wanted: Mapping[str, int], facts: Facts) -> None:
         taken: Counter[str] = Counter()
-        groups: dict[envelopes.Group, list[Due]] = {}
+        groups: dict[messages.Group, list[Due]] = {}
         by_id: dict[int, list[Due]] = defaultdict(list)
-        for group, members in envelopes.group(leaving, self.channel_class.merges).items():
+        for group, members in messages.group(leaving, self.channel_class.merges).items():
             if taken[group.lane] < wanted[group.lane]:
                 taken[group.lane] += 1
                 groups[group] = members
@@ -287,7 +284,7 @@ class Claim:
             if pace := self.pace_of(name):
                 pace.spend(self.lanes[name], count, self.now)
                 self.changed[name] = self.lanes[name]
-        for envelope in envelopes.Batch(groups, facts).envelopes():
+        for envelope in messages.Batch(groups, facts).envelopes():
             self.requests[envelope.lane].envelopes.append(envelope)
 
 

@@ -15,10 +15,10 @@ from django.db.models import Count, F, Max, Min, Q, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
-from notifications.delivery.channels import registry
-from notifications.delivery.channels.base import Channel
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
+from notifications.delivery.channels.base import Channel, find_channel
 from notifications.inbox import applying, ledger
 from notifications.models import Delivery, Device, Lane, Reason
 from notifications.preferences import settings, timing
@@ -48,7 +48,7 @@ def add(alerts: list[applying.Alert], **kwargs: object) -> None:
         if uses_channel(alert.notification_type, alert.channel, alert.event.payload):
             by_channel[alert.channel].append(alert)
     for channel, some in by_channel.items():
-        channel_class = registry.find(channel) or Channel
+        channel_class = find_channel(channel) or Channel
         if channel_class.is_configured():
             is_due |= insert(channel, channel_class, [alert for alert in some if alert.users], now)
             is_due |= revive(channel, [alert for alert in some if alert.restored], now)
@@ -78,7 +78,7 @@ def insert(channel: str, channel_class: type[Channel], alerts: list[applying.Ale
         for column, value in zip(columns, values, strict=True):
             column += [value] * len(alert.users)
     given, given_params = sql.columns(
-        user_id=(users.key_type(), keys),
+        user_id=(host.key_type(), keys),
         event_id=("bigint", event_ids),
         slot=("bigint", slots),
         tenant=("text", tenants),
@@ -132,7 +132,7 @@ def revive(channel: str, alerts: list[applying.Alert], now: datetime) -> bool:
     stopped = rows.filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED).values_list(
         "pk", "user", "slot"
     )
-    ids = [id for id, user, slot in stopped if (users.key(user), slot) in places]
+    ids = [id for id, user, slot in stopped if (host.key(user), slot) in places]
     return bool((ids and reopen(Delivery.objects.filter(sql.Among("id", ids)), created_at=now)) or waiting)
 
 
@@ -147,7 +147,7 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
     A test goes at once. A badge is added only if none waits, and is due a minute after the last at the soonest.
     """
     slot, now = Delivery.Purpose[purpose.upper()], timezone.now()
-    owners = sql.Among("user", {users.key(device.user_id) for device in devices})
+    owners = sql.Among("user", {host.key(device.user_id) for device in devices})
     with transactions.atomic():
         earlier = Delivery.objects.filter(
             owners, sql.Among("device", [one.pk for one in devices]), slot=slot, born=0
@@ -155,7 +155,7 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
         due_times: dict[int, datetime | None] = dict.fromkeys((device.pk for device in devices), now)
         if slot == Delivery.Purpose.BADGE:
             # So that two callers add only one.
-            locks.inboxes({users.key(device.user_id) for device in devices})
+            locks.inboxes({host.key(device.user_id) for device in devices})
             for id, finished_at in earlier.order_by("pk").values_list("device", "finished_at"):
                 due_times[id] = finished_at and max(now, finished_at + BADGE_EVERY)
             earlier = earlier.filter(due_at=None)
@@ -236,10 +236,10 @@ def health() -> tuple[dict[str, LaneHealth], int, int]:
 def prune() -> bool:
     """Delete a chunk of the old log. Says whether there may be more."""
     old = Delivery.objects.filter(state__in=FINISHED, finished_at__lt=timezone.now() - KEEP_LOG)
-    found = list(old.values_list("pk", flat=True)[: sql.CHUNK])
+    found = list(old.values_list("pk", flat=True)[: conf.chunk_size()])
     if found:
         delete(old.filter(sql.Among("id", found)))
-    return len(found) == sql.CHUNK
+    return len(found) == conf.chunk_size()
 
 
 def delete(rows: QuerySet[Delivery]) -> None:

@@ -12,10 +12,10 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
+from notifications import conf
+from notifications.db import host, sql, transactions
+from notifications.db.host import Key
 from notifications.delivery import addresses
-from notifications.delivery.channels import registry
 from notifications.delivery.channels.base import (
     AddressGone,
     Channel,
@@ -25,18 +25,18 @@ from notifications.delivery.channels.base import (
     OutcomeUnknown,
     Unavailable,
     Undeliverable,
+    find_channel,
+    make_channel,
     redact_text,
 )
-from notifications.delivery.eligibility import Due
-from notifications.delivery.envelopes import Envelope
+from notifications.delivery.messages import Due, Envelope
 from notifications.delivery.outbox import LAST, NO_FAULT
 from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
-from notifications.types import ids
+from notifications.types import registry
 from notifications.types.base import BaseType
-from notifications.types.registry import declared
-from notifications.work import lanes, receivers
-from notifications.work.timings import Timings
+from notifications.work import jobs, lanes
+from notifications.work.lanes import Timings
 
 logger = logging.getLogger("notifications")
 
@@ -91,7 +91,7 @@ def report(notification_type: Any, channel: str, reason: str, detail: str, keys:
     logger.log(level, "Gave up on %d deliveries by %s (%s): %s", len(keys), channel, reason, detail)
     if notification_type:
         named = sorted(set(keys) - {None})
-        receivers.signal_after_commit(
+        jobs.signal_after_commit(
             delivery_failed, notification_type, named, channel=channel, reason=reason, detail=detail
         )
 
@@ -113,7 +113,7 @@ class Settlement:
 
     def __init__(self, channel: str, holder: int, timings: Timings) -> None:
         self.channel, self.holder, self.timings = channel, holder, timings
-        self.channel_class = registry.find(channel) or Channel
+        self.channel_class = find_channel(channel) or Channel
         self.changes = Changes(channel, holder)
         self.now = self.changes.now
 
@@ -143,7 +143,7 @@ class Settlement:
         outcomes = [Outcome(envelope.message, envelope.error) for envelope in tried]
         try:
             with transaction.atomic():
-                registry.make(self.channel).finished(outcomes)
+                make_channel(self.channel).finished(outcomes)
         except Exception:
             # The outcomes must be recorded all the same, or the messages would be sent again.
             logger.exception("finished() of the channel %s failed.", self.channel)
@@ -154,7 +154,7 @@ class Settlement:
     def update_lanes(self, pauses: dict[str, DeliveryError], resumed: Collection[str]) -> dict[str, Lane]:
         if not pauses and not resumed:
             return {}
-        locks.number(ids.fingerprint("channel", self.channel))
+        transactions.lock("channel", self.channel)
         found = lanes.load({*pauses, *resumed})
         for name, lane in found.items():
             if error := pauses.get(name):
@@ -264,10 +264,10 @@ def give_up_on_dead_lanes(timings: Timings) -> bool:
         return False
     with transactions.atomic():
         locked = stale.select_for_update(skip_locked=True, of=["self"])
-        found = list(locked.values_list("pk", "channel", "lane", "user", "event__type")[: sql.CHUNK])
+        found = list(locked.values_list("pk", "channel", "lane", "user", "event__type")[: conf.chunk_size()])
         by_lane = defaultdict(list)
         for id, channel, name, user, type_name in found:
-            by_lane[channel, name, type_name].append((id, users.key(user)))
+            by_lane[channel, name, type_name].append((id, host.key(user)))
         causes = lanes.load({name for _channel, name, _type in by_lane})
         for (channel, name, type_name), members in by_lane.items():
             reason, detail = causes[name].reason, causes[name].error
@@ -279,5 +279,5 @@ def give_up_on_dead_lanes(timings: Timings) -> bool:
                 due_at=None,
                 finished_at=timezone.now(),
             )
-            report(declared().get(type_name), channel, reason, detail, [user for _id, user in members])
-    return len(found) == sql.CHUNK
+            report(registry.declared.get(type_name), channel, reason, detail, [user for _id, user in members])
+    return len(found) == conf.chunk_size()

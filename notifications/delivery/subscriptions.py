@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.delivery import vapid
-from notifications.models.devices import APNS, APNS_SANDBOX, FCM
+from notifications.models.deliveries import APNS, APNS_SANDBOX, FCM
 from notifications.types.arguments import label
 from notifications.types.errors import InvalidInput
 

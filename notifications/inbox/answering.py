@@ -11,17 +11,16 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key, Recipients
 from notifications.inbox import ledger, reading, retracting
-from notifications.inbox.recipients import Recipients
 from notifications.models import LIVE, VISIBLE, Answer, Event, Job, Notification, State
 from notifications.signals import notifications_read
-from notifications.types import arguments, ids, references, registry, tenants
+from notifications.types import arguments, ids, registry
 from notifications.types.base import Action, BaseType
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound
 from notifications.types.items import Item
-from notifications.work import jobs, receivers
+from notifications.work import jobs
 
 ANSWERS_A_JOB = 500
 # A deleted notification takes the answer too, as "Undo" may bring it back.
@@ -60,12 +59,12 @@ def action_of(declared: type[BaseType], name: object) -> Action:
 def act(user: Any, key: Key, tenant: str | None, id: object, name: object) -> Item:
     """Record a user's answer and run the type's `act`, both once."""
     row = reading.row(key, id, tenant=tenant, hidden=True)
-    declared = registry.declared().get(row.type, BaseType)
+    declared = registry.declared.get(row.type, BaseType)
     action, for_all = action_of(declared, name), declared.first_answer_settles
     own = unsettled().filter(slot=row.slot, user=key)
     with transactions.atomic():
         # Not the inbox's lock: the host's code may wait for rows whose holder is waiting for the inbox.
-        locks.number(ids.fingerprint("answer", row.slot, "" if for_all else key))
+        transactions.lock("answer", row.slot, "" if for_all else key)
         # In this order: a job may put another's answer on the row between the two, and one of them must see it.
         is_covered = own.exists()
         row = answerable(key, tenant, id)
@@ -104,7 +103,7 @@ def resolve(
 ) -> None:
     """Record an answer that was given elsewhere. In the host's transaction this only adds rows, and takes no lock."""
     action = action_of(declared, name)
-    tenant_id = None if tenant is None else tenants.id_of(tenant)
+    tenant_id = None if tenant is None else arguments.id_of_tenant(tenant)
     given = key if isinstance(key, Iterable) and not isinstance(key, str) else [key]
     keys = {arguments.label("key", one) for one in given} - {""}
     if not keys and given is key:
@@ -116,8 +115,8 @@ def resolve(
         slots = {ids.slot_for(declared.name, declared.priority_group, one, tenant_id) for one in keys}
         events = events.filter(sql.Among("slot", slots))
     if subject is not None:
-        events = events.filter(references.about("subject", subject))
-    answerer = None if by is None else users.key_of(by, "by")
+        events = events.filter(host.about("subject", subject))
+    answerer = None if by is None else host.key_of(by, "by")
     with transactions.atomic():
         answers = record(
             declared, action, events, by, only=None if declared.first_answer_settles else answerer
@@ -145,7 +144,7 @@ def record(
 
 
 def queue_job(answers: list[Answer]) -> Job:
-    only = [] if answers[0].user_id is None else [users.key(answers[0].user_id)]
+    only = [] if answers[0].user_id is None else [host.key(answers[0].user_id)]
     return jobs.add(Job.Kind.ANSWER, users=only, cursor=[[one.slot, one.last_event_id] for one in answers])
 
 
@@ -197,8 +196,8 @@ def signal_read(rows: list[ledger.Entry]) -> None:
     readers = defaultdict(list)
     for row in rows:
         readers[types[row.event_id]].append(row.user)
-    for name in readers.keys() & registry.declared().keys():
-        receivers.signal_after_commit(notifications_read, registry.declared()[name], readers[name])
+    for name in readers.keys() & registry.declared.keys():
+        jobs.signal_after_commit(notifications_read, registry.declared[name], readers[name])
 
 
 def forget_unused() -> bool:
@@ -208,9 +207,9 @@ def forget_unused() -> bool:
         ~Exists(shown.filter(user=OuterRef("user"))), user__isnull=False
     )
     old = Answer.objects.filter(unused, at__lt=timezone.now() - conf.retention())
-    found = list(old.values_list("pk", flat=True)[: sql.CHUNK])
+    found = list(old.values_list("pk", flat=True)[: conf.chunk_size()])
     Answer.objects.filter(sql.Among("id", found)).delete()
-    return len(found) == sql.CHUNK
+    return len(found) == conf.chunk_size()
 
 
 jobs.register(Job.Kind.ANSWER, jobs.stepwise(step))

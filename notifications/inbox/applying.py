@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import sql, users
-from notifications.db.users import Key
-from notifications.inbox import bundles, ledger, retracting, rules
+from notifications.db import host, sql
+from notifications.db.host import Key
+from notifications.inbox import ledger, retracting, rules
 from notifications.inbox.ledger import Entry
 from notifications.inbox.rules import Outcome
 from notifications.models import LIVE, Cause, Event, Job, State
 from notifications.preferences import switches
 from notifications.signals import notifications_created
 from notifications.types.base import BaseType, Result
-from notifications.work import receivers
+from notifications.work import jobs
 
 # Sent inside the transaction that writes the notifications, with their `alerts`.
 alerted = Signal()
@@ -74,7 +74,7 @@ class Plan:
         self.reached = (
             self.asked if len(wanted) == len(self.asked) else [u for u in self.asked if u in wanted]
         )
-        self.bundle = bundles.key_for(self.event) if self.notification_type.bundle_text else None
+        self.bundle = ledger.bundle_key(self.event) if self.notification_type.bundle_text else None
         self.held: list[tuple[Entry, Outcome]] = []  # the rows that already have its key
         self.new = self.reached
         self.below: dict[Key, int] = {}  # how many later sends of the pass go on top of this one
@@ -139,7 +139,7 @@ class Pass:
             outcome = rules.decide(plan.event, row, events[row.event_id], resurface=resurface, now=self.now)
             plan.held.append((row, outcome))
         for plan in self.plans:
-            plan.new = users.without(plan.reached, (row.user for row, to in plan.held if to not in NEW))
+            plan.new = host.without(plan.reached, (row.user for row, to in plan.held if to not in NEW))
 
     def take_back_what_is_not_new(self) -> None:
         unread: Counter[tuple[Key, str | None]] = Counter()
@@ -196,7 +196,7 @@ class Pass:
             values["tenant"] += [event.tenant_id] * count
         if not values["user_id"]:
             return
-        db_types = {"user_id": users.key_type(), "created_at": "timestamptz", "tenant": "text"}
+        db_types = {"user_id": host.key_type(), "created_at": "timestamptz", "tenant": "text"}
         given, params = sql.columns(**{name: (db_types.get(name, "bigint"), values[name]) for name in values})
         rows = f"""SELECT k.slot, k.event_id, k.created_at, k.bundle, k.bundle IS NOT NULL AS bundled, k.state,
                           i.user_id, i.version - k.below AS born, i.version - k.below AS position,
@@ -205,7 +205,7 @@ class Pass:
         columns = "slot, event_id, created_at, bundle, bundled, state, user_id, born, position, tenant"
         sql.run_prepared(f"INSERT INTO belfry_notification ({columns}) {rows}", params)
         if any(plan.bundle for plan in self.plans):
-            bundles.count_arrivals(rows, params)
+            ledger.count_in_bundles(rows, params)
         ledger.announce(shown if len(self.plans) == 1 else set(shown))
 
     def bring_back(self) -> None:
@@ -244,7 +244,7 @@ class Pass:
         if alerts:
             alerted.send(None, alerts=alerts)
         for notification_type, keys in by_type.items():
-            receivers.signal_after_commit(notifications_created, notification_type, keys)
+            jobs.signal_after_commit(notifications_created, notification_type, keys)
 
     def result(self) -> Result:
         result = Result()

@@ -1,66 +1,17 @@
-"""The change feed: which inboxes have changed, and what has happened in many of them since a version."""
+"""Reads what has happened in many inboxes at once, for the live streams."""
 
 import json
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import NamedTuple
 
 from django.db import connection
-from django.utils import timezone
 
 from notifications import conf
-from notifications.db import sql, users
-from notifications.db.users import Key
+from notifications.db import host, sql
+from notifications.db.host import Key
 from notifications.inbox import reading
-from notifications.models import Cause, News
-
-KEPT_FOR = timedelta(seconds=30)
-ROWS_A_POLL = 200
-MAX_GAPS = 1_000
-GAP_SECONDS = 10
-
-
-def add(keys: Collection[Key]) -> None:
-    sql.insert("belfry_news", {"users": sql.pack(keys), "created_at": timezone.now()})
-
-
-def prune() -> bool:
-    """Says whether there may be more."""
-    oldest = News.objects.order_by("pk").values("pk")[: sql.CHUNK]
-    deleted, _ = News.objects.filter(pk__in=oldest, created_at__lt=timezone.now() - KEPT_FOR).delete()
-    return deleted == sql.CHUNK
-
-
-class Reader:
-    """Reads each row once, from now on.
-
-    On PostgreSQL a lower id can commit later, so an id that was stepped over is asked for again for a while.
-    """
-
-    def __init__(self) -> None:
-        self.last: int = sql.run("SELECT max(id) FROM belfry_news")[0][0] or 0
-        self.gaps: dict[int, float] = {}
-
-    def read(self) -> tuple[set[Key], bool]:
-        """The users in the unread news, and whether there may be more."""
-        now = time.monotonic()
-        found = sql.run(
-            f"SELECT id, users FROM belfry_news WHERE id > %s ORDER BY id LIMIT {ROWS_A_POLL}", [self.last]
-        )
-        for id, _ in found:
-            self.gaps.update(dict.fromkeys(range(max(self.last + 1, id - MAX_GAPS), id), now + GAP_SECONDS))
-            self.last = id
-        self.gaps = {id: until for id, until in list(self.gaps.items())[-MAX_GAPS:] if until > now}
-        late = []
-        if self.gaps:
-            where, packed = sql.among("id", self.gaps, "bigint")
-            late = sql.run(f"SELECT id, users FROM belfry_news WHERE {where}", [packed])
-            for id, _ in late:
-                del self.gaps[id]
-        return {user for _, keys in found + late for user in json.loads(keys)}, len(found) == ROWS_A_POLL
-
+from notifications.models import Cause
 
 # An inbox, and the version of it that a client holds.
 Place = tuple[Key, int]
@@ -93,11 +44,11 @@ class Step:
 
 def badges(keys: Collection[Key]) -> dict[Key, Counts]:
     """Read the counts and version of those of the inboxes that exist."""
-    where, packed = users.among("user_id", keys)
+    where, packed = host.among_users("user_id", keys)
     found = sql.run(
         f"SELECT user_id, unread_count, version, {tenants_sql()} FROM belfry_inbox i WHERE {where}", [packed]
     )
-    return {users.key(user): counts_of(*columns) for user, *columns in found}
+    return {host.key(user): counts_of(*columns) for user, *columns in found}
 
 
 def tenants_sql() -> str:
@@ -115,7 +66,7 @@ def counts_of(unread_count: int, version: int, tenants: str | None) -> Counts:
 def steps(places: Sequence[Place]) -> dict[Place, Step]:
     """`reading.changes` for many inboxes. One statement, so each badge is of the same moment as its rows."""
     limit = conf.MAX_CHANGES + len(places) + 1
-    given, params = sql.table(places, user_id=users.key_type(), since="integer")
+    given, params = sql.table(places, user_id=host.key_type(), since="integer")
     found = sql.run(f"{steps_sql(given, limit)} LIMIT {limit}", params)
     if len(found) == limit and len(places) > 1:
         half = len(places) // 2
@@ -123,7 +74,7 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
 
     by_place: dict[Place, Step] = {}
     for user, since, count, version, tenants, floor, cause, changed, *columns in found:
-        place = users.key(user), since
+        place = host.key(user), since
         if place not in by_place:
             # Reading very many raises the floor, yet "all are read" says all that there is to say.
             reset = since < floor and cause != Cause.READ_ALL

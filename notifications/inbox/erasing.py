@@ -1,22 +1,27 @@
-"""Removes all that is stored about users or a tenant, and copies changed names again."""
+"""Follows the host's deletions: a user or a tenant is erased, and a subject's notifications are retracted."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from django.apps import apps
 from django.contrib.auth import get_user_model
-from django.db import DEFAULT_DB_ALIAS
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import F, Model, Q
+from django.db.models.signals import post_delete, pre_delete
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
-from notifications.inbox import ledger, retracting
-from notifications.models import HELD, VISIBLE, Answer, Delivery, Event, InboxState, Job, Notification, State
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
+from notifications.inbox import ledger, refreshing, retracting
+from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State
 from notifications.preferences import mutes
-from notifications.types import arguments, drafts, references, registry, tenants
+from notifications.types import ids, registry, tenants
 from notifications.types.base import BaseType
 from notifications.work import jobs
 
@@ -27,12 +32,104 @@ tenant_erased = Signal()
 SECOND_PASS, SECOND_PASS_AFTER = "second pass", timedelta(minutes=5)
 
 
+class Deleting:
+    """The instances of one model that a connection is deleting, by id(). A failed deletion's vanish with them."""
+
+    def __init__(self) -> None:
+        self.announced: WeakValueDictionary[int, Model] = WeakValueDictionary()
+        self.followed: WeakValueDictionary[int, Model] = WeakValueDictionary()
+
+
+deleting: WeakKeyDictionary[object, dict[type[Model], Deleting]] = WeakKeyDictionary()
+
+
+def watch(declared: type[Model] | None) -> None:
+    # By sender: a receiver for every model would switch off Django's fast deletes for the whole project.
+    for model in apps.get_models() if declared else ():
+        if declared and issubclass(model, ids.concrete(declared)):
+            pre_delete.connect(note, sender=model)
+            post_delete.connect(follow, sender=model)
+
+
+def state_of(model: type[Model], database: str) -> Deleting:
+    connection = connections[database]
+    if connection not in deleting:
+        deleting[connection] = defaultdict(Deleting)
+    return deleting[connection][model]
+
+
+def note(sender: type[Model], instance: Model, using: str, **kwargs: Any) -> None:
+    state = state_of(sender, using)
+    state.followed.pop(id(instance), None)
+    state.announced[id(instance)] = instance
+
+
+def follow(sender: type[Model], instance: Model, using: str = DEFAULT_DB_ALIAS, **kwargs: Any) -> None:
+    """Django announces all instances before it deletes any, so the first that is gone can stand for the batch."""
+    state = state_of(sender, using)
+    if state.followed.pop(id(instance), None) is not None:
+        return
+    state.announced.pop(id(instance), None)
+    label = ids.label_of(sender, using)
+    others = [(ids.key_of(other), other) for other in state.announced.values() if other.pk is not None]
+    # Asked, as some may belong to a deletion that has failed, or that this one is nested in.
+    gone = host.missing_rows((label, key) for key, _ in others)
+    keys = {ids.key_of(instance)}
+    for key, other in others:
+        if (label, key) in gone:
+            keys.add(key)
+            state.followed[id(other)] = state.announced.pop(id(other))
+    transactions.with_commit_of([using], partial(forget, sender, using, sorted(keys)))
+
+
+def forget(model: type[Model], database: str, keys: list[str]) -> None:
+    # Deleting a multi-table child also signals for its parent, unless the parent is kept.
+    label = ids.label_of(model, database)
+    if is_exactly(model, get_user_model()) and database == DEFAULT_DB_ALIAS:
+        erase_users(sorted(map(host.key, host.primary_keys(keys))))
+    if is_exactly(model, tenants.configured().model) and "@" not in label:
+        erase_tenants(keys)
+    if not any(is_about(declared, model) for declared in registry.declared.values()):
+        return
+    event_ids = events_about(model, database, keys)
+    retracting.retract_events(event_ids)
+
+    def look_again() -> None:
+        # For a send that committed while this deletion was open, and so still saw its subject.
+        if late := set(events_about(model, database, keys)).difference(event_ids):
+            retracting.retract_events(host.orphaned(list(Event.objects.filter(sql.Among("id", late)))))
+
+    if transactions.in_host_transaction():
+        transactions.after_commit(look_again)
+
+
+def is_exactly(model: type[Model], other: type[Model] | None) -> bool:
+    return other is not None and ids.concrete(model) is ids.concrete(other)
+
+
+def is_about(declared: type[BaseType], model: type[Model]) -> bool:
+    return declared.subject_model is not None and issubclass(model, ids.concrete(declared.subject_model))
+
+
+def events_about(model: type[Model], database: str, keys: list[str]) -> list[int]:
+    """Those in effect, of the types whose notifications go with this model's rows."""
+    by_labels = defaultdict(list)
+    for declared in registry.declared.values():
+        if is_about(declared, model):
+            whole_row = is_exactly(model, declared.subject_model)
+            labels = ids.labels_of(model, database) if whole_row else [ids.label_of(model, database)]
+            by_labels[tuple(labels)].append(declared.name)
+    about = Event.objects.filter(sql.Among("subject_id", keys))
+    found = (about.filter(subject_model__in=labels, type__in=names) for labels, names in by_labels.items())
+    return [id for events in found for id in retracting.in_effect(events)]
+
+
 def erase_users(keys: Sequence[Key]) -> None:
     jobs.run_after_commit([jobs.add(Job.Kind.ERASE, users=part) for part in sql.chunked(keys)])
 
 
-def erase_tenants(ids: Collection[str]) -> None:
-    jobs.run_after_commit([jobs.add(Job.Kind.ERASE, cursor={"tenants": list(ids)})])
+def erase_tenants(tenant_ids: Collection[str]) -> None:
+    jobs.run_after_commit([jobs.add(Job.Kind.ERASE, cursor={"tenants": list(tenant_ids)})])
 
 
 def step(job: Job) -> bool:
@@ -42,17 +139,17 @@ def step(job: Job) -> bool:
 
 def users_step(job: Job) -> bool:
     everyone = get_user_model()._base_manager.using(DEFAULT_DB_ALIAS)
-    present = set(users.keys_of(everyone.filter(sql.Among("pk", job.users))))
+    present = set(host.keys_of(everyone.filter(sql.Among("pk", job.users))))
     # By the second pass, someone new may have a key.
-    keys = users.without(job.users, present) if job.cursor == SECOND_PASS else job.users
+    keys = host.without(job.users, present) if job.cursor == SECOND_PASS else job.users
     if not keys:
         return False
-    labels = references.labels_of(get_user_model(), DEFAULT_DB_ALIAS)
-    ids = [str(key) for key in users.primary_keys(keys)]
+    labels = ids.labels_of(get_user_model(), DEFAULT_DB_ALIAS)
+    as_text = [str(key) for key in host.primary_keys(keys)]
     more = erase_matching(
         job,
-        Q(sql.Among("actor_id", ids), actor_model__in=labels)
-        | Q(sql.Among("subject_id", ids), subject_model__in=labels)
+        Q(sql.Among("actor_id", as_text), actor_model__in=labels)
+        | Q(sql.Among("subject_id", as_text), subject_model__in=labels)
         | Q(sql.Among("recipient", [str(key) for key in keys])),
     )
 
@@ -64,25 +161,25 @@ def users_step(job: Job) -> bool:
             model._default_manager.filter(theirs).delete()
     ledger.release(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
-    mutes.forget(labels[0], ids)
+    mutes.forget(labels[0], as_text)
     # A user who stays may have clients open, which must see the version rise.
     staying, version = sql.Among("user", present.intersection(keys)), F("version") + 1
     InboxState.objects.filter(theirs).exclude(staying).delete()
     InboxState.objects.filter(staying).update(version=version, floor=version, unread_count=0, tenant_unread=0)
     ledger.announce(keys)
 
-    if not more and job.cursor != SECOND_PASS and (gone := users.without(keys, present)):
+    if not more and job.cursor != SECOND_PASS and (gone := host.without(keys, present)):
         jobs.add(Job.Kind.ERASE, users=gone, cursor=SECOND_PASS, due_at=timezone.now() + SECOND_PASS_AFTER)
     return more
 
 
-def tenants_step(job: Job, ids: list[str]) -> bool:
-    if erase_matching(job, Q(sql.Among("tenant_id", ids))):
+def tenants_step(job: Job, tenant_ids: list[str]) -> bool:
+    if erase_matching(job, Q(sql.Among("tenant_id", tenant_ids))):
         return True
     for model in models_with("tenant"):
         if model is not Notification:  # Those rows stay for a while, to tell clients of their removal.
-            model._default_manager.filter(sql.Among("tenant", ids)).delete()
-    for id in ids:
+            model._default_manager.filter(sql.Among("tenant", tenant_ids)).delete()
+    for id in tenant_ids:
         tenant_erased.send(None, tenant_id=id)
     return False
 
@@ -96,11 +193,11 @@ def models_with(field_name: str) -> list[type[Model]]:
 
 def erase_matching(job: Job, events: Q) -> bool:
     """Erase a chunk of the events. Says whether there may be more."""
-    event_ids = list(Event.objects.filter(events).values_list("pk", flat=True)[: retracting.EVENTS_A_STEP])
+    event_ids = list(Event.objects.filter(events).values_list("pk", flat=True)[: conf.chunk_size()])
     taken = erase_events(event_ids)
     if taken.busy and not taken.more:
         job.due_at = timezone.now() + retracting.BUSY_RETRY
-    return taken.more or bool(taken.busy) or len(event_ids) == retracting.EVENTS_A_STEP
+    return taken.more or bool(taken.busy) or len(event_ids) == conf.chunk_size()
 
 
 def erase_events(event_ids: list[int]) -> ledger.Taken:
@@ -115,58 +212,5 @@ def erase_events(event_ids: list[int]) -> ledger.Taken:
     return taken
 
 
-def refresh(instance: Any) -> None:
-    """Copy an actor's, subject's or tenant's name, URL and image into its events again."""
-    event_ids: set[int] = set()
-    with transactions.atomic():
-        for field in ("actor", "subject"):
-            events = Event.objects.filter(references.about(field, instance))
-            for name in set(events.values_list("type", flat=True)):
-                declared = registry.declared().get(name, BaseType)
-                columns = drafts.snapshot(declared, field, instance)
-                del columns[f"{field}_model"], columns[f"{field}_id"]
-                event_ids |= rewrite(events.filter(type=name), columns)
-        if isinstance(instance, get_user_model()):
-            rename(instance)
-        if (model := tenants.configured().model) and isinstance(instance, references.concrete(model)):
-            of_tenant = Event.objects.filter(tenant_id=tenants.id_of(instance))
-            event_ids |= rewrite(of_tenant, {"tenant_name": arguments.name(instance)})
-        parts = sql.chunked(sorted(event_ids))
-        queued = [jobs.add(Job.Kind.REFRESH, cursor={"events": part, "after": None}) for part in parts]
-    jobs.run_after_commit(queued)
-
-
-def rename(user: Any) -> None:
-    """Copy a user's name again into their answers, and into the mutes that name them."""
-    answers = Answer.objects.filter(by=user.pk)
-    for name in set(answers.values_list("type", flat=True)):
-        declared = registry.declared().get(name, BaseType)
-        answers.filter(type=name).update(by_name=arguments.name(declared().display_name(user)))
-    mutes.rename(user)
-
-
-def rewrite(events: Any, columns: dict[str, str | None]) -> set[int]:
-    stale = {id for id, *values in events.values_list("pk", *columns) if values != list(columns.values())}
-    if stale:
-        Event.objects.filter(sql.Among("id", stale)).update(**columns)
-    return stale
-
-
-def refresh_step(job: Job) -> bool:
-    """Tell a chunk of the events' holders that their cards have changed. Says whether there may be more."""
-    cursor: Any = job.cursor
-    rows = Notification.objects.filter(sql.Among("event", cursor["events"]), state__in=VISIBLE)
-    ahead = rows if cursor["after"] is None else rows.filter(user__gt=cursor["after"])
-    keys = [users.key(user) for user in ahead.order_by("user_id").values_list("user", flat=True)[: sql.CHUNK]]
-    if not keys:
-        return False
-    locked = locks.inboxes(set(keys))
-    places = ahead.filter(user__lte=keys[-1]).values_list("slot", "user")
-    held = ledger.holding([(slot, users.key(user)) for slot, user in places])
-    ledger.change([row for row in held if row.state in VISIBLE and row.user in locked])
-    job.cursor = cursor | {"after": keys[-1]}
-    return len(keys) == sql.CHUNK
-
-
 jobs.register(Job.Kind.ERASE, jobs.stepwise(step))
-jobs.register(Job.Kind.REFRESH, jobs.stepwise(refresh_step))
+jobs.register(Job.Kind.REFRESH, jobs.stepwise(refreshing.refresh_step))

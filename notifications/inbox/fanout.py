@@ -14,14 +14,13 @@ from django.db.models import F
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import locks, objects, sql, transactions, users
-from notifications.db.users import Key
-from notifications.inbox import applying, deletions, ledger, retracting, throttles
-from notifications.inbox.recipients import Recipients
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key, Recipients
+from notifications.inbox import applying, ledger, retracting, throttles
 from notifications.models import Event, Job
 from notifications.types import registry, tenants
-from notifications.types.base import Address, BaseType, Published, Result
-from notifications.types.drafts import Actor
+from notifications.types.base import Actor, Address, BaseType, Published, Result
 from notifications.work import jobs, queue
 
 # Sent inside a transaction, with the `notification_type`, an `event` that is due, and its bare `addresses`.
@@ -48,7 +47,7 @@ class Chunk:
 
 def type_of(event: Event) -> type[BaseType]:
     try:
-        return registry.declared()[event.type]
+        return registry.declared[event.type]
     except KeyError:
         raise LookupError(f"This process declares no type named {event.type!r}.") from None
 
@@ -56,9 +55,7 @@ def type_of(event: Event) -> type[BaseType]:
 def queue_chunks(sends: Iterable[tuple[Event, Recipients]]) -> list[Chunk]:
     parts = [(event, rank, part) for event, to in sends for rank, part in enumerate(to.chunks())]
     rows = [chunk_job(event, part, rank=rank, due_at=event.created_at) for event, rank, part in parts]
-    return [
-        Chunk(id, event, part) for id, (event, _, part) in zip(sql.insert_many(Job, rows), parts, strict=True)
-    ]
+    return [Chunk(id, event, part) for id, (event, _, part) in zip(sql.insert(Job, rows), parts, strict=True)]
 
 
 def chunk_job(event: Event, to: Recipients, **columns: Any) -> dict[str, Any]:
@@ -100,7 +97,7 @@ def run_publishes(batch: list[Job]) -> None:
 
 def as_published(events: list[Event]) -> dict[int, Published]:
     """The events as `audience` takes them. One whose actor, subject or tenant has been deleted is left out."""
-    actors = objects.load(
+    actors = host.load_rows(
         (event.actor_model, event.actor_id) for event in events if event.actor_model and event.actor_id
     )
     subjects = {}
@@ -110,7 +107,7 @@ def as_published(events: list[Event]) -> dict[int, Published]:
             for e in events
             if e.type == declared.name and e.subject_model and e.subject_id
         ]
-        subjects[declared.name] = objects.load(about, declared.subject_model)
+        subjects[declared.name] = host.load_rows(about, declared.subject_model)
     by_tenant = {id: tenants.load(id) for id in {event.tenant_id for event in events} if id}
     found = {}
     for event in events:
@@ -136,15 +133,15 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
     if job.cursor is None:
         listed.addresses = list(dict.fromkeys(declared().addresses(published)))
     if declared.audience is not BaseType.audience:
-        audience = users.refinable(
-            users.checked(declared().audience(published), f"{declared.__name__}.audience()")
+        audience = host.refinable(
+            host.user_queryset(declared().audience(published), f"{declared.__name__}.audience()")
         )
         if isinstance(published.actor, get_user_model()):
             audience = audience.exclude(pk=published.actor.pk)
         if job.cursor is not None:
             audience = audience.filter(pk__gt=job.cursor)
         listed.chunks = list(
-            map(json.dumps, users.chunks_of(audience.order_by("pk")[: CHUNKS_A_STEP * sql.CHUNK]))
+            map(json.dumps, host.chunks_of(audience.order_by("pk")[: CHUNKS_A_STEP * conf.chunk_size()]))
         )
     return listed
 
@@ -170,13 +167,13 @@ def queue_listed(listed: list[Listed]) -> None:
             fresh = list(dict.fromkeys([cursor, *keys]))[1:]  # A join can name a user twice, in a row.
             rows.append(chunk_job(one.event, Recipients(fresh).without(excluded), rank=rank, due_at=now))
             cursor, rank, count = keys[-1], rank + 1, count + len(keys)
-        if count == CHUNKS_A_STEP * sql.CHUNK:
+        if count == CHUNKS_A_STEP * conf.chunk_size():
             Job.objects.filter(pk=one.job.pk).update(
                 cursor=cursor, rank=rank + 1, due_at=now, attempts=0, error=""
             )
         else:
             finished.append(one.job.pk)
-    sql.insert_many(Job, rows)
+    sql.insert(Job, rows)
     Job.objects.filter(sql.Among("id", finished)).delete()
     if len(rows) > len(listed) and sql.is_postgresql():
         queue.wake()  # A second worker can share the chunks. On SQLite it could only wait.
@@ -226,7 +223,7 @@ def batches(chunks: list[Chunk]) -> list[list[Chunk]]:
     for chunk in sorted(chunks, key=lambda one: (by_time and one.event.created_at, one.event.pk, one.job_id)):
         if chunk.to.size > room or not found:
             found.append([])
-            room = sql.CHUNK
+            room = conf.chunk_size()
         found[-1].append(chunk)
         room -= chunk.to.size
     return found
@@ -255,8 +252,8 @@ def barred_recipients(chunks: list[Chunk]) -> dict[int, Iterable[Key | Address]]
     for chunk in chunks:
         if chunk.event.tenant_id:
             asked[chunk.event.tenant_id].update(chunk.to.users)
-    members = {id: users.members(id, keys) for id, keys in asked.items()}
-    orphaned = deletions.orphaned([chunk.event for chunk in chunks])
+    members = {id: host.members(id, keys) for id, keys in asked.items()}
+    orphaned = host.orphaned([chunk.event for chunk in chunks])
     barred: dict[int, Iterable[Key | Address]] = {}
     for chunk in chunks:
         allowed = members[chunk.event.tenant_id] if chunk.event.tenant_id else ()
@@ -311,7 +308,7 @@ def queue_for_busy(put_off: list[tuple[Event, Recipients]]) -> list[Chunk]:
     due_at = timezone.now() + BUSY_RETRY
     rows = [chunk_job(event, to, due_at=due_at, cursor=json.dumps(BUSY)) for event, to in put_off]
     queue.wake(at=due_at)
-    return [Chunk(id, event, to) for id, (event, to) in zip(sql.insert_many(Job, rows), put_off, strict=True)]
+    return [Chunk(id, event, to) for id, (event, to) in zip(sql.insert(Job, rows), put_off, strict=True)]
 
 
 jobs.register(Job.Kind.PUBLISH, run_publishes, batch=200)

@@ -1,22 +1,27 @@
 """Keeps each inbox's counts and version in step with its rows. The caller holds the lock on the inbox."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Count, F, QuerySet
 from django.dispatch import Signal
+from django.utils import timezone
 
-from notifications.db import locks, sql, users
-from notifications.db.users import Key
-from notifications.inbox import bundles
-from notifications.models import HELD, Cause, Notification, State
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
+from notifications.models import HELD, Bundle, Cause, Event, InboxState, Notification, State, TenantCount
+from notifications.types import ids
 
 # Sent inside the transaction, with the `users` whose inboxes it changes.
 changed = Signal()
 
 Deltas = Mapping[tuple[Key, str | None], int]  # by user and tenant, the change in the number of unread rows
+
+INBOXES_A_STEP = 1_000
+UNREAD_OF_INBOX = f"FROM belfry_notification n WHERE n.user_id = i.user_id AND n.state = {State.UNREAD:d}"
 
 
 class Entry(NamedTuple):
@@ -44,7 +49,7 @@ def reserve(keys: Sequence[Key], tenants: Sequence[str | None]) -> None:
     if not keys:
         return
     has_tenant = [int(bool(tenant)) for tenant in tenants] if any(tenants) else [0] * len(keys)
-    given, params = sql.columns(user_id=(users.key_type(), keys), tenanted=("integer", has_tenant))
+    given, params = sql.columns(user_id=(host.key_type(), keys), tenanted=("integer", has_tenant))
     # Ascending order, so that two chunks never wait for each other.
     sql.run_prepared(
         f"""INSERT INTO belfry_inbox AS i (user_id, version, unread_count, tenant_unread, tenants_since)
@@ -85,7 +90,7 @@ def adjust(
     cause: Cause | None = None,
 ) -> None:
     """Add to the numbers on the inboxes' own rows."""
-    where, packed = users.among("user_id", keys)
+    where, packed = host.among_users("user_id", keys)
     note = f", cause = {cause:d}, cause_version = version + {version:d}" if cause else ""
     sql.run_prepared(
         f"""UPDATE belfry_inbox
@@ -97,7 +102,7 @@ def adjust(
 
 def count_in_tenants(keys: Sequence[Key], tenants: Sequence[str | None], deltas: Sequence[int]) -> None:
     given, params = sql.columns(
-        user_id=(users.key_type(), keys), tenant=("text", tenants), delta=("integer", deltas)
+        user_id=(host.key_type(), keys), tenant=("text", tenants), delta=("integer", deltas)
     )
     sql.run_prepared(
         f"""INSERT INTO belfry_tenant_count AS c (user_id, tenant, unread_count)
@@ -105,6 +110,13 @@ def count_in_tenants(keys: Sequence[Key], tenants: Sequence[str | None], deltas:
             ON CONFLICT (user_id, tenant) DO UPDATE SET unread_count = c.unread_count + excluded.unread_count""",
         params,
     )
+
+
+def reset_clients(keys: Collection[Key], *, jump: int = 1, **columns: int) -> None:
+    """Move inboxes to a later version, and have each of their clients load the list again."""
+    version = F("version") + jump
+    InboxState.objects.filter(sql.Among("user", keys)).update(version=version, floor=version, **columns)
+    announce(keys)
 
 
 def announce(keys: Collection[Key]) -> None:
@@ -122,14 +134,14 @@ def entries(source: str, params: list[Any]) -> list[Entry]:
             FROM {source}""",
         params,
     )
-    return [Entry._make((users.key(row[0]), *row[1:-1], sql.moment(row[-1]))) for row in rows]
+    return [Entry._make((host.key(row[0]), *row[1:-1], sql.moment(row[-1]))) for row in rows]
 
 
 def holding(places: Collection[tuple[int, Key]]) -> list[Entry]:
     """The rows that hold these (slot, user) places. A join finds them by key, however large an inbox or an event."""
     if not places:
         return []
-    given, params = sql.table(places, slot="bigint", user_id=users.key_type())
+    given, params = sql.table(places, slot="bigint", user_id=host.key_type())
     join = "n.slot = k.slot AND n.user_id = k.user_id"
     return entries(
         f"{given} k CROSS JOIN belfry_notification n WHERE {join} AND n.state <> {State.GONE:d}", params
@@ -151,8 +163,10 @@ def take(query: QuerySet[Notification]) -> Taken:
     while True:
         rest = query.exclude(sql.Among("user", busy)) if busy else query
         found = {
-            (slot, users.key(user)): (event_id, state)
-            for slot, user, event_id, state in rest.values_list("slot", "user", "event", "state")[: sql.CHUNK]
+            (slot, host.key(user)): (event_id, state)
+            for slot, user, event_id, state in rest.values_list("slot", "user", "event", "state")[
+                : conf.chunk_size()
+            ]
         }
         if not found:
             return Taken([], False, busy)
@@ -165,7 +179,7 @@ def take(query: QuerySet[Notification]) -> Taken:
                 for place in places
                 if (row := now.get(place)) and found[place] == (row.event_id, row.state)
             ]
-            return Taken(rows, len(found) == sql.CHUNK or len(rows) < len(places), busy)
+            return Taken(rows, len(found) == conf.chunk_size() or len(rows) < len(places), busy)
 
 
 # Changing rows
@@ -184,7 +198,7 @@ def write(rows: Collection[Entry], columns: dict[str, Any], *computed: str, **ow
         for row, *values in zip(rows, *(values for _, values in own.values()), strict=True)
     ]
     db_types = {name: db_type for name, (db_type, _) in own.items()}
-    given, params = sql.table(places, slot="bigint", user_id=users.key_type(), born="integer", **db_types)
+    given, params = sql.table(places, slot="bigint", user_id=host.key_type(), born="integer", **db_types)
     assignments = ", ".join([*(f"{name} = %s" for name in columns), *computed])
     sql.run_prepared(
         f"""UPDATE belfry_notification AS n SET {assignments} FROM {given} k
@@ -235,7 +249,7 @@ def deltas_of(rows: Iterable[Entry], state: int | None) -> Deltas:
 
 def finish(rows: Collection[Entry], joined_bundles: Iterable[int | None] = ()) -> None:
     keys = {row.user for row in rows}
-    bundles.sum_up(keys, {*joined_bundles, *(row.bundle for row in rows)})
+    recount_bundles(keys, {*joined_bundles, *(row.bundle for row in rows)})
     announce(keys)
 
 
@@ -252,3 +266,101 @@ def release(event_ids: Collection[int]) -> None:
             AND (SELECT 1 FROM belfry_delivery WHERE event_id = e.id AND user_id IS NULL LIMIT 1) IS NULL""",
         [packed],
     )
+
+
+def bundle_key(event: Event) -> int:
+    # The site's day, not the day of whichever request is active.
+    day = timezone.localdate(event.created_at, timezone.get_default_timezone())
+    model = event.subject_model and ids.identity(event.subject_model)
+    return ids.fingerprint(event.type, model, event.subject_id, day, *filter(None, [event.tenant_id]))
+
+
+def count_in_bundles(arrivals: str, params: list[Any]) -> None:
+    """Count in new rows, which a query gives as `user_id`, `bundle`, `state`, `position` and `tenant`."""
+    sql.run_prepared(
+        f"""INSERT INTO belfry_bundle AS b (user_id, "key", state, size, position, tenant)
+            SELECT user_id, bundle, state, count(*), max(position), max(tenant) FROM ({arrivals}) n
+            WHERE bundle IS NOT NULL AND state = {State.UNREAD:d} GROUP BY user_id, bundle, state
+            ON CONFLICT (user_id, "key", state)
+            DO UPDATE SET size = b.size + excluded.size, position = excluded.position, tenant = excluded.tenant""",
+        params,
+    )
+
+
+def recount_bundles(keys: Collection[Key], touched: Iterable[int | None]) -> None:
+    """Count these bundles of these inboxes again. None, the bundle of an ordinary row, is ignored."""
+    bundles = set(touched) - {None}
+    if not bundles:
+        return
+    owners, packed_owners = host.among_users("user_id", keys)
+    summaries, packed_bundles = sql.among('"key"', bundles, "bigint")
+    members, _ = sql.among("bundle", bundles, "bigint")
+    params = [packed_owners, packed_bundles]
+    sql.run(f"DELETE FROM belfry_bundle WHERE {owners} AND {summaries}", params)
+    sql.run(
+        f"""INSERT INTO belfry_bundle (user_id, "key", state, size, position, tenant)
+            SELECT user_id, bundle, state, count(*), max(position), max(tenant) FROM belfry_notification
+            WHERE {owners} AND {members} AND bundle IS NOT NULL AND state <= {State.SNOOZED:d}
+            GROUP BY user_id, bundle, state""",
+        params,
+    )
+
+
+def bundles_with_unread(user: Key) -> list[int]:
+    found = sql.run_prepared(
+        f'SELECT "key" FROM belfry_bundle WHERE user_id = %s AND state = {State.UNREAD:d}', [user]
+    )
+    return [key for (key,) in found]
+
+
+def miscounted(keys: Collection[Key]) -> dict[Key, int]:
+    """The inboxes with a wrong count, each with how far off its total is. One statement, so it needs no lock."""
+    where, packed = host.among_users("i.user_id", keys)
+    found = sql.run(
+        f"""SELECT i.user_id, (SELECT count(*) {UNREAD_OF_INBOX}) - i.unread_count,
+                   i.tenants_since IS NOT NULL AND (
+                       i.tenant_unread <> (SELECT count(*) {UNREAD_OF_INBOX} AND n.tenant <> '')
+                       OR i.tenant_unread <> (SELECT coalesce(sum(c.unread_count), 0) FROM belfry_tenant_count c
+                                              WHERE c.user_id = i.user_id)
+                       OR EXISTS (SELECT 1 FROM belfry_tenant_count c WHERE c.user_id = i.user_id AND c.unread_count
+                                  <> (SELECT count(*) {UNREAD_OF_INBOX} AND n.tenant = c.tenant)))
+            FROM belfry_inbox i WHERE {where}""",
+        [packed],
+    )
+    return {host.key(user): difference for user, difference, in_tenants in found if difference or in_tenants}
+
+
+def recount(keys: Collection[Key]) -> int:
+    """Correct the counts that are wrong, and return how many inboxes had one."""
+    suspects = miscounted(keys)
+    for user in suspects:
+        with transactions.atomic():
+            locks.inboxes([user])
+            rows = Notification.objects.filter(user=user)
+            InboxState.objects.filter(user=user).update(unread_count=0, tenant_unread=0)
+            TenantCount.objects.filter(user=user).delete()
+            unread = rows.filter(state=State.UNREAD).values_list("tenant").annotate(Count("state"))
+            count({(user, None): 0} | {(user, tenant): count for tenant, count in unread})
+            Bundle.objects.filter(user=user).delete()
+            recount_bundles(
+                [user], rows.filter(bundle__isnull=False).values_list("bundle", flat=True).distinct()
+            )
+            announce([user])
+    return len(suspects)
+
+
+def every_inbox() -> Iterator[list[Key]]:
+    inboxes = InboxState.objects.order_by("user_id").values_list("pk", flat=True)
+    batch = list(inboxes[:INBOXES_A_STEP])
+    while batch:
+        yield list(map(host.key, batch))
+        batch = list(inboxes.filter(pk__gt=batch[-1])[:INBOXES_A_STEP])
+
+
+def recount_all() -> tuple[int, int]:
+    """Returns how many inboxes were checked, and how many corrected."""
+    checked = corrected = 0
+    for keys in every_inbox():
+        checked += len(keys)
+        corrected += recount(keys)
+    return checked, corrected

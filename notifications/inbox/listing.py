@@ -9,10 +9,10 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db import sql
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.inbox import reading
 from notifications.models import HELD, LISTED, State
-from notifications.types import arguments, references
+from notifications.types import arguments, ids
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Badge, Item, Page
 
@@ -40,14 +40,10 @@ class Filter:
             self.conditions.append(f"{self.one_of('topic', {topic})} AND NOT (e.topic = '')")
         if subject is not None:
             is_row = isinstance(subject, Model)
-            label, key = (
-                references.reference("subject", subject) if is_row else arguments.party("subject", subject)
-            )
+            label, key = ids.reference("subject", subject) if is_row else arguments.party("subject", subject)
             self.conditions.append(self.one_of("subject_id", {key}))
             if label:
-                self.conditions.append(
-                    self.one_of("subject_model", references.labels_of(*references.parse(label)))
-                )
+                self.conditions.append(self.one_of("subject_model", ids.labels_of(*ids.model_of(label))))
 
     def __bool__(self) -> bool:
         return bool(self.conditions)

@@ -9,14 +9,14 @@ from django.db.models import F, Q
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
-from notifications.inbox import bundles, ledger, listing, reading
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
+from notifications.inbox import ledger, listing, reading
 from notifications.inbox.listing import numbers
 from notifications.models import LISTED, VISIBLE, Bundle, Cause, InboxState, Job, Notification, State
 from notifications.signals import notifications_read
 from notifications.types import arguments, ids, registry
-from notifications.work import jobs, receivers
+from notifications.work import jobs
 
 UNREAD, READ, ARCHIVED, SNOOZED, HIDDEN, DELETED = (
     f"{State[name]:d}" for name in ("UNREAD", "READ", "ARCHIVED", "SNOOZED", "HIDDEN", "DELETED")
@@ -131,7 +131,7 @@ class Edit:
 
     def given(self, keys: Iterable[tuple[Any, ...]], join: str, **db_types: str) -> Rows:
         # The user is a column: given it as a constant, a planner may start from the whole inbox.
-        text, params = sql.table([(self.user, *key) for key in keys], user_id=users.key_type(), **db_types)
+        text, params = sql.table([(self.user, *key) for key in keys], user_id=host.key_type(), **db_types)
         values = {f"given{index}": value for index, value in enumerate(params)}
         return Rows(f"n.user_id = k.user_id AND {join}", text % tuple(f"@{name}" for name in values), values)
 
@@ -203,13 +203,13 @@ class Edit:
 
     def finish(self, cause: Cause | None = None) -> int:
         """Store the new counts and version, and return how many rows were moved."""
-        for name in sorted(self.types_read & registry.declared().keys()):
-            receivers.signal_after_commit(notifications_read, registry.declared()[name], [self.user])
+        for name in sorted(self.types_read & registry.declared.keys()):
+            jobs.signal_after_commit(notifications_read, registry.declared[name], [self.user])
         if self.moved:
             ledger.count(self.deltas, cause=cause)
             if self.resets:
                 InboxState.objects.filter(user=self.user).update(floor=self.version + 1)
-            bundles.sum_up([self.user], self.bundles)
+            ledger.recount_bundles([self.user], self.bundles)
             ledger.announce([self.user])
         return self.moved
 
@@ -320,7 +320,7 @@ def read_everything(edit: Edit) -> None:
     edit.write(Rows(f"n.user_id = @user AND {MARK_READ.when}"), MARK_READ, edit.unread_count)
     if edit.moved:
         edit.deltas.update(emptied(user, None, edit.moved))
-        edit.bundles.update(bundles.with_unread(user))
+        edit.bundles.update(ledger.bundles_with_unread(user))
 
 
 def emptied(user: Key, tenant: str | None, unread: int) -> ledger.Deltas:

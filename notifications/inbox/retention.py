@@ -1,24 +1,16 @@
 """The daily job that removes what is old."""
 
-from datetime import timedelta
-
 from django.db.models import Q
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import locks, sql, transactions, users
-from notifications.inbox import answering, ledger, retracting
-from notifications.models import LIVE, Delivery, Event, Job, Notification, State
-from notifications.work import jobs, timers
+from notifications.db import host, locks, sql
+from notifications.inbox import answering, ledger
+from notifications.models import LIVE, Delivery, Event, Job, Notification, State, Timer
+from notifications.work import jobs
 
 # A hidden notification cannot be read in the inbox, so its age alone decides. An archived one is kept.
 REMOVABLE = (State.READ, State.HIDDEN)
-
-
-def start_if_due() -> None:
-    with transactions.atomic():
-        if timers.start(timers.RETENTION, timedelta(days=1)):
-            start()
 
 
 def start() -> None:
@@ -28,14 +20,14 @@ def start() -> None:
 def step(job: Job) -> bool:
     """Remove a chunk. Says whether there is more to do."""
     more = forget_removals() or remove_aged() or visit_old_events(job)
-    return more or answering.forget_unused() or timers.forget_ended()
+    return more or answering.forget_unused() or forget_timers()
 
 
 def visit_old_events(job: Job) -> bool:
     """Remove what is read, and mark the rest as aged, so that no event is visited twice."""
     old = Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
     ahead = old.exclude(sql.Among("id", job.excluded)).order_by("created_at")
-    event_ids = list(ahead.values_list("pk", flat=True)[: retracting.EVENTS_A_STEP])
+    event_ids = list(ahead.values_list("pk", flat=True)[: conf.chunk_size()])
     if not event_ids:
         return False
     of_events = sql.Among("event", event_ids)
@@ -76,12 +68,12 @@ def forget_removals() -> bool:
         Q(state__in=[State.RETRACTED, State.GONE], state_at__lt=now - conf.MAX_ABSENCE)
         | Q(state=State.DELETED, state_at__lt=now - max(conf.MAX_ABSENCE, conf.retention()))
     )
-    found = list(stale.values_list("slot", "user", "born", "changed", "event")[: sql.CHUNK])
-    rows = [(slot, users.key(user), born, changed or 0) for slot, user, born, changed, _ in found]
+    found = list(stale.values_list("slot", "user", "born", "changed", "event")[: conf.chunk_size()])
+    rows = [(slot, host.key(user), born, changed or 0) for slot, user, born, changed, _ in found]
     busy = locks.free_inboxes({row[1] for row in rows}) if rows else ()
     if not (rows := [row for row in rows if row[1] not in busy]):
         return False
-    key_type = users.key_type()
+    key_type = host.key_type()
     given, params = sql.table(rows, slot="bigint", user_id=key_type, born="integer", changed="integer")
     # With `changed`, so that a row that has come back since is spared.
     sql.run(
@@ -101,3 +93,11 @@ def forget_removals() -> bool:
 
 
 jobs.register(Job.Kind.PURGE, jobs.stepwise(step))
+
+
+def forget_timers() -> bool:
+    """Delete a chunk of the windows that are over. Says whether there may be more."""
+    ended = Timer.objects.filter(key__gte=0, until__lt=timezone.now()).select_for_update(skip_locked=True)
+    keys = list(ended.values_list("key", flat=True)[: conf.chunk_size()])
+    Timer.objects.filter(sql.Among("key", keys)).delete()
+    return len(keys) == conf.chunk_size()

@@ -10,12 +10,12 @@ from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import sql, transactions, users
-from notifications.db.users import Key
+from notifications import conf
+from notifications.db import host, sql, transactions
+from notifications.db.host import Key, Recipients
 from notifications.inbox import ledger
-from notifications.inbox.recipients import Recipients
 from notifications.models import LIVE, Delivery, Event, Job, Notification, Retraction, State
-from notifications.types import arguments, ids, references, tenants
+from notifications.types import arguments, ids
 from notifications.types.base import Address, BaseType
 from notifications.types.errors import InvalidInput
 from notifications.work import jobs
@@ -23,7 +23,6 @@ from notifications.work import jobs
 # Sent inside a transaction, with `event_ids` and the bare `addresses` that they are withdrawn from, or None for all.
 withdrawn = Signal()
 
-EVENTS_A_STEP = 2_000
 BUSY_RETRY = timedelta(seconds=1)
 
 # A deleted row counts while "Undo" could bring it back.
@@ -40,7 +39,7 @@ def retract(
     to: Recipients | QuerySet[Any] | None = None,
 ) -> None:
     """Withdraw what matches all that is given. A key names an occurrence in the given tenant, or in none."""
-    key, tenant_id = arguments.label("key", key), None if tenant is None else tenants.id_of(tenant)
+    key, tenant_id = arguments.label("key", key), None if tenant is None else arguments.id_of_tenant(tenant)
     if not key and subject is None and actor is None and tenant_id is None:
         raise InvalidInput("key", "retract() needs a key or a subject, an actor or a tenant.")
     events, rows = Event.objects.all(), Notification.objects.all()
@@ -55,7 +54,7 @@ def retract(
         field: party for field, party in {"subject": subject, "actor": actor}.items() if party is not None
     }
     for field, party in parties.items():
-        events = events.filter(references.about(field, party))
+        events = events.filter(host.about(field, party))
 
     def run() -> None:
         if isinstance(to, Recipients) and not to.addresses and subject is None:
@@ -64,7 +63,7 @@ def retract(
             found = in_effect(events)
             retract_events(found, concerned(to, found) if isinstance(to, QuerySet) else to)
 
-    transactions.with_commit_of(map(references.database_of, parties.values()), run)
+    transactions.with_commit_of(map(ids.database_of, parties.values()), run)
 
 
 def in_effect(events: QuerySet[Event]) -> list[int]:
@@ -93,9 +92,9 @@ def concerned(to: QuerySet[Any], event_ids: list[int]) -> Recipients:
     of_events = sql.Among("event", event_ids)
     if not Job.objects.filter(of_events).exists():
         holders = Notification.objects.filter(of_events).values("user")
-        to = users.refinable(to)
+        to = host.refinable(to)
         to = to.filter(pk__in=holders) if to.db == holders.db else to
-    return Recipients(users.keys_of(to))
+    return Recipients(host.keys_of(to))
 
 
 def retract_events(event_ids: Collection[int], to: Recipients | None = None) -> None:
@@ -108,7 +107,7 @@ def retract_events(event_ids: Collection[int], to: Recipients | None = None) -> 
 
 def queue_job(event_ids: Iterable[int], recipients: Sequence[Any] = ()) -> Job:
     job = jobs.add(Job.Kind.RETRACT, users=recipients)
-    sql.insert_many(Retraction, [{"job_id": job.pk, "event_id": id} for id in event_ids])
+    sql.insert(Retraction, [{"job_id": job.pk, "event_id": id} for id in event_ids])
     return job
 
 
@@ -142,7 +141,7 @@ def step(job: Job) -> bool:
     """Withdraw a chunk. Says whether there is more to do."""
     to, remaining = Recipients.load(job.users), Retraction.objects.filter(job=job)
     ahead = remaining.filter(event__gt=job.cursor or 0).order_by("event")
-    event_ids = list(ahead.values_list("event", flat=True)[:EVENTS_A_STEP])
+    event_ids = list(ahead.values_list("event", flat=True)[: conf.chunk_size()])
     cancel_jobs(event_ids, to)
     if to.addresses or not to.users:
         withdrawn.send(None, event_ids=event_ids, addresses=to.addresses or None)
@@ -152,7 +151,7 @@ def step(job: Job) -> bool:
         return True
     held_up = set(rows.values_list("event", flat=True)) if taken.busy else set()
     remaining.filter(sql.Among("event", set(event_ids) - held_up)).delete()
-    if len(event_ids) == EVENTS_A_STEP:
+    if len(event_ids) == conf.chunk_size():
         job.cursor = event_ids[-1]
         return True
     if not (held_up or (job.cursor and remaining.exists())):

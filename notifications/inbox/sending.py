@@ -12,15 +12,14 @@ from django.db.models import Exists, OuterRef
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import sql, transactions, users
-from notifications.db.users import Key
-from notifications.inbox import applying, deletions, erasing, fanout, retracting, throttles
+from notifications.db import host, sql, transactions
+from notifications.db.host import Key, Recipients
+from notifications.inbox import applying, erasing, fanout, retracting, throttles
 from notifications.inbox.fanout import Chunk
-from notifications.inbox.recipients import Recipients
 from notifications.models import Event, Job
-from notifications.types import references
+from notifications.types import ids
+from notifications.types.arguments import Draft
 from notifications.types.base import Result
-from notifications.types.drafts import Draft
 from notifications.work import jobs, queue
 
 logger = logging.getLogger("notifications")
@@ -38,7 +37,7 @@ class Call(NamedTuple):
 
 
 def send(draft: Draft, to: object) -> Result:
-    return send_many([Call(draft, Recipients(users.keys_of(to)))])
+    return send_many([Call(draft, Recipients(host.keys_of(to)))])
 
 
 def send_many(calls: Sequence[Call]) -> Result:
@@ -92,7 +91,7 @@ def record(calls: Sequence[Call]) -> list[tuple[Event, Call]]:
             recorded.send(None, draft=draft, users=to and to.users, addresses=to.addresses if to else ())
             if window is not None:
                 windows.add(window)
-    ids = sql.insert_many(Event, [call.draft.columns for call in admitted])
+    ids = sql.insert(Event, [call.draft.columns for call in admitted])
     return [(Event(id=id, **call.draft.columns), call) for id, call in zip(ids, admitted, strict=True)]
 
 
@@ -136,7 +135,7 @@ def send_at_once(call: Call) -> Result:
 
     def check_parties() -> None:
         # After the commit, as a deletion that ran until then could not see the event.
-        if deletions.orphaned([event]):
+        if host.orphaned([event]):
             with transactions.atomic():
                 erasing.erase_events([event.pk])
             results.append(Result(skipped=1))
@@ -188,6 +187,6 @@ def wait_for_other_databases(calls: Sequence[Call], call_again: Callable[[], obj
     labels = {draft.columns[field] for draft, _ in calls for field in ("actor_model", "subject_model")} - {
         None
     }
-    if awaited := transactions.other_open_databases(references.parse(label)[1] for label in labels):
+    if awaited := transactions.other_open_databases(ids.model_of(label)[1] for label in labels):
         transactions.with_commit_of(awaited, call_again)
     return bool(awaited)

@@ -41,7 +41,7 @@ def drop_losers(events: Sequence[Event]) -> set[int]:
         ends = lock_windows({key for _, _, key, _ in rows if key is not None})
         winners = set()
         for id, name, key, until in rows:
-            length = registry.declared()[name].throttle
+            length = registry.declared[name].throttle
             # A scheduled event is checked when it is due, and a later window may have run by then.
             if key is None or not (length and until and abs(until - ends[key]) < length):
                 winners.add(id)

@@ -14,14 +14,13 @@ from typing import Any
 from django.db import OperationalError, connection, reset_queries
 
 from notifications import conf
-from notifications.db import sql, transactions, users
+from notifications.db import host, sql, transactions
 from notifications.inbox import ledger
 from notifications.legacy import old_table
 from notifications.legacy.old_table import Content, OldRow
 from notifications.models import Import, State
 from notifications.types import ids
 
-BATCH = sql.CHUNK
 FIRST_POSITION = 1 - conf.MAX_VERSION
 # Consecutive slots keep index writes together, and let one statement find a batch again.
 FIRST_SLOT = ids.fingerprint("import") // 2
@@ -50,7 +49,7 @@ def run(table: str, describe: Describe, *, dry: bool = False) -> Iterator[tuple[
     if connection.vendor == "sqlite":
         sql.run("PRAGMA cache_size = -65536")  # 64 MiB, as a batch writes all over the indexes.
     while True:
-        rows = old_table.next_rows(progress, BATCH) if progress.done_id < progress.last_id else []
+        rows = old_table.next_rows(progress, conf.chunk_size()) if progress.done_id < progress.last_id else []
         after = copy(progress)
         if rows:
             after.cursor, after.seen = [rows[-1].content.timestamp, rows[-1].id], progress.seen + len(rows)
@@ -75,12 +74,12 @@ def rows_seen() -> int:
 def prepare(rows: list[OldRow], describe: Describe) -> Batch:
     batch = Batch(range(first := rows_seen(), first + len(rows)))
     contents: list[Content] = []
-    reached: set[users.Key] = set()
+    reached: set[host.Key] = set()
     for number, row in enumerate(rows, first):
         if row.deleted or not row.has_recipient:
             batch.counts["deleted" if row.deleted else "orphaned"] += 1
             continue
-        user = users.key(row.recipient_id)
+        user = host.key(row.recipient_id)
         # The rows of one send share an event, but an inbox can hold an event only once.
         if not contents or row.content != contents[-1] or user in reached:
             slot, reached, time = FIRST_SLOT + number, set(), row.content.timestamp
@@ -144,7 +143,7 @@ def write(batch: Batch) -> None:
             RETURNING user_id""",
         slots,
     )
-    ledger.announce([users.key(user) for (user,) in changed])
+    ledger.announce([host.key(user) for (user,) in changed])
 
 
 def insert(table: str, rows: list[dict[str, Any]]) -> None:

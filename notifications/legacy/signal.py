@@ -15,11 +15,11 @@ from notifications.inbox import sending
 from notifications.public.types import NotificationType
 from notifications.signals import notify
 from notifications.types import arguments, base, registry
-from notifications.types.drafts import Actor, Draft, draft
+from notifications.types.arguments import Draft, draft, safe_url
+from notifications.types.base import Actor
 from notifications.types.errors import InvalidInput
-from notifications.types.items import Item
-from notifications.types.links import Links, safe_url
-from notifications.types.references import reference
+from notifications.types.ids import reference
+from notifications.types.items import Item, Links
 
 OWN_KEYS = frozenset({"verb", "description", "level", "action_object", "target"})
 
@@ -116,8 +116,8 @@ def send_for_signal(
         recipient = get_user_model()._base_manager.filter(groups=recipient)
     if notification_type is None:
         return sending.send(draft_message(actor, **what), recipient)
-    if notification_type not in registry.declared():
-        known = ", ".join(sorted(registry.declared()))
+    if notification_type not in registry.declared:
+        known = ", ".join(sorted(registry.declared))
         raise InvalidInput("notification_type", f"No type is named {notification_type!r}. Declared: {known}.")
-    declared: Any = registry.declared()[notification_type]
+    declared: Any = registry.declared[notification_type]
     return declared.send(recipient, actor=actor, **what)

@@ -15,8 +15,7 @@ from django.db import router
 
 from notifications.legacy.old_table import Content
 from notifications.legacy.signal import Message, payload_of
-from notifications.types.arguments import storable
-from notifications.types.drafts import snapshot
+from notifications.types.arguments import snapshot, storable
 
 logger = logging.getLogger("notifications")
 

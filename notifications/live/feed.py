@@ -5,26 +5,34 @@ so it may be late, repeated or lost.
 """
 
 import asyncio
+import json
 import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 from channels.layers import InMemoryChannelLayer, get_channel_layer
 from django.dispatch import receiver
+from django.utils import timezone
 
+from notifications import conf
 from notifications.db import sql, transactions
-from notifications.db.users import Key
-from notifications.inbox import changes, ledger
+from notifications.db.host import Key
+from notifications.inbox import ledger
 from notifications.live.threads import Runner
+from notifications.models import News
 
 logger = logging.getLogger("notifications")
 
 GROUP = "belfry.news"
+ROWS_A_POLL = 200
+MAX_GAPS = 1_000
+GAP_SECONDS = 10
 
 
 def shared_layer() -> Any:
@@ -87,9 +95,11 @@ class Publisher:
         self.flushing.wait(self.pause)
 
     async def send(self, layer: Any, users: list[Key]) -> None:
-        for start in range(0, len(users), sql.CHUNK):
+        for start in range(0, len(users), conf.chunk_size()):
             async with asyncio.timeout(self.timeout):
-                await layer.group_send(GROUP, {"type": "news", "users": users[start : start + sql.CHUNK]})
+                await layer.group_send(
+                    GROUP, {"type": "news", "users": users[start : start + conf.chunk_size()]}
+                )
 
 
 publisher = Publisher()
@@ -100,7 +110,7 @@ def publish(users: list[Key], **kwargs: object) -> None:
     if layer := shared_layer():
         transactions.after_commit(lambda: publisher.publish(layer, users))
     else:
-        changes.add(users)
+        add(users)
 
 
 async def subscribe(
@@ -126,10 +136,43 @@ async def poll(
     queries: Runner, on_change: Callable[[Iterable[Key]], None], on_start: Callable[[], None], interval: float
 ) -> None:
     """Follow the feed in the database."""
-    reader = await queries.run(changes.Reader)
+    reader = await queries.run(Reader)
     on_start()
     while True:
         users, more = await queries.run(reader.read)
         on_change(users)
         if not more:
             await asyncio.sleep(interval)
+
+
+def add(keys: Collection[Key]) -> None:
+    sql.insert(News, [{"users": sql.pack(keys), "created_at": timezone.now()}])
+
+
+class Reader:
+    """Reads each row once, from now on.
+
+    On PostgreSQL a lower id can commit later, so an id that was stepped over is asked for again for a while.
+    """
+
+    def __init__(self) -> None:
+        self.last: int = sql.run("SELECT max(id) FROM belfry_news")[0][0] or 0
+        self.gaps: dict[int, float] = {}
+
+    def read(self) -> tuple[set[Key], bool]:
+        """The users in the unread news, and whether there may be more."""
+        now = time.monotonic()
+        found = sql.run(
+            f"SELECT id, users FROM belfry_news WHERE id > %s ORDER BY id LIMIT {ROWS_A_POLL}", [self.last]
+        )
+        for id, _ in found:
+            self.gaps.update(dict.fromkeys(range(max(self.last + 1, id - MAX_GAPS), id), now + GAP_SECONDS))
+            self.last = id
+        self.gaps = {id: until for id, until in list(self.gaps.items())[-MAX_GAPS:] if until > now}
+        late = []
+        if self.gaps:
+            where, packed = sql.among("id", self.gaps, "bigint")
+            late = sql.run(f"SELECT id, users FROM belfry_news WHERE {where}", [packed])
+            for id, _ in late:
+                del self.gaps[id]
+        return {user for _, keys in found + late for user in json.loads(keys)}, len(found) == ROWS_A_POLL

@@ -11,7 +11,7 @@ from django.utils import translation
 
 from notifications.api.access import Tenancy
 from notifications.api.outputs import Count, Frame, encode
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.inbox import changes
 from notifications.live import logins
 from notifications.live.servers import Scope

@@ -12,7 +12,7 @@ from itertools import islice
 from django.db import Error as DatabaseError
 
 from notifications import conf
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.inbox import changes
 from notifications.live import feed, frames, logins, streams
 from notifications.live.auth_queue import AuthQueue

@@ -23,8 +23,8 @@ from rest_framework.request import Request
 from rest_framework.settings import api_settings
 
 from notifications.api import access
-from notifications.db import users
-from notifications.db.users import Key
+from notifications.db import host
+from notifications.db.host import Key
 from notifications.live.servers import Scope
 
 
@@ -81,7 +81,7 @@ def log_in(scope: Scope) -> Login | None:
     expires = expiry_of(token)
     return Login(
         scope,
-        users.key_of(user, "user"),
+        host.key_of(user, "user"),
         auth_hash(user),
         request.session.session_key if user is cookie_user else None,
         expires,
@@ -140,8 +140,8 @@ def expiry_of(token: Any) -> float | None:
 
 def doubtful(logins: list[Login]) -> list[Login]:
     """Find the logins that may have ended, in two queries."""
-    active = users.active().filter(pk__in={login.user for login in logins})
-    hashes = {users.key(user.pk): auth_hash(user) for user in active if user.is_active}
+    active = host.active_users().filter(pk__in={login.user for login in logins})
+    hashes = {host.key(user.pk): auth_hash(user) for user in active if user.is_active}
     signed_in = live_sessions({login.session_key for login in logins if login.session_key})
     now = time.time()
     return [

@@ -16,7 +16,7 @@ from rest_framework.exceptions import APIException
 
 from notifications.api import access, errors
 from notifications.api.outputs import Count
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.live import logins
 from notifications.types import ids
 

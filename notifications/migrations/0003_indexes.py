@@ -1,6 +1,6 @@
 from django.db import migrations, models
 
-from notifications.db.indexes import AddIndexOnline
+from notifications.db.sql import AddIndexOnline
 
 
 # Apart and in no transaction, so that PostgreSQL builds the indexes while the site goes on writing.

@@ -1,8 +1,7 @@
 """The tables. They are not public: read and write through `Inbox` and the types."""
 
 from notifications.models.bookkeeping import Announcement, DeclaredType, Import, News, Overview, Tally
-from notifications.models.deliveries import BlockedAddress, Delivery, Reason
-from notifications.models.devices import Device
+from notifications.models.deliveries import BlockedAddress, Delivery, Device, Reason
 from notifications.models.events import Event
 from notifications.models.inboxes import (
     HELD,

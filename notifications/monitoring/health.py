@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from notifications.delivery import outbox
-from notifications.work import jobs, timers
+from notifications.inbox import sweep
+from notifications.work import jobs
 from notifications.work.lanes import LaneHealth
 
 ALIVE_FOR = timedelta(minutes=2)  # after a sweep
@@ -31,13 +32,13 @@ def is_recent(swept_at: datetime | None) -> bool:
 
 
 def worker_alive() -> bool:
-    return is_recent(timers.last_sweep())
+    return is_recent(sweep.last_sweep())
 
 
 def health() -> Health:
     of_jobs, due_jobs = jobs.health()
     of_deliveries, due_deliveries, failed_deliveries = outbox.health()
-    swept_at = timers.last_sweep()
+    swept_at = sweep.last_sweep()
     return Health(
         worker_alive=is_recent(swept_at),
         swept_at=swept_at,

@@ -10,7 +10,7 @@ from django.db.models import Count, F, Func, IntegerField, Max, Min, Model, Q, Q
 from django.utils import timezone
 
 from notifications.db import sql
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.models import HELD, Delivery, Event, Job, Notification, Retraction, State
 from notifications.types import ids, registry
 
@@ -47,9 +47,7 @@ def newest(rows: QuerySet[M], limit: int, before: int | None = None) -> list[M]:
 
 def with_key(events: QuerySet[Event], key: str, tenant_id: str | None) -> QuerySet[Event]:
     """A key is indexed only together with its type and tenant. Without them, the recent events are searched."""
-    slots = [
-        ids.slot_for(one.name, one.priority_group, key, tenant_id) for one in registry.declared().values()
-    ]
+    slots = [ids.slot_for(one.name, one.priority_group, key, tenant_id) for one in registry.declared.values()]
     recent = Event.objects.filter(pk__gt=last_id(Event) - RECENT_ROWS, key=key).values_list("slot", flat=True)
     return events.filter(sql.Among("slot", {*slots, *recent}), key=key)
 

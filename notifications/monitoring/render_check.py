@@ -36,7 +36,7 @@ def item_of(event: Event) -> Item:
 def render(events: Collection[Event], isolation: Isolation) -> dict[int, Rendered]:
     """By the id of each event."""
     found = {event.pk: Rendered(event, fault=Fault.UNDECLARED) for event in events}
-    known = [event for event in events if event.type in registry.declared()]
+    known = [event for event in events if event.type in registry.declared]
     results = isolation.run([Call(event.type, partial(item_of, event)) for event in known])
     for event, result in zip(known, results, strict=True):
         if isinstance(result, Fault):

@@ -12,9 +12,8 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
-from notifications.db import locks, sql, transactions
+from notifications.db import sql, transactions
 from notifications.models import Delivery, Event, Job, Notification, Preference, State, Tally
-from notifications.types import ids
 from notifications.work import jobs, queue
 
 DAYS = 14
@@ -173,7 +172,7 @@ def ask_for_tally() -> None:
     queued = Job.objects.filter(kind=Job.Kind.TALLY)
     if not queued.exists():
         with transactions.atomic():
-            locks.number(ids.fingerprint("tally"))
+            transactions.lock("tally")
             if not queued.exists():
                 jobs.add(Job.Kind.TALLY, rank=1)
                 queue.wake()

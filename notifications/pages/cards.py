@@ -135,7 +135,7 @@ def state_of(item: Item) -> str:
 
 
 def action_label(type_name: str) -> str:
-    return str(registry.declared().get(type_name, base.BaseType).action_label)
+    return str(registry.declared.get(type_name, base.BaseType).action_label)
 
 
 def age_in_words(age: timedelta) -> str:

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from notifications import Inbox, conf
 from notifications.db import sql
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.delivery import addresses, devices
 from notifications.inbox import listing, reading
 from notifications.models import LIVE, Delivery, Preference, State

@@ -25,7 +25,7 @@ from notifications.pages.access import (
 )
 from notifications.pages.cards import Cards
 from notifications.pages.forms import ListForm, cleaned
-from notifications.preferences import switches
+from notifications.preferences import choices
 
 PAGE_SIZE = 25
 PANEL_SIZE = 10
@@ -104,7 +104,7 @@ def type_filter(chosen: list[str], all_types: str) -> dict[str, Any]:
     """Build the menu of types, under their categories. A category's heading chooses all of its types."""
     prefix = all_types + ("&" if "?" in all_types else "?")
     labels, by_category = {}, defaultdict(list)
-    for one in switches.types_in_use():
+    for one in choices.types_in_use():
         if "inbox" in one.channels:
             labels[one.name] = str(one.label)
             by_category[str(one.category or "")].append(one.name)

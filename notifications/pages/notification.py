@@ -96,7 +96,7 @@ def answer_page(request: HttpRequest, inbox: Inbox, item: Item, action: str) -> 
 @of_one
 def details_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
     """Show a notification in full, and what happened to it on each channel and device."""
-    notification_type = registry.declared().get(item.type)
+    notification_type = registry.declared.get(item.type)
     # The topic's row may be on a later page of the preferences.
     preferences = page_url("preferences", inbox, topic=item.topic)
     context = {

@@ -20,7 +20,7 @@ from django.views.decorators.vary import vary_on_headers
 from notifications import Inbox, InvalidInput
 from notifications.db import transactions
 from notifications.delivery import addresses
-from notifications.delivery.channels import registry as channels
+from notifications.delivery.channels.base import find_channel
 from notifications.live.views import inbox_tag
 from notifications.pages import push
 from notifications.pages.access import (
@@ -214,7 +214,7 @@ def draw(
             boxes[name].on = on
     name_of = cache(lambda id: tenant_name(inbox, id))
     in_rows = {mute.id for one in whole for mute in one.mutes}
-    classes = [found for one in whole if (found := channels.find(one.name))]
+    classes = [found for one in whole if (found := find_channel(one.name))]
     context = {
         "shown": signing.dumps(shown, salt=salt(inbox), compress=True),
         "here": own_url(request, inbox),

@@ -9,8 +9,9 @@ from django.utils.translation import gettext as _
 
 from notifications import Inbox, conf
 from notifications.delivery import addresses
-from notifications.delivery.channels import registry as channels
-from notifications.preferences import switches
+from notifications.delivery.channels import base
+from notifications.delivery.channels.base import find_channel, make_channel
+from notifications.preferences import choices, switches
 from notifications.types import ids
 from notifications.types.base import BaseType
 from notifications.types.items import Mute
@@ -27,7 +28,7 @@ def switch_name(type_name: str, channel: str, topic: str | None = None) -> str:
 
 
 def channel_label(channel: str) -> str:
-    return _("Inbox") if channel == INBOX else channels.label(channel)
+    return _("Inbox") if channel == INBOX else base.channel_label(channel)
 
 
 @dataclass
@@ -64,7 +65,7 @@ class Row:
 
 class Grid:
     def __init__(self, inbox: Inbox) -> None:
-        self.choices = switches.Choices(inbox.user, inbox.tenant_id)
+        self.choices = choices.Choices(inbox.user, inbox.tenant_id)
         listed = sorted(self.choices.types(), key=lambda one: str(one.label).casefold())
         offered = {channel for one in listed for channel in one.channels}
         self.columns = {
@@ -164,7 +165,7 @@ def mutes_of_channel(inbox: Inbox, mutes: list[Mute], channel: str) -> list[Mute
 
 
 def is_set_up(channel: str) -> bool:
-    return channel == INBOX or bool((found := channels.find(channel)) and found.is_configured())
+    return channel == INBOX or bool((found := find_channel(channel)) and found.is_configured())
 
 
 def missing_address(inbox: Inbox, name: str) -> str:
@@ -172,7 +173,7 @@ def missing_address(inbox: Inbox, name: str) -> str:
     if name == INBOX:
         return ""
     try:
-        channel = channels.make(name)
+        channel = make_channel(name)
         if (devices := channel.devices()) is not None:
             return "" if devices.filter(user=inbox.key).exists() else _("Add a device below to get push.")
         if addresses.of_user(channel, inbox.user):

@@ -16,7 +16,8 @@ from notifications import Inbox
 from notifications.delivery import vapid
 from notifications.live.views import inbox_tag
 from notifications.pages.caching import in_cached_fragment, keep_out_of_caches
-from notifications.types import tenants
+from notifications.public.inbox import current_tenant
+from notifications.types import arguments
 from notifications.types.items import Badge
 
 MAX_SHOWN = 99
@@ -24,7 +25,7 @@ MAX_SHOWN = 99
 
 def notification_bell(context: Context, panel: bool = True, tenant: object = None) -> SafeString:
     """Render the bell with the user's unread count. bell.js keeps it fresh."""
-    tenant_id = tenants.id_of(tenant) if tenant else None
+    tenant_id = arguments.id_of_tenant(tenant) if tenant else None
     # Both draw a bell that is nobody's, and bell.js finds out who is looking.
     if in_cached_fragment():
         return render_bell(context, panel, tenant_id, nonce="")
@@ -40,7 +41,7 @@ def notification_bell(context: Context, panel: bool = True, tenant: object = Non
     inbox = context.get("notifications_inbox")
     if inbox is None or tenant_id:
         try:
-            confined = tenants.current(request) if request is not None else None
+            confined = current_tenant(request) if request is not None else None
         except PermissionDenied:
             return SafeString()
         inbox = Inbox(user, tenant=confined or tenant_id)

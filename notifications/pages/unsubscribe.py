@@ -31,7 +31,7 @@ def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     tenant = link.tenant and tenants.load(link.tenant)
     if (link.user and not user) or (link.tenant and not tenant):
         return page(request, {}, status=404)
-    optional = {name: one for name, one in registry.declared().items() if switches.is_optional(one, "email")}
+    optional = {name: one for name, one in registry.declared.items() if switches.is_optional(one, "email")}
     names = [name for name in optional if name in link.types]
     context = {
         "valid": True,

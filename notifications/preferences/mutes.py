@@ -10,33 +10,13 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db import locks, sql, transactions
-from notifications.db.users import Key
+from notifications.db.host import Key
 from notifications.models import Mute
-from notifications.types import arguments, items, references
-from notifications.types.base import BaseType
-from notifications.types.drafts import Actor
+from notifications.preferences import switches
+from notifications.preferences.switches import WHOLE_TENANT
+from notifications.types import arguments, ids, items
+from notifications.types.base import Actor, BaseType
 from notifications.types.errors import InvalidInput
-
-WHOLE_TENANT = "tenant:"
-
-
-def party_target(role: str, label: str | None, key: str) -> str:
-    """Name a muted subject or actor. An actor with no row has no label, and its name is its key."""
-    return f"{role}:{references.identity(label) if label else ''}:{key}"
-
-
-def targets(event: Any, channels: Iterable[str]) -> list[str]:
-    """The mutes that would stop an event on these channels."""
-    found = [f"channel:{channel}" for channel in channels]
-    if event.tenant_id:
-        found.append(WHOLE_TENANT)
-    if event.topic:
-        found.append(f"topic:{event.topic}")
-    if event.subject_model:
-        found.append(party_target("subject", event.subject_model, event.subject_id))
-    if event.actor_model or event.actor_name is not None:
-        found.append(party_target("actor", event.actor_model, event.actor_id or event.actor_name))
-    return found
 
 
 def target_of(tenant: str | None, given: Mapping[str, Any]) -> tuple[str, str]:
@@ -64,20 +44,20 @@ def target_of(tenant: str | None, given: Mapping[str, Any]) -> tuple[str, str]:
 def party_of(role: str, value: Any) -> tuple[str, str]:
     """Give a subject's or actor's target and name. Text is not looked up, or a client could learn any row's name."""
     if isinstance(value, Model):
-        return party_target(role, *references.reference(role, value)), arguments.name(
+        return switches.party_target(role, *ids.reference(role, value)), arguments.name(
             BaseType().display_name(value)
         )
     name = arguments.name(getattr(value, "name", ""))
     if role == "actor" and isinstance(value, Actor):
-        return party_target(role, None, name), name
+        return switches.party_target(role, None, name), name
     label, key = arguments.party(role, value)
     if label:
-        return party_target(role, label, key), name
+        return switches.party_target(role, label, key), name
     if role == "subject":
         raise InvalidInput(role, _("{field} must be written as app.model:id.").format(field=role))
     if key.startswith(":"):
-        return party_target(role, None, key[1:]), key[1:]
-    return party_target(role, get_user_model()._meta.label_lower, key), name
+        return switches.party_target(role, None, key[1:]), key[1:]
+    return switches.party_target(role, get_user_model()._meta.label_lower, key), name
 
 
 def add(user: Key, tenant: str | None, given: Mapping[str, Any], until: object) -> items.Mute:
@@ -115,7 +95,7 @@ def of(user: Key, tenant: str | None) -> list[items.Mute]:
 
 def forget(label: str, ids: Iterable[str]) -> None:
     """Delete the mutes that name these rows."""
-    named = [party_target(role, label, id) for id in ids for role in ("actor", "subject")]
+    named = [switches.party_target(role, label, id) for id in ids for role in ("actor", "subject")]
     Mute.objects.filter(sql.Among("target", named)).delete()
 
 

@@ -1,21 +1,34 @@
 """Each user's language, time zone, quiet hours and digest."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import time
+from functools import cache
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
+from django.conf import settings
 from django.dispatch import Signal
+from django.utils import translation
+from django.utils.translation import gettext as _
 
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
 from notifications.models import UserSettings
-from notifications.preferences import parsers
 from notifications.preferences.timing import Digest, QuietHours, Settings
+from notifications.types.errors import InvalidInput
 
 # Sent inside the transaction, with the `user` whose settings it changes.
 changed = Signal()
 
 COLUMNS = ["language", "timezone", "quiet_start", "quiet_end", "digest_hour", "digest_weekday"]
+
+CLOCK = re.compile(r"([0-9]{1,2})(?:[:.]([0-9]{2})(?::00)?)? ?(am|pm)?")
+WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+NOTHING = (None, False, "", "off", "none")
 
 
 def of(user: Key) -> Settings:
@@ -29,7 +42,7 @@ def of_each(keys: Collection[Key]) -> Mapping[Key, Settings]:
         "user", "browser_language", *COLUMNS
     )
     for user, browser_language, language, zone, start, end, hour, weekday in rows:
-        found[users.key(user)] = Settings(
+        found[host.key(user)] = Settings(
             language or None,
             zone or None,
             None if start is None else QuietHours(start, end),
@@ -40,7 +53,7 @@ def of_each(keys: Collection[Key]) -> Mapping[Key, Settings]:
 
 
 def configure(user: Key, given: Mapping[str, object]) -> Settings:
-    changes = {name: getattr(parsers, name)(value) for name, value in given.items()}
+    changes = {name: PARSERS[name](value) for name, value in given.items()}
     with transactions.atomic():
         locks.inbox(user)
         old = of(user)
@@ -70,3 +83,102 @@ def save(user: Key, columns: Mapping[str, object]) -> None:
         unique_fields=["user"],
         update_fields=list(columns),
     )
+
+
+def plain(value: object) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)  # Some JSON libraries write every number so.
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def parse_language(value: object) -> str | None:
+    if (code := plain(value)) in (None, ""):
+        return None
+    if isinstance(code, str) and re.fullmatch("[a-z0-9_@-]{2,35}", code):
+        with suppress(LookupError):
+            return translation.get_supported_language_variant(code.replace("_", "-"))
+    offered = ", ".join(code for code, _name in settings.LANGUAGES)
+    raise InvalidInput("language", _("language must be one of: {offered}.").format(offered=offered))
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
+
+
+def parse_timezone(value: object) -> str | None:
+    name = plain(value.key if isinstance(value, ZoneInfo) else value)
+    if name in (None, ""):
+        return None
+    if isinstance(name, str) and (known := zone_names().get(name.replace(" ", "_"))):
+        return known
+    raise InvalidInput("timezone", _("timezone must be the name of a time zone, such as Europe/Berlin."))
+
+
+def parse_quiet_hours(value: object) -> QuietHours | None:
+    if plain(value) in NOTHING:
+        return None
+    given = re.split("[-–]", value) if isinstance(value, str) else value
+    start, end = parts("quiet_hours", given, QuietHours._fields)
+    if start in (None, "") and end in (None, ""):
+        return None
+    first, last = clock(start), clock(end)
+    if first is None or last is None:
+        raise InvalidInput("quiet_hours", _("Quiet hours need a start and an end, such as 22:00 and 07:00."))
+    if first == last:
+        raise InvalidInput("quiet_hours", _("Quiet hours cannot start and end at the same time."))
+    return QuietHours(first, last)
+
+
+def parse_digest(value: object) -> Digest | None:
+    if plain(value) in NOTHING:
+        return None
+    every, hour, weekday = parts("digest", [value] if isinstance(value, str) else value, Digest._fields)
+    if every in ("", "off", "none"):
+        return None
+    if every not in ("daily", "weekly"):
+        raise InvalidInput("digest", _("A digest is off, daily or weekly."))
+    at = time(8) if hour in (None, "") else clock(hour)
+    if at is None or at.minute:
+        raise InvalidInput("digest", _("The hour of a digest is a whole number from 0 to 23."))
+    return Digest(every, at.hour, day_of_week(weekday) if every == "weekly" else None)
+
+
+def parts(field: str, value: object, names: Sequence[str]) -> list[Any]:
+    """The values of a mapping with these keys, or of a sequence in this order. What is left out is None."""
+    if isinstance(value, Mapping) and all(key in names for key in value):
+        return [plain(value.get(name)) for name in names]
+    if isinstance(value, list | tuple) and len(value) <= len(names):
+        return [*map(plain, value), *[None] * (len(names) - len(value))]
+    message = _("{field} must be an object with the keys {keys}, or null.")
+    raise InvalidInput(field, message.format(field=field, keys=", ".join(names)))
+
+
+def clock(value: object) -> time | None:
+    if isinstance(value, time):
+        return None if value.tzinfo else time(value.hour, value.minute)
+    if type(value) is int:
+        return time(value) if 0 <= value < 24 else None
+    if not isinstance(value, str) or not (match := CLOCK.fullmatch(value)):
+        return None
+    hour, minute, half = int(match[1]), int(match[2] or 0), match[3]
+    if minute > 59 or (hour, minute) > (24, 0) or (half and not 1 <= hour <= 12):
+        return None
+    return time(hour % 12 + 12 * (half == "pm") if half else hour % 24, minute)
+
+
+def day_of_week(value: object) -> int:
+    if value in (None, ""):
+        return 0
+    for number, name in enumerate(WEEKDAYS):
+        if not isinstance(value, bool) and value in (number, str(number), name, name[:3]):
+            return number
+    raise InvalidInput("digest", _("The weekday of a digest is a number from 0 (Monday) to 6 (Sunday)."))
+
+
+PARSERS: dict[str, Callable[[object], Any]] = {
+    "language": parse_language,
+    "timezone": parse_timezone,
+    "quiet_hours": parse_quiet_hours,
+    "digest": parse_digest,
+}

@@ -1,27 +1,40 @@
 """Which channels are on for whom: the users' choices and mutes, and the tenants' defaults."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any, Protocol
 
 from django.utils import timezone
-from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
-from notifications.models import Preference
-from notifications.preferences import mutes
-from notifications.types import arguments, registry
+from notifications.db import host, sql
+from notifications.db.host import Key
+from notifications.types import ids
 from notifications.types.base import ALWAYS, ON, BaseType
-from notifications.types.errors import InvalidInput
 
-logger = logging.getLogger("notifications")
+WHOLE_TENANT = "tenant:"
 
 # A tenant, a type, a topic and a channel. An empty tenant or topic stands for all.
 Switch = tuple[str, str, str, str]
+
+
+def party_target(role: str, label: str | None, key: str) -> str:
+    """Name a muted subject or actor. An actor with no row has no label, and its name is its key."""
+    return f"{role}:{ids.identity(label) if label else ''}:{key}"
+
+
+def mute_targets(event: Any, channels: Iterable[str]) -> list[str]:
+    """The mutes that would stop an event on these channels."""
+    found = [f"channel:{channel}" for channel in channels]
+    if event.tenant_id:
+        found.append(WHOLE_TENANT)
+    if event.topic:
+        found.append(f"topic:{event.topic}")
+    if event.subject_model:
+        found.append(party_target("subject", event.subject_model, event.subject_id))
+    if event.actor_model or event.actor_name is not None:
+        found.append(party_target("actor", event.actor_model, event.actor_id or event.actor_name))
+    return found
 
 
 def is_optional(notification_type: type[BaseType], channel: str) -> bool:
@@ -75,16 +88,16 @@ class Switches(Rules):
             return
         for user, tenant, name, topic, channel, enabled in sql.run_prepared(*rules_sql(keys, events)):
             if name is not None:
-                self.stored[tenant, name, topic, channel][users.key(user)] = bool(enabled)
+                self.stored[tenant, name, topic, channel][host.key(user)] = bool(enabled)
             elif topic is not None:
-                self.muted[tenant, topic].add(users.key(user))
+                self.muted[tenant, topic].add(host.key(user))
             else:
-                self.inactive.add(users.key(user))
+                self.inactive.add(host.key(user))
 
     def muting(self, event: Any, channel: str) -> list[set[Key]]:
         if not self.muted:
             return []
-        scopes, targets = {"", event.tenant_id or ""}, mutes.targets(event, [channel])
+        scopes, targets = {"", event.tenant_id or ""}, mute_targets(event, [channel])
         return [found for scope in scopes for target in targets if (found := self.muted.get((scope, target)))]
 
     def why_off(self, user: Key, notification_type: type[BaseType], channel: str, event: Any) -> str | None:
@@ -141,10 +154,10 @@ def rules_sql(keys: Collection[Key], events: list[Any]) -> tuple[str, list[Any]]
     """Rows for choices, for defaults, for mutes (with no type) and for inactive users (with nothing else)."""
     channels = conf.channel_names()
     tenants = {event.tenant_id for event in events if event.tenant_id}
-    targets = {target for event in events for target in mutes.targets(event, channels)}
-    owners, packed = users.among("user_id", keys)
-    given, listed = users.listed(keys)
-    active, active_params = users.active_sql()
+    targets = {target for event in events for target in mute_targets(event, channels)}
+    owners, packed = host.among_users("user_id", keys)
+    given, listed = host.listed(keys)
+    active, active_params = host.active_sql()
     of_type, names = one_of("type", {event.type for event in events}, len(keys))
     of_topic, topics = one_of("topic", {"", *(event.topic for event in events)}, len(keys))
     of_tenant, scopes = one_of("tenant", {"", *tenants}, len(keys))
@@ -176,146 +189,3 @@ def one_of(column: str, values: Collection[str], for_users: int = 0) -> tuple[st
         return f"{column} IN ({', '.join(['%s'] * len(values))})", list(values)
     where, packed = sql.among(column, values, "text")
     return where, [packed]
-
-
-def types_in_use() -> list[type[BaseType]]:
-    """The declared types, without the built-in ones that this site has not sent."""
-    declared = registry.declared()
-    built_in = [name for name in declared if registry.is_built_in(declared[name])]
-    exists = ", ".join(["EXISTS (SELECT 1 FROM belfry_event WHERE type = %s)"] * len(built_in))
-    sent = dict(zip(built_in, sql.run(f"SELECT {exists}", built_in)[0], strict=True)) if built_in else {}
-    return [declared[name] for name in declared if sent.get(name, True)]
-
-
-class Choices(Rules):
-    """One user's switches as a preferences page shows them, in one tenant or in general."""
-
-    def __init__(self, user: Any, tenant: str | None = None) -> None:
-        super().__init__()
-        self.user, self.key, self.tenant = user, users.key_of(user, "user"), tenant or ""
-        columns = ("tenant", "type", "topic", "channel", "enabled", "user")
-        rows = Preference.objects.filter(user=self.key, tenant__in={"", self.tenant}).values_list(*columns)
-        if tenant:
-            rows = rows.union(
-                Preference.objects.filter(user=None, tenant=tenant).values_list(*columns), all=True
-            )
-        for scope, name, topic, channel, enabled, owner in rows:
-            self.stored[scope, name, topic, channel][users.key(owner)] = enabled
-        self.own = {
-            switch[1:] for switch, by in self.stored.items() if switch[0] == self.tenant and self.key in by
-        }
-
-    def types(self) -> list[type[BaseType]]:
-        """The types to list. An unused built-in one stays for as long as the user has a choice about it."""
-        listed = {one.name for one in types_in_use()} | {name for name, _topic, _channel in self.own}
-        return [one for name, one in registry.declared().items() if name in listed and self.lists(one)]
-
-    def lists(self, notification_type: type[BaseType]) -> bool:
-        try:
-            return bool(notification_type().in_preferences(self.user))
-        except Exception:
-            logger.exception("%s.in_preferences() failed, so the type is listed.", notification_type.__name__)
-            return True
-
-    def is_on(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
-        """Whether the switch is on, leaving mutes aside."""
-        return not self.why_switched_off(self.key, notification_type, channel, self.tenant, topic or "")
-
-    def has_choice(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
-        return (notification_type.name, topic or "", channel) in self.own
-
-    def topics(self, notification_type: type[BaseType]) -> dict[str, str]:
-        """The label of each topic that the type offers, or that the user has made a choice about."""
-        own = {topic: topic for name, topic, _channel in self.own if topic and name == notification_type.name}
-        return dict(sorted((own | topic_labels(notification_type, self.user)).items()))
-
-
-def topic_labels(notification_type: type[BaseType], user: Any) -> dict[str, str]:
-    """Ask a type for its topics. One that fails offers none, so that the other switches still work."""
-    try:
-        pairs = (
-            one if isinstance(one, tuple | list) else (one, one) for one in notification_type().topics(user)
-        )
-        return {name: str(label) for topic, label in pairs if (name := arguments.label("topic", topic))}
-    except Exception:
-        logger.exception("%s.topics() failed, so its topics are not offered.", notification_type.__name__)
-        return {}
-
-
-def chosen(user: Key, tenant: str | None = None) -> list[dict[str, Any]]:
-    """The user's choices, except those about a type or a channel that no longer offers one."""
-    rows = Preference.objects.filter(user=user, tenant=tenant or "")
-    declared = registry.declared()
-    return [
-        {"type": name, "channel": channel, "enabled": enabled, "topic": topic or None}
-        for name, topic, channel, enabled in sorted(rows.values_list("type", "topic", "channel", "enabled"))
-        if name in declared and is_optional(declared[name], channel)
-    ]
-
-
-def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any]]) -> None:
-    too_many = InvalidInput(
-        "preferences", _("A user can have at most {limit} preferences.").format(limit=conf.MAX_PREFERENCES)
-    )
-    given = list(islice(preferences, conf.MAX_PREFERENCES + 1))
-    if len(given) > conf.MAX_PREFERENCES:
-        raise too_many
-    changes, scope = dict(map(checked, given)), tenant or ""
-    with transactions.atomic():
-        locks.inbox(user)
-        stored = Preference.objects.filter(user=user)
-        stale = []
-        here = stored.filter(tenant=scope).values_list("pk", "type", "channel", "topic", "enabled")
-        for id, name, channel, topic, enabled in here:
-            if changes.get((name, channel, topic), enabled) == enabled:
-                changes.pop((name, channel, topic), None)
-            else:
-                stale.append(id)
-        stored.filter(sql.Among("id", stale)).delete()
-        Preference.objects.bulk_create(
-            Preference(user_id=user, tenant=scope, type=name, channel=channel, topic=topic, enabled=enabled)
-            for (name, channel, topic), enabled in changes.items()
-            if enabled is not None
-        )
-        if stored.count() > conf.MAX_PREFERENCES:
-            raise too_many
-
-
-def set_default(tenant: str, preference: Mapping[str, Any]) -> None:
-    (name, channel, _topic), enabled = checked(preference)
-    if enabled is None:
-        Preference.objects.filter(user=None, tenant=tenant, type=name, channel=channel).delete()
-        return
-    sql.run(
-        """INSERT INTO belfry_preference (tenant, type, channel, topic, enabled) VALUES (%s, %s, %s, '', %s)
-           ON CONFLICT (tenant, type, channel) WHERE user_id IS NULL DO UPDATE SET enabled = excluded.enabled""",
-        [tenant, name, channel, enabled],
-    )
-
-
-def defaults(tenant: str) -> list[dict[str, Any]]:
-    rows = Preference.objects.filter(user=None, tenant=tenant).order_by("type", "channel")
-    return [dict(row) for row in rows.values("type", "channel", "enabled")]
-
-
-def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool | None]:
-    given = preference.get("type")
-    name = arguments.label("type", getattr(given, "name", given))
-    channel = arguments.label("channel", preference.get("channel"))
-    enabled = preference.get("enabled", "")
-    declared = registry.declared().get(name)
-    if declared is None:
-        raise InvalidInput("type", _("There is no notification type named “{type}”.").format(type=name))
-    if channel not in declared.channels:
-        message = _("“{type}” does not offer the channel “{channel}”. It offers: {offered}.")
-        raise InvalidInput(
-            "channel", message.format(type=name, channel=channel, offered=", ".join(declared.channels))
-        )
-    if enabled is not None and not isinstance(enabled, bool):
-        raise InvalidInput("enabled", _("enabled must be true or false."))
-    if declared.channels[channel] is ALWAYS:
-        if enabled is False:
-            message = _("“{type}” always goes by “{channel}”, so that cannot be switched off.")
-            raise InvalidInput("channel", message.format(type=name, channel=channel))
-        enabled = None
-    return (name, channel, arguments.label("topic", preference.get("topic"))), enabled

@@ -11,8 +11,7 @@ from django.utils.translation import gettext_lazy
 from notifications import conf
 from notifications.public.types import NotificationType
 from notifications.types.base import ON, Published
-from notifications.types.items import Item
-from notifications.types.links import Links
+from notifications.types.items import Item, Links
 
 
 class Announcement(NotificationType):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -10,20 +11,27 @@ from uuid import UUID
 from asgiref.sync import sync_to_async
 from django.core.exceptions import PermissionDenied
 from django.utils.translation import gettext
+from django.utils.translation import gettext as _
 
 from notifications.public.lazy import (
     answering,
+    choices,
     explaining,
+    host,
+    ledger,
     listing,
     marking,
     mutes,
     reading,
-    recounting,
     settings,
-    switches,
-    users,
 )
-from notifications.types import tenants
+from notifications.types import arguments, tenants
+
+if TYPE_CHECKING:
+    from django.http import HttpRequest
+
+
+logger = logging.getLogger("notifications")
 
 if TYPE_CHECKING:
     from django.http import HttpRequest
@@ -64,16 +72,16 @@ class Inbox:
 
     def __init__(self, user: Any, tenant: Any = None) -> None:
         self.user = user
-        self.tenant_id = None if tenant is None else tenants.id_of(tenant)
-        self.key = users.key_of(user, "user")
+        self.tenant_id = None if tenant is None else arguments.id_of_tenant(tenant)
+        self.key = host.key_of(user, "user")
 
     @classmethod
     def for_request(cls, request: HttpRequest, tenant: Any = None) -> Inbox:
         """The signed-in user's inbox, confined by `Tenants.current`, or else narrowed by `tenant` or ?tenant=."""
         if tenant is None:
             tenant = request.GET.get("tenant", "").strip() or None
-        confined_to = tenants.current(request)
-        if confined_to is not None and tenant is not None and tenants.id_of(tenant) != confined_to:
+        confined_to = current_tenant(request)
+        if confined_to is not None and tenant is not None and arguments.id_of_tenant(tenant) != confined_to:
             raise PermissionDenied(gettext("This belongs to another workspace."))
         inbox = cls(request.user, confined_to or tenant)
         inbox.confined = confined_to is not None
@@ -183,12 +191,12 @@ class Inbox:
 
     def recount(self) -> int:
         """Count the unread rows again, store the count and return it."""
-        recounting.recount([self.key])
+        ledger.recount([self.key])
         return self.unread_count
 
     def preferences(self) -> list[dict[str, Any]]:
         """The choices that the user has made, as `set_preferences` takes them."""
-        return switches.chosen(self.key, self.tenant_id)
+        return choices.chosen(self.key, self.tenant_id)
 
     def set_preference(
         self, type: TypeOrName, channel: str, *, enabled: bool, topic: str | None = None
@@ -197,7 +205,7 @@ class Inbox:
 
     def set_preferences(self, preferences: Iterable[Mapping[str, Any]]) -> None:
         """All or nothing. An `enabled` of None forgets the choice."""
-        switches.choose(self.key, self.tenant_id, preferences)
+        choices.choose(self.key, self.tenant_id, preferences)
 
     def mute(
         self,
@@ -285,9 +293,24 @@ class Inbox:
 
 def set_default(tenant: Any, type: TypeOrName, channel: str, *, enabled: bool | None) -> None:
     """Set what a channel does in a tenant until a user chooses. None forgets it."""
-    switches.set_default(tenants.id_of(tenant), {"type": type, "channel": channel, "enabled": enabled})
+    choices.set_default(
+        arguments.id_of_tenant(tenant), {"type": type, "channel": channel, "enabled": enabled}
+    )
 
 
 def get_defaults(tenant: Any) -> list[dict[str, Any]]:
     """The defaults that a tenant has set, each with `type`, `channel` and `enabled`."""
-    return switches.defaults(tenants.id_of(tenant))
+    return choices.defaults(arguments.id_of_tenant(tenant))
+
+
+def current_tenant(request: HttpRequest) -> str | None:
+    """The id of the tenant that a request is confined to. If the host's code fails, the request is refused."""
+    try:
+        tenant = tenants.configured().current(request)
+        # By class, since middleware may set a lazy object that stands for None.
+        return None if tenant.__class__ is type(None) else arguments.id_of_tenant(tenant)
+    except PermissionDenied:
+        raise
+    except Exception as error:
+        logger.exception("Tenants.current() failed, so the request is refused.")
+        raise PermissionDenied(_("The workspace of this request is not known.")) from error

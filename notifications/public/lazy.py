@@ -14,35 +14,33 @@ def on_first_use(name: str) -> Any:
 
 
 if TYPE_CHECKING:
-    from notifications.db import users
+    from notifications.db import host
     from notifications.delivery import bare, explaining
     from notifications.inbox import (
         answering,
-        deletions,
         erasing,
+        ledger,
         listing,
         marking,
         reading,
-        recipients,
-        recounting,
+        refreshing,
         retracting,
         sending,
     )
-    from notifications.preferences import mutes, settings, switches
+    from notifications.preferences import choices, mutes, settings
 else:
-    users = on_first_use("db.users")
+    host = on_first_use("db.host")
     bare = on_first_use("delivery.bare")
     explaining = on_first_use("delivery.explaining")
     answering = on_first_use("inbox.answering")
-    deletions = on_first_use("inbox.deletions")
-    recipients = on_first_use("inbox.recipients")
     erasing = on_first_use("inbox.erasing")
+    ledger = on_first_use("inbox.ledger")
     listing = on_first_use("inbox.listing")
     marking = on_first_use("inbox.marking")
     reading = on_first_use("inbox.reading")
-    recounting = on_first_use("inbox.recounting")
+    refreshing = on_first_use("inbox.refreshing")
     retracting = on_first_use("inbox.retracting")
     sending = on_first_use("inbox.sending")
+    choices = on_first_use("preferences.choices")
     mutes = on_first_use("preferences.mutes")
     settings = on_first_use("preferences.settings")
-    switches = on_first_use("preferences.switches")

@@ -9,23 +9,14 @@ from asgiref.sync import sync_to_async
 from django.apps import apps
 from django.db.models import Manager, Model, QuerySet
 
-from notifications.public.lazy import (
-    answering,
-    bare,
-    deletions,
-    erasing,
-    recipients,
-    retracting,
-    sending,
-    users,
-)
+from notifications.public.lazy import answering, bare, erasing, host, refreshing, retracting, sending
 from notifications.types import registry
+from notifications.types.arguments import SendOptions, Snapshots, draft
 from notifications.types.base import Address, BaseType, Result
-from notifications.types.drafts import SendOptions, Snapshots, draft
 from notifications.types.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from notifications.inbox.recipients import Recipients
+    from notifications.db.host import Recipients
 
 To = Model | Address | Iterable[Model | Address]
 
@@ -45,7 +36,7 @@ class NotificationType(BaseType):
         if not vars(cls).get("abstract"):
             registry.register(cls)
             if apps.models_ready:
-                deletions.watch(cls.subject_model)
+                erasing.watch(cls.subject_model)
 
     @classmethod
     def send(cls, to: To, **options: Unpack[SendOptions]) -> Result:
@@ -135,19 +126,19 @@ def erase(user: Model | Address) -> None:
     if isinstance(user, Address):
         bare.erase(user)
     else:
-        erasing.erase_users([users.key_of(user, "user")])
+        erasing.erase_users([host.key_of(user, "user")])
 
 
 def refresh(instance: Model) -> None:
     """Copy an actor's, subject's or tenant's name, URL and image into its notifications again."""
-    erasing.refresh(instance)
+    refreshing.refresh(instance)
 
 
 def withdraw(
     types: list[type[BaseType]] | None, key: object, /, to: To | None = None, **matching: Any
 ) -> None:
     if isinstance(to, QuerySet | Manager):
-        retracting.retract(types, key=key, to=users.checked(to, "to"), **matching)
+        retracting.retract(types, key=key, to=host.user_queryset(to, "to"), **matching)
     else:
         retracting.retract(types, key=key, to=None if to is None else recipients_of(to), **matching)
 
@@ -156,10 +147,10 @@ def recipients_of(to: Any, sender: type[BaseType] | None = None, field: str = "t
     """Tell users from bare addresses, and check both."""
     # A model first: the lazy request.user claims to be iterable.
     if isinstance(to, Model):
-        return recipients.Recipients([users.key_of(to, field)])
+        return host.Recipients([host.key_of(to, field)])
     if isinstance(to, QuerySet | Manager) or not isinstance(to, Address | Iterable):
-        return recipients.Recipients(users.keys_of(to, field))
+        return host.Recipients(host.keys_of(to, field))
     given = [to] if isinstance(to, Address) else list(to)
     addresses = {bare.clean(one, sender, field): None for one in given if isinstance(one, Address)}
-    keys = users.keys_of((one for one in given if not isinstance(one, Address)), field)
-    return recipients.Recipients(keys, list(addresses))
+    keys = host.keys_of((one for one in given if not isinstance(one, Address)), field)
+    return host.Recipients(keys, list(addresses))

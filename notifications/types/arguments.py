@@ -1,20 +1,51 @@
-"""Checks on the plain values that callers pass. Each returns the clean value or raises InvalidInput."""
+"""Checks what callers pass, and turns the arguments of a send into an event that is ready to store.
 
+Each check returns the clean value or raises InvalidInput.
+"""
+
+from __future__ import annotations
+
+import json
 import math
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
+from typing import TYPE_CHECKING, Any, TypedDict
 from uuid import UUID
 
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db.models import Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.types import references
+from notifications.types import ids, tenants, text
+from notifications.types.base import Actor
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Party
+from notifications.types.text import fill
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from notifications.types.base import BaseType
+
 
 # NUL and lone surrogates, which cannot be stored in a PostgreSQL text column.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+# Browsers read a backslash as a slash and skip control characters, so either can hide a host or a scheme.
+REST = r"[^\\\x00-\x1f\x7f]*"
+WEB = re.compile(rf"(https?://[^/\\\s]|/(?!/)){REST}", re.IGNORECASE)
+
+TOO_LARGE = f"The payload is larger than the limit of {conf.MAX_PAYLOAD_BYTES // 1024} KiB."
+
+to_json = DjangoJSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+
+
+sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def storable(text: str) -> str:
@@ -54,7 +85,7 @@ def party(field: str, value: object) -> tuple[str, str]:
     if not colon or not re.fullmatch(r"\w+\.\w+(@[\w-]+)?", model):
         return "", text
     try:
-        return references.label_of(*references.parse(model.lower())), key
+        return ids.label_of(*ids.model_of(model.lower())), key
     except LookupError:
         raise malformed from None
 
@@ -86,3 +117,214 @@ def finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(_("{number} is not a finite number.").format(number=text[:20]))
     return number
+
+
+def safe_url(url: object) -> str | None:
+    text = str(url or "")
+    return text if len(text) <= conf.MAX_URL_LENGTH and WEB.fullmatch(text) else None
+
+
+def id_of_tenant(tenant: object) -> str:
+    """Check a `tenant` argument, and return its id."""
+    if isinstance(tenant, Model):
+        model = tenants.configured().model
+        if model and not isinstance(tenant, model._meta.concrete_model or model):
+            message = f"tenant must be an instance of {model.__name__}, not {tenant.__class__.__name__}."
+            raise InvalidInput("tenant", message)
+        if tenant.pk is None:
+            raise InvalidInput("tenant", "tenant is not saved, or is already deleted.")
+        tenant = str(tenant._meta.pk.to_python(tenant.pk))
+    if not (id := label("tenant", tenant)):
+        raise InvalidInput("tenant", _("{field} must not be empty.").format(field="tenant"))
+    return id
+
+
+def encode_payload(payload: object) -> str:
+    if payload is None:
+        return "{}"
+    if not isinstance(payload, Mapping):
+        raise InvalidInput("payload", f"The payload must be a dict, not {type(payload).__name__}.")
+    payload = dict(payload)
+    check_shape(payload)
+    try:
+        text = to_json(payload)
+        size = len(text.encode())
+    except (TypeError, ValueError) as error:
+        raise InvalidInput("payload", f"The payload must hold only JSON values: {error}.") from None
+    if size > conf.MAX_PAYLOAD_BYTES:
+        raise InvalidInput("payload", TOO_LARGE)
+    return text
+
+
+def check_shape(payload: Any) -> None:
+    """Refuse what is too deep or has too many values before the encoder spends time on it."""
+    count = 0
+    for depth, level in enumerate(levels(payload), 1):
+        if depth > conf.MAX_PAYLOAD_DEPTH:
+            message = f"The payload is nested deeper than the limit of {conf.MAX_PAYLOAD_DEPTH} levels."
+            raise InvalidInput("payload", message)
+        count += sum(map(len, level))
+        if count > conf.MAX_PAYLOAD_BYTES:
+            raise InvalidInput("payload", TOO_LARGE)
+
+
+def levels(data: Any) -> Iterator[list[Any]]:
+    """The dicts and lists of a JSON value, one level of nesting at a time, without recursion."""
+    parts: Iterable[Any] = [data]
+    while level := [part for part in parts if isinstance(part, dict | list | tuple)]:
+        yield level
+        parts = chain.from_iterable(part.values() if isinstance(part, dict) else part for part in level)
+
+
+class SendOptions(TypedDict, total=False):
+    actor: Model | Actor | None
+    subject: Model | None
+    payload: Mapping[str, Any] | None
+    key: str | int | UUID | None
+    topic: str | None
+    throttle_key: str | int | UUID | None
+    send_at: datetime | None
+    expires_at: datetime | None
+    tenant: Model | str | None
+
+
+@dataclass
+class Draft:
+    notification_type: type[BaseType]
+    options: SendOptions
+    columns: dict[str, Any]  # of the event row
+
+
+# By field and id(), the columns of the actors and subjects that the rows of one call share.
+Snapshots = dict[tuple[str, int], dict[str, str | None]]
+
+
+def draft(
+    notification_type: type[BaseType], options: SendOptions, snapshots: Snapshots | None = None
+) -> Draft:
+    snapshots = {} if snapshots is None else snapshots
+    if unknown := options.keys() - SendOptions.__optional_keys__:
+        owner = notification_type.__name__
+        raise TypeError(f"{owner} takes no argument {min(unknown)!r}. Your own data goes in payload=.")
+    actor, subject = options.get("actor"), checked_subject(notification_type, options.get("subject"))
+    key = label("key", options.get("key"))
+    now = timezone.now()
+    send_at, expires_at = options.get("send_at"), options.get("expires_at")
+    due = now if send_at is None else max(now, moment("send_at", send_at))
+    for field, thing in (("actor", actor), ("subject", subject)):
+        if (field, id(thing)) not in snapshots:
+            snapshots[field, id(thing)] = snapshot(notification_type, field, thing)
+    content: dict[str, Any] = {
+        **snapshots["actor", id(actor)],
+        **snapshots["subject", id(subject)],
+        "topic": label("topic", options.get("topic")),
+        "payload_version": notification_type.payload_version,
+        "expires_at": None if expires_at is None else moment("expires_at", expires_at),
+    }
+    payload = encode_payload(options.get("payload"))
+    decoded = json.loads(payload)
+    payload_types = text.types_in(options.get("payload"))
+    check_texts(notification_type, content, text.typed(decoded, payload_types))
+    tenant_id, tenant_name = tenant_of(options.get("tenant"))
+    throttle = throttle_of(notification_type, tenant_id, content["topic"], options.get("throttle_key"))
+    columns = {
+        **content,
+        "tenant_id": tenant_id,
+        "tenant_name": tenant_name,
+        "type": notification_type.name,
+        "key": key,
+        "slot": ids.slot_for(notification_type.name, notification_type.priority_group, key, tenant_id),
+        "priority": notification_type.priority,
+        "payload": payload,
+        "payload_types": json.dumps(payload_types) if payload_types else None,
+        "digest": digest_of(content, decoded),
+        "created_at": due,
+        "scheduled": due > now,
+        "throttle": throttle,
+        "throttle_until": notification_type.throttle and now + notification_type.throttle,
+    }
+    return Draft(notification_type, options, columns)
+
+
+def checked_subject(notification_type: type[BaseType], subject: object) -> object:
+    expected = notification_type.subject_model
+    if subject is None or isinstance(subject, ids.concrete(expected) if expected else Model):
+        return subject
+    takes = f"{notification_type.__name__} takes a {(expected or Model).__name__} instance as subject"
+    raise InvalidInput("subject", f"{takes}, not {type(subject).__name__}.")
+
+
+def snapshot(notification_type: type[BaseType], field: str, thing: Any) -> dict[str, str | None]:
+    """The columns in which an event keeps its actor or its subject."""
+    model = key = shown = url = None
+    if isinstance(thing, Actor):
+        shown, url = thing.name, thing.url
+    elif thing is not None:
+        model, key = ids.reference(field, thing)
+        shown = notification_type().display_name(thing)
+        url = thing.get_absolute_url() if hasattr(thing, "get_absolute_url") else None
+    columns = {
+        f"{field}_model": model,
+        f"{field}_id": key,
+        f"{field}_name": None if thing is None else name(shown),
+        f"{field}_url": stored_url(url),
+    }
+    if field == "actor":
+        columns["actor_image"] = stored_url(notification_type().image(thing)) if model else None
+    return columns
+
+
+def stored_url(url: object) -> str | None:
+    return safe_url(storable(str(url))) if url else None
+
+
+def tenant_of(tenant: object) -> tuple[str | None, str | None]:
+    """A tenant's id and name."""
+    if tenant is None:
+        return None, None
+    id = id_of_tenant(tenant)
+    found = tenant if isinstance(tenant, Model) else tenants.load(id)
+    if found is None:
+        raise InvalidInput("tenant", f"No tenant has the id {id!r}.")
+    return id_of_tenant(found), name(found)
+
+
+def digest_of(content: dict[str, Any], payload: dict[str, Any]) -> int:
+    """A number that is equal for equal content, whichever class stood for the actor or the subject."""
+    labels = {name: ids.identity(content[name]) for name in ("actor_model", "subject_model") if content[name]}
+    compared = content | labels
+    del compared["actor_image"]  # A new picture is no news.
+    return ids.fingerprint(*compared.values(), sorted_json(payload))
+
+
+def check_texts(notification_type: type[BaseType], content: dict[str, Any], payload: dict[str, Any]) -> None:
+    """Fill the texts in once, so that the sender hears of a mistake and no reader does."""
+    values = {**payload, "actor": ""}
+    if content["subject_name"] is not None:
+        values["subject"] = ""
+    for field, template in notification_type.format_strings().items():
+        if field in ("text", "bundle_text") and not notification_type.fills_in_text():
+            continue
+        more = {"others": 1} if field == "bundle_text" else {"user": ""} if field.endswith("done") else {}
+        where = f"{notification_type.__name__}.{field}"
+        try:
+            fill(template, values | more)
+        except KeyError as error:
+            uses = f"{where} uses {{{error.args[0]}}}"
+            if error.args[0] == "subject":
+                raise InvalidInput("subject", f"{uses}, but no subject was given.") from None
+            has = f"has only: {', '.join(payload)}" if payload else "is empty"
+            raise InvalidInput("payload", f"{uses}, but the payload {has}.") from None
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise InvalidInput("payload", f"{where} cannot be filled in: {error}.") from None
+
+
+def throttle_of(
+    notification_type: type[BaseType], tenant_id: str | None, topic: str, throttle_key: object
+) -> int | None:
+    key, owner = label("throttle_key", throttle_key), notification_type.__name__
+    if notification_type.throttle and not key:
+        raise InvalidInput("throttle_key", f"{owner} has a throttle, so it needs a throttle_key.")
+    if key and not notification_type.throttle:
+        raise InvalidInput("throttle_key", f"{owner} was given a throttle_key, but declares no throttle.")
+    return ids.fingerprint(notification_type.name, topic, key, *filter(None, [tenant_id])) if key else None

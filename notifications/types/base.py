@@ -9,18 +9,29 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from django.contrib.auth import get_user_model
+from django.db.models import Model
 from django.utils.functional import Promise
 from django.utils.translation import gettext, gettext_lazy
 
-from notifications.types import payloads
-from notifications.types.links import Links
+from notifications.types import text
+from notifications.types.items import Links
 from notifications.types.text import fill
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from django.db.models import Model, QuerySet
     from django_stubs_ext import StrOrPromise
 
     from notifications.types.items import Item
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Someone who has no row in this database."""
+
+    name: str
+    url: str | None = None
 
 
 class Default(Enum):
@@ -155,7 +166,7 @@ class BaseType:
     def fill(self, template: StrOrPromise, notification: Item, /, **more: Any) -> str:
         """Fill in a format string as `text` is, with any further values."""
         actor, subject = notification.actor, notification.subject
-        values = {**payloads.typed(notification.payload, notification.payload_types)}
+        values = {**text.typed(notification.payload, notification.payload_types)}
         values["actor"] = actor.name if actor else gettext("Someone")
         if subject:
             values["subject"] = subject.name

@@ -8,13 +8,20 @@ from functools import cache
 from typing import Any, Literal
 from uuid import UUID
 
-from notifications.types.links import Links
-
 INTERNAL = {"internal": True}
 PLAIN = frozenset({str, int, float, bool, dict, type(None)})
 
 Status = Literal["sent", "waiting", "failed", "not_sent"]
 MuteKind = Literal["channel", "topic", "subject", "actor", "tenant"]
+
+
+@dataclass(frozen=True, slots=True)
+class Links:
+    """`mobile` and `email` follow `web` unless they are given."""
+
+    web: str | None = None
+    mobile: str | None = None
+    email: str | None = None
 
 
 def timestamp(moment: datetime | None) -> str | None:

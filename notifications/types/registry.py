@@ -20,12 +20,7 @@ ACTION_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{conf.MAX_NAME_LENGTH}}}")
 # One letter from a name of ours, and yet likely to be meant.
 OWN_NAMES = {"action", "images"}
 
-_declared: dict[str, type[BaseType]] = {}
-
-
-def declared() -> Mapping[str, type[BaseType]]:
-    """Every type, by name."""
-    return _declared
+declared: dict[str, type[BaseType]] = {}  # every type, by name
 
 
 def is_built_in(notification_type: type[BaseType]) -> bool:
@@ -38,12 +33,12 @@ def register(new: type[BaseType]) -> None:
     if "label" not in vars(new):
         new.label = new.name.replace("_", " ").capitalize()
     # A host's type keeps its name. Unless it is a subclass, ours goes on working under another.
-    if old := _declared.get(new.name):
+    if old := declared.get(new.name):
         ours, new = (new, old) if is_built_in(new) else (old, new)
         if not issubclass(new, ours):
             ours.name = f"notifications.{ours.name}"
-            _declared[ours.name] = ours
-    _declared[new.name] = new
+            declared[ours.name] = ours
+    declared[new.name] = new
 
 
 def mistakes(candidate: type[BaseType]) -> Iterator[str]:
@@ -58,7 +53,7 @@ def mistakes(candidate: type[BaseType]) -> Iterator[str]:
         yield 'has no name. Give it one, as in name = "comment_added", or say abstract = True.'
     if not isinstance(candidate.name, str) or not NAME.fullmatch(candidate.name):
         yield f"has the name {candidate.name!r}. Use up to {conf.MAX_NAME_LENGTH} letters, digits and _ . : -"
-    if (other := _declared.get(candidate.name)) and is_built_in(other) == is_built_in(candidate):
+    if (other := declared.get(candidate.name)) and is_built_in(other) == is_built_in(candidate):
         yield f"has the name {candidate.name!r}, which {other.__module__}.{other.__qualname__} already uses."
 
     # A lazy text is left alone: it cannot be translated before the apps are loaded.

@@ -1,21 +1,29 @@
-"""Runs a type's own code on a stored notification, in the active language and zone."""
+"""Runs a type's own code on a stored notification, for its texts and links in the active language and zone."""
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, lru_cache
+from urllib.parse import urljoin
 
+from django.conf import settings
+from django.conf.urls.i18n import is_language_prefix_patterns_used
+from django.urls import get_script_prefix, translate_url
+from django.utils import translation
 from django.utils.translation import gettext as _
 
-from notifications.types import payloads, registry, text
-from notifications.types.arguments import finite
+from notifications import conf
+from notifications.types import arguments, registry, text
+from notifications.types.arguments import REST, finite
 from notifications.types.base import BaseType
-from notifications.types.items import Button, Item
-from notifications.types.links import completed
+from notifications.types.items import Button, Item, Links
 
 logger = logging.getLogger("notifications")
 
 decode = json.JSONDecoder(parse_float=finite, parse_constant=finite).decode
+APP = re.compile(rf"(?!(javascript|vbscript|data|file|blob|about):)[a-z][a-z0-9+.-]*:{REST}", re.IGNORECASE)
 
 
 def plain_text() -> str:
@@ -28,13 +36,13 @@ def render(
 ) -> Item:
     """Fill in the payload, texts, links and buttons. Whatever fails, the item stays usable, as a plain card."""
     try:
-        declared = registry.declared()[item.type]()
+        declared = registry.declared[item.type]()
         item.payload = {**decode(payload)}  # Refuses JSON that is no object.
         item.payload_types = decode(payload_types) if payload_types else {}
         if item.payload_version < declared.payload_version:
             upgraded = declared.upgrade(decode(payload), item.payload_version)
-            payload = payloads.encode(upgraded)
-            item.payload_types = payloads.moved_types(item.payload, item.payload_types, upgraded)
+            payload = arguments.encode_payload(upgraded)
+            item.payload_types = text.moved_types(item.payload, item.payload_types, upgraded)
             item.payload, item.payload_version = decode(payload), declared.payload_version
         word(declared, item, answered_by)
         item.links = completed(declared.links(item))
@@ -70,4 +78,48 @@ def plain(value: object) -> str:
 
 def names_in(item: Item) -> Iterator[str]:
     yield from (party.name for party in (item.actor, item.subject, item.tenant) if party)
-    yield from (leaf for _path, leaf in payloads.leaves(item.payload) if isinstance(leaf, str))
+    yield from (leaf for _path, leaf in text.leaves(item.payload) if isinstance(leaf, str))
+
+
+def absolute_url(url: str | None) -> str | None:
+    site = conf.setting("SITE_URL")
+    if not site or not url:
+        return None
+    return origin_of(site) + url if url.startswith("/") else url
+
+
+@cache
+def origin_of(site: str) -> str:
+    """The site's scheme and host. A link's path already holds any prefix that the site is served under."""
+    return urljoin(site, "/").removesuffix("/")
+
+
+def in_active_language(url: str | None) -> str | None:
+    """Give a path the reader's language prefix. Under i18n_patterns, it was copied with the sender's."""
+    if not url or not is_language_prefix_patterns_used(settings.ROOT_URLCONF)[0]:
+        return url
+    return translated(url, translation.get_language() or settings.LANGUAGE_CODE, get_script_prefix())
+
+
+@lru_cache(maxsize=1024)
+def translated(url: str, language: str, script_prefix: str) -> str:
+    if not url.startswith(script_prefix):
+        return url
+    path = "/" + url.removeprefix(script_prefix)
+    made_in = path.split("/")[1] if translation.get_language_from_path(path) else settings.LANGUAGE_CODE
+    try:
+        # Outside a request the language can be "en-us", where only /en/ is served.
+        served = translation.get_supported_language_variant(language)
+    except LookupError:
+        served = translation.get_supported_language_variant(settings.LANGUAGE_CODE)
+    with translation.override(made_in):
+        found = translate_url(path, served)
+    return url if found == path else found
+
+
+def completed(links: Links) -> Links:
+    """Drop what is unsafe, and fill the gaps from `web`."""
+    web = arguments.safe_url(links.web)
+    app = str(links.mobile or "")
+    mobile = app if len(app) <= conf.MAX_URL_LENGTH and APP.fullmatch(app) else arguments.safe_url(app)
+    return Links(web, mobile or web, absolute_url(arguments.safe_url(links.email) or web))

@@ -1,12 +1,17 @@
-"""Fills values into a sentence, so that none of them can reorder the words around it."""
+"""Fills values into a sentence: in the reader's language and zone, and so that none can reorder the words around it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
+from django.utils import dateformat, formats, timezone, translation
+from django.utils.dateparse import parse_date, parse_datetime, parse_duration, parse_time
+from django.utils.functional import Promise
+from django.utils.text import format_lazy
+from django.utils.timesince import timesince
 from django.utils.translation import get_language_bidi
-
-from notifications.types import values
 
 RIGHT_TO_LEFT = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 CONTROLS = "\u202a-\u202e\u2066-\u2069"
@@ -15,6 +20,21 @@ REORDERS = re.compile(f"[{RIGHT_TO_LEFT}{CONTROLS}]")
 OPEN, CLOSE = "\u2068", "\u2069"
 ISOLATES = re.compile("[\u2066-\u2069]")
 LINE = re.compile("[^\n\r\x1c-\x1e\x85\u2029]+")
+
+# For the path of each such value, what `values.restore` needs to bring it back.
+PayloadTypes = dict[str, list[Any]]
+
+# datetime comes before date, which it subclasses.
+TYPES = {datetime: "datetime", date: "date", time: "time", timedelta: "duration", Decimal: "decimal"}
+PARSERS: dict[str, Any] = {
+    "datetime": parse_datetime,
+    "date": parse_date,
+    "time": parse_time,
+    "duration": parse_duration,
+    "decimal": Decimal,
+}
+# strftime names days and months in the server's language, so these go through Django's own formats.
+NAMED_PARTS = {"%A": "l", "%a": "D", "%B": "F", "%b": "M"}
 
 
 def isolate(text: str) -> str:
@@ -52,7 +72,7 @@ class Value:
         self._value, self._always = value, always
 
     def __format__(self, spec: str) -> str:
-        text = values.shown(self._value, spec)
+        text = shown(self._value, spec)
         return enclosed(text) if self._always and isinstance(self._value, str) else isolate(text)
 
     def __str__(self) -> str:
@@ -88,3 +108,112 @@ def fill(template: Any, given: Mapping[str, Any]) -> str:
         return whole
     prepared = {name: wrapped(value, always) for name, value in given.items()}
     return wording.format_map(prepared) if wording else template.format(**prepared)
+
+
+def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value of a payload, with its path."""
+    if isinstance(data, Mapping | list | tuple):
+        for key, part in data.items() if isinstance(data, Mapping) else enumerate(data):
+            yield from leaves(part, f"{path}/{key}")
+    else:
+        yield path, data
+
+
+def types_in(payload: Mapping[str, Any] | None) -> PayloadTypes:
+    return {path: found for path, leaf in leaves(payload) if (found := describe(leaf))}
+
+
+def typed(data: Any, types: PayloadTypes, path: str = "") -> Any:
+    """A copy of a decoded payload, with its dates, decimals and translations restored."""
+    if not types:
+        return data
+    if isinstance(data, dict):
+        return {key: typed(part, types, f"{path}/{key}") for key, part in data.items()}
+    if isinstance(data, list):
+        return [typed(part, types, f"{path}/{index}") for index, part in enumerate(data)]
+    return restore(data, types[path]) if path in types and isinstance(data, str) else data
+
+
+def moved_types(before: Mapping[str, Any], types: PayloadTypes, after: Mapping[str, Any]) -> PayloadTypes:
+    """The types of an upgraded payload, in which a value may have a new path."""
+    by_text = {leaf: types[path] for path, leaf in leaves(before) if path in types}
+    return {path: by_text[leaf] for path, leaf in leaves(after) if leaf in by_text} | types_in(after)
+
+
+def lazy_call(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """The function and arguments of a lazy string, which it tells only to pickle."""
+    return value.__reduce__()[1][:3]
+
+
+LAZY_FUNCTIONS: dict[str, Any] = {
+    "gettext": translation.gettext,
+    "pgettext": translation.pgettext,
+    "ngettext": translation.ngettext,
+    "npgettext": translation.npgettext,
+    "format": lazy_call(format_lazy(""))[0],
+}
+
+
+def describe(value: object) -> list[Any] | None:
+    """What `restore` needs beside the value's JSON. None for a value that JSON keeps as it is."""
+    if value is None or isinstance(value, str | int | float):
+        return None
+    if isinstance(value, Promise):
+        return recipe if isinstance(recipe := recipe_of(value), list) else None
+    return next(([name] for known, name in TYPES.items() if isinstance(value, known)), None)
+
+
+def recipe_of(value: object) -> Any:
+    """A lazy translation as [function, arguments, keywords]. Anything else as it reads now."""
+    if isinstance(value, Promise):
+        function, args, keywords = lazy_call(value)
+        for name, known in LAZY_FUNCTIONS.items():
+            if function is known:
+                return [name, [*map(recipe_of, args)], {key: recipe_of(one) for key, one in keywords.items()}]
+    return value if isinstance(value, int | float) else str(value)
+
+
+def translation_of(recipe: Any) -> Any:
+    if not isinstance(recipe, list):
+        return recipe
+    name, args, keywords = recipe
+    return LAZY_FUNCTIONS[name](
+        *map(translation_of, args), **{k: translation_of(one) for k, one in keywords.items()}
+    )
+
+
+def restore(text: str, description: list[Any]) -> Any:
+    """Turn a stored string back into its value. Falls back on the string, which a type's own code may have changed."""
+    try:
+        if description[0] in LAZY_FUNCTIONS:
+            return translation_of(description)
+        value = PARSERS[description[0]](text)
+        if isinstance(value, datetime) and timezone.is_aware(value):
+            value = timezone.localtime(value)
+    except (ArithmeticError, ValueError):
+        return text
+    return text if value is None else value
+
+
+def shown(value: Any, spec: str) -> str:
+    """Format a value for a sentence, in the active language and zone."""
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        value = timezone.localtime(value)
+    if isinstance(value, date | time):
+        if "%" not in spec:
+            return format(formats.localize(value, use_l10n=True), spec)
+        return value.strftime(re.sub("%.", lambda code: named_part(value, code[0]), spec))
+    if isinstance(value, timedelta):
+        start = datetime(2001, 1, 1)  # noqa: DTZ001
+        in_words = timedelta(minutes=1) <= value < timedelta(days=365_000)
+        return format(timesince(start, start + value) if in_words else str(value), spec)
+    if isinstance(value, Decimal):
+        marks = {".": "DECIMAL_SEPARATOR", ",": "THOUSAND_SEPARATOR"}
+        return re.sub("[.,]", lambda mark: formats.get_format(marks[mark[0]]), format(value, spec or "f"))
+    return format(value, spec)
+
+
+def named_part(value: date | time, code: str) -> str:
+    if code in NAMED_PARTS and isinstance(value, date):
+        return dateformat.format(value, NAMED_PARTS[code])
+    return code

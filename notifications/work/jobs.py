@@ -1,21 +1,27 @@
 """Stores, leases and runs jobs. A step of a job is one transaction that records its progress, so it counts once."""
 
+import json
 import logging
 import traceback
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from asgiref.sync import async_to_sync
 from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications.db import sql, transactions
+from notifications import signals
+from notifications.db import host, sql, transactions
+from notifications.db.transactions import after_commit
 from notifications.models import Event, Job
 from notifications.types import registry
 from notifications.types.arguments import storable
 from notifications.work import lanes, queue
-from notifications.work.lanes import LaneHealth
-from notifications.work.timings import Timings
+from notifications.work.lanes import LaneHealth, Timings
 
 logger = logging.getLogger("notifications")
 
@@ -23,6 +29,10 @@ MAX_ATTEMPTS = 6  # which takes about 20 minutes
 BUSY_RETRY = timedelta(seconds=1)
 
 Run = Callable[[list[Job]], object]
+
+RECEIVER_RANK = 1_000_000  # the rank of a receiver's job: inboxes come first
+
+in_worker = ContextVar("in_worker", default=False)
 
 
 class Handler(NamedTuple):
@@ -46,7 +56,10 @@ def add(kind: str, **fields: Any) -> Job:
     """Store a job in the caller's transaction."""
     job = Job(kind=kind, **fields)
     job.lane = lane_of(job)
-    return sql.save(job)
+    row = {name: getattr(job, name) for name in ("kind", "lane", "event_id", "rank", "due_at")}
+    row |= {name: json.dumps(fields[name]) for name in ("users", "excluded", "cursor") if name in fields}
+    [job.pk] = sql.insert(Job, [row])
+    return job
 
 
 def lane_of(job: Job) -> str:
@@ -252,7 +265,7 @@ def unknown_part(job: Job) -> str | None:
     if job.kind not in handlers:
         return f"jobs of the kind {job.kind!r}"
     name = job.event.type if job.event else job.cursor["type"] if job.cursor and job.receiver else None
-    return f"the type {name!r}" if name and name not in registry.declared() else None
+    return f"the type {name!r}" if name and name not in registry.declared else None
 
 
 def retry(failed: QuerySet[Job]) -> int:
@@ -281,3 +294,52 @@ def health() -> tuple[dict[str, LaneHealth], int]:
         for lane, _due, waiting, retrying, failed, oldest, error in found
     }
     return by_lane, sum(row[1] for row in found)
+
+
+@contextmanager
+def signals_as_jobs() -> Iterator[None]:
+    token = in_worker.set(True)
+    try:
+        yield
+    finally:
+        in_worker.reset(token)
+
+
+def signal_after_commit(signal: Signal, notification_type: Any, keys: list[host.Key], **details: Any) -> None:
+    if not signal.has_listeners(notification_type) or not (keys or details):
+        return
+    if not in_worker.get():
+        after_commit(
+            lambda: signal.send_robust(notification_type, user_ids=host.primary_keys(keys), **details)
+        )
+        return
+    [name] = [name for name, value in vars(signals).items() if value is signal]
+    for receiver in dict(receivers(signal, notification_type)):
+        call = {"signal": name, "type": notification_type.name, "receiver": receiver, "details": details}
+        add(Job.Kind.SIGNAL, users=keys, cursor=call, rank=RECEIVER_RANK)
+    queue.wake()
+
+
+def receivers(signal: Signal, sender: Any) -> list[tuple[str, Callable[..., object]]]:
+    """List a signal's receivers with their dotted names. Django has no public way to call just one of them."""
+    plain, awaited = signal._live_receivers(sender)
+    calls = zip([*plain, *awaited], [*plain, *map(async_to_sync, awaited)], strict=True)
+    return [
+        (f"{one.__module__}.{getattr(one, '__qualname__', type(one).__name__)}", call) for one, call in calls
+    ]
+
+
+def call_receivers(batch: list[Job]) -> None:
+    """Run the host's code, outside any transaction."""
+    for job in batch:
+        call: Any = job.cursor
+        signal, sender = getattr(signals, call["signal"]), registry.declared[call["type"]]
+        for name, receiver in receivers(signal, sender):
+            if name == job.receiver:
+                receiver(
+                    signal=signal, sender=sender, user_ids=host.primary_keys(job.users), **call["details"]
+                )
+        Job.objects.filter(pk=job.pk).delete()
+
+
+register(Job.Kind.SIGNAL, call_receivers)

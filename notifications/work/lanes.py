@@ -11,14 +11,35 @@ from datetime import datetime, timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from notifications.db import locks, sql, transactions
+from notifications.db import sql, transactions
 from notifications.models import Lane, Seat
-from notifications.types import ids
 from notifications.work import queue
-from notifications.work.timings import Timings
 
 LONGEST_PAUSE = timedelta(minutes=5)  # unless the other side asks for longer
 LONGEST_WAIT = timedelta(days=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timings:
+    """All in seconds. These are the arguments of `Worker`, and the keys of NOTIFICATIONS["WORKER"]."""
+
+    timeout: float = 60  # when the runner ends a task
+    time_slice: float = 4  # about the longest that a task of the host's waits behind ours
+    lease: float = 30  # how long the work of a killed worker stays untouched
+    first_retry: float = 15  # of a delivery; then three times as long each time
+    first_job_retry: float = 10  # likewise, for a job
+    first_pause: float = 5  # of a lane; then twice as long each time
+    patience: float = 3 * 24 * 3600  # how long a delivery is tried, and work waits for a worker that knows it
+    sweep_every: float = 20  # what is due later than this is left to the sweep
+
+    @property
+    def seat_lease(self) -> float:
+        """Shorter than the lease of the work, since a killed worker's seats hold up other messages too."""
+        return self.lease / 3
+
+    def wait_for_other_code(self, waited: timedelta) -> timedelta:
+        """Say when to look again at work of an unknown type or channel: soon in a deploy, seldom after one."""
+        return min(max(waited / 10, timedelta(seconds=self.first_retry / 3)), timedelta(hours=1))
 
 
 @dataclass
@@ -52,7 +73,7 @@ def save_seats(taken: Iterable[Seat], timings: Timings) -> None:
 def take_only_seat(lane: str, holder: int, timings: Timings) -> bool:
     """Take a lane that has room for one worker. Says whether it was free."""
     with transactions.atomic():
-        locks.number(ids.fingerprint("lane", lane))
+        transactions.lock("lane", lane)
         if seats().filter(lane=lane).exclude(holder=holder).exists():
             return False
         save_seats([Seat(lane=lane, holder=holder)], timings)

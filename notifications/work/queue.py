@@ -1,21 +1,34 @@
-"""Asks the runner for a task. A task only says "look now", so one may be lost or repeated.
+"""Asks the host's task queue for a task, through its runner. A task only says "look now", so one may be lost
+or repeated.
 
 Each task that is queued has a row until a worker starts. That is how a million sends come to share a few tasks.
 """
 
 import atexit
 import logging
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from threading import Thread
+from typing import Any
 
+from django.core.checks import CheckMessage
+from django.db import connections
 from django.db.models import QuerySet
+from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
+from notifications import conf
 from notifications.db import transactions
 from notifications.models import QueuedTask
-from notifications.work import runners
-from notifications.work.threads import in_thread
+
+RUNNERS = {
+    "django_q": "notifications.work.runners.django_q.DjangoQ",
+    "celery": "notifications.work.runners.celery.Celery",
+    "tasks": "notifications.work.runners.django_tasks.DjangoTasks",
+    "cron": "notifications.work.queue.Cron",
+}
 
 logger = logging.getLogger("notifications")
 
@@ -27,9 +40,51 @@ MAX_BROKER_CALLS = 4
 broker_calls: set[Thread] = set()
 
 
+class Runner:
+    """Has a task queue call `notifications.tasks.work` or `.sweep`. Only `enqueue` is needed."""
+
+    command = "your task queue's worker"  # what to start, for messages to operators
+    timeout: float = 60  # the seconds after which the queue ends a task
+    supports_delay = False
+    is_local = False  # True: `enqueue` waits for no server but the default database, so it needs no thread
+
+    def enqueue(self, task: str, delay: float) -> None:
+        """Queue a call of the function `task` of notifications.tasks. `delay` is 0 unless it `supports_delay`."""
+        raise NotImplementedError(f"{type(self).__name__} must define enqueue(task, delay).")
+
+    def register(self, tasks: Mapping[str, Callable[[], None]]) -> None:
+        """Make the tasks known to a queue that finds them by name."""
+
+    def schedule_sweep(self) -> None:
+        """Set up the recurring sweep, where the queue keeps its schedule in the database. Runs after `migrate`."""
+
+    def check(self) -> list[CheckMessage]:
+        """Report what is wrong with the queue's settings, as a system check does."""
+        return []
+
+
+class Cron(Runner):
+    """No queue at all: the work waits for `manage.py notifications_work`."""
+
+    command = "`manage.py notifications_work` from cron, each minute"
+    is_local = True
+
+    def enqueue(self, task: str, delay: float) -> None:
+        pass
+
+
+def current_runner() -> Runner:
+    name = conf.setting("RUNNER")
+    return import_string(RUNNERS.get(name, name))()
+
+
+def schedule_sweep(**kwargs: object) -> None:
+    current_runner().schedule_sweep()
+
+
 def wake(at: datetime | None = None) -> None:
     """Have a worker look for work, once the caller's transaction commits. `at` is when the work is due."""
-    is_delayed = at is not None and runners.current().supports_delay
+    is_delayed = at is not None and current_runner().supports_delay
     transactions.after_commit(partial(add_task_at, at) if at and is_delayed else add_task)
 
 
@@ -70,7 +125,7 @@ def forget_lost() -> None:
 
 def enqueue(task: str, delay: float = 0) -> None:
     """Queue one of notifications.tasks. A broker that is down or hangs neither fails nor stalls the caller."""
-    runner = runners.current()
+    runner = current_runner()
     if runner.is_local:
         runner.enqueue(task, delay)
         return
@@ -97,3 +152,19 @@ def flush() -> None:
         call.join(1)
         if call.is_alive():
             return
+
+
+def in_thread(work: Callable[..., object], *args: Any) -> Thread:
+    """A daemon, so that a call that never returns cannot keep its process from ending."""
+    prefix = get_script_prefix()
+
+    def run() -> None:
+        set_script_prefix(prefix)  # Django keeps it for each thread, and links need it.
+        try:
+            work(*args)
+        finally:
+            connections.close_all()
+
+    thread = Thread(target=run, daemon=True, name="notifications")
+    thread.start()
+    return thread

@@ -12,7 +12,6 @@ from django.utils import timezone
 
 from notifications import Actor, Inbox
 from notifications.admin.base import BaseAdmin
-from notifications.db import sql
 from notifications.delivery import addresses
 from notifications.models import Device, Event, Job, Tally
 from notifications.monitoring import inspecting, statistics
@@ -184,8 +183,8 @@ def test_an_inbox_shows_tenants_mutes_and_apps(boss, ana):
         assert expected in page
 
 
-def test_event_shows_how_far_its_fan_out_is(boss, monkeypatch):
-    monkeypatch.setattr(sql, "CHUNK", 2)
+def test_event_shows_how_far_its_fan_out_is(boss, configure):
+    configure(CHUNK_SIZE=2)
     UserFactory.create_batch(4)
     Hello.publish(key="launch")
     event = Event.objects.get()
@@ -198,7 +197,7 @@ def test_event_shows_how_far_its_fan_out_is(boss, monkeypatch):
 
 
 def test_every_type_has_previews_before_it_was_ever_sent(boss):
-    for name in (name for name, kind in declared().items() if not kind.__module__.startswith("tests.")):
+    for name in (name for name, kind in declared.items() if not kind.__module__.startswith("tests.")):
         assert boss.get(url("declaredtype_change", name)).status_code == 200, name
     preview = boss.get(url("declaredtype_change", "invoiced")).context["preview"]
     assert preview.item.text == preview.push["title"] == "‹actor› billed you ‹amount›"

@@ -6,15 +6,15 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from notifications.inbox import sweep
 from notifications.models import Delivery, InboxState, Job, Reason, Timer
-from notifications.work import timers
 from tests.support.legacy import add_old_row, create_old_table
 from tests.support.types.engine import Hello
 
 
 @pytest.fixture(autouse=True)
 def swept(db):
-    timers.note_sweep()
+    sweep.note_sweep()
 
 
 def status(*arguments):

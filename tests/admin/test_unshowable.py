@@ -12,10 +12,10 @@ from django.contrib.auth import get_user_model
 
 from notifications import Inbox
 from notifications.admin.base import BaseAdmin
+from notifications.inbox import sweep
 from notifications.management.commands.notifications_status import Command
 from notifications.models import Event
 from notifications.monitoring.isolation import Call, Fault, Isolation
-from notifications.work import timers
 from tests.admin.pages import url, words
 from tests.admin.test_status import status
 from tests.support.types.admin import Invoiced
@@ -25,7 +25,7 @@ from tests.support.types.engine import Hello
 @pytest.fixture
 def reports(boss, ana):
     """`reports()`: what the command printed, its problems, and the admin's overview."""
-    timers.note_sweep()
+    sweep.note_sweep()
     Hello.send(ana, actor=ana)
     Invoiced.send(ana, payload={"amount": 7}, key="first")
     Invoiced.send(ana, payload={"amount": 8})

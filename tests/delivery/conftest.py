@@ -62,16 +62,6 @@ def smtp(mail_server, mail_to):
     mail_server.release()
 
 
-@pytest.fixture
-def configure(settings):
-    """Changes keys of the NOTIFICATIONS setting."""
-
-    def configure(**keys):
-        settings.NOTIFICATIONS = settings.NOTIFICATIONS | keys
-
-    return configure
-
-
 class Clock:
     def __init__(self, traveller):
         self.traveller = traveller

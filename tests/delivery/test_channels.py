@@ -12,7 +12,7 @@ from notifications.delivery import Channel, Retry, Undeliverable, outbox, settli
 from notifications.models import Delivery
 from notifications.testing import run_jobs
 from notifications.types import registry
-from notifications.work.timings import Timings
+from notifications.work.lanes import Timings
 from tests.support.types.delivery import Paged
 from tests.support.work import lease_deliveries
 
@@ -108,7 +108,7 @@ def old_code(request, settings, monkeypatch):
         channels = {"channel": {}, "channel's code": {"pager": "missing.Pager"}}.get(request.param)
         with monkeypatch.context() as patch:
             if channels is None:
-                patch.delitem(registry.declared(), "paged")
+                patch.delitem(registry.declared, "paged")
             else:
                 patch.setitem(settings.NOTIFICATIONS, "DELIVERY_CHANNELS", channels)
             yield

@@ -12,7 +12,6 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone, translation
 
 from notifications import Actor, Inbox
-from notifications.db import sql
 from notifications.models import Delivery
 from notifications.testing import run_jobs
 from tests.support.factories import PASSWORD, UserFactory
@@ -278,12 +277,12 @@ def test_digests_take_queries_by_the_batch(db, clock, mailoutbox):
     assert counts[0] == counts[1]
 
 
-def test_batch_of_long_digests_is_cut_between_users(db, clock, mailoutbox, monkeypatch):
+def test_batch_of_long_digests_is_cut_between_users(db, clock, mailoutbox, configure):
     people = crowd(5)
     for _ in range(3):
         tell(people)
     clock.shift(minutes=10)
-    monkeypatch.setattr(sql, "CHUNK", 5)
+    configure(CHUNK_SIZE=5)
     assert [len(one.deliveries) for one in lease_deliveries("email")] == [3, 3]
 
 

@@ -15,9 +15,9 @@ from django.utils import timezone
 from notifications import ON, Address, Inbox, health
 from notifications.delivery import Channel, OutcomeUnknown, Unavailable, leasing, outbox, settling
 from notifications.models import Delivery, Lane, Seat
+from notifications.tasks import Worker
 from notifications.testing import run_jobs
-from notifications.work.timings import Timings
-from notifications.worker import Worker
+from notifications.work.lanes import Timings
 from tests.support.types.delivery import Paged, Receipt, Siren
 from tests.support.waiting import wait_until
 from tests.support.work import lease_deliveries, workers

@@ -7,7 +7,7 @@ from django.db import connections
 from notifications import Inbox
 from notifications.delivery import devices
 from notifications.models import Device
-from notifications.worker import Worker
+from notifications.tasks import Worker
 from tests.support.factories import UserFactory
 from tests.support.types.delivery import Receipt
 

@@ -5,8 +5,6 @@ import time_machine
 from django.db import connection, transaction
 from django.utils import timezone
 
-from notifications.db import sql
-from notifications.inbox import fanout, retracting
 from tests.support.declaring import declare  # noqa: F401
 
 
@@ -17,11 +15,9 @@ def clock():
 
 
 @pytest.fixture
-def small_chunks(monkeypatch):
+def small_chunks(configure):
     """So that a dozen users make a large fan-out."""
-    monkeypatch.setattr(sql, "CHUNK", 3)
-    monkeypatch.setattr(fanout, "CHUNKS_A_STEP", 2)
-    monkeypatch.setattr(retracting, "EVENTS_A_STEP", 2)
+    configure(CHUNK_SIZE=3)
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ from django.utils import timezone
 from django_q.models import OrmQ, Schedule
 
 from notifications import Inbox, Result, health, retract, tasks
-from notifications.apps import schedule_sweep
 from notifications.inbox import applying
 from notifications.models import Event, InboxState, Job, Notification
 from notifications.testing import run_jobs
 from notifications.work import jobs
+from notifications.work.queue import schedule_sweep
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Founded, Hello, Nag
 from tests.support.waiting import wait_until
@@ -68,6 +68,21 @@ def test_audience_can_be_any_queryset_of_users(crowd, audience, monkeypatch):
     Hello.publish()
     run_jobs()
     assert counts(crowd) == [1] * 14
+
+
+@pytest.mark.parametrize("groups", ["a", "abc"])
+def test_audience_of_many_chunks_is_listed_in_steps(groups, monkeypatch, configure):
+    configure(CHUNK_SIZE=1)
+    crowd = UserFactory.create_batch(25)
+    for name in groups:
+        Group.objects.create(name=name).user_set.set(crowd)
+    monkeypatch.setattr(Hello, "audience", lambda self, event: User.objects.filter(groups__isnull=False))
+    Hello.publish(key="k", exclude=crowd[-1])
+    run_steps(1)
+    assert Job.objects.get(kind=Job.Kind.PUBLISH).cursor < crowd[-2].pk
+    Hello.retract(key="k", to=[crowd[0], crowd[-2]])
+    run_jobs()
+    assert counts(crowd) == [0] + [1] * 22 + [0, 0]
 
 
 def test_publishing_costs_the_same_for_any_audience(ana):
@@ -142,6 +157,10 @@ def test_job_that_kills_its_worker_is_given_up_on(clock):
 
 @pytest.mark.parametrize("steps_before", [0, 1, 3, 5, 8])
 class TestWhileItRuns:
+    @pytest.fixture(autouse=True)
+    def _eight_steps(self, small_chunks, configure):
+        configure(CHUNK_SIZE=2)
+
     def test_retraction_stops_it(self, crowd, steps_before):
         Hello.publish(key="k")
         run_steps(steps_before)

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from notifications import Inbox, InvalidInput, Result, Tenants, refresh, retract
-from notifications.inbox import deletions, recounting
+from notifications.inbox import erasing, ledger
 from notifications.models import Event, InboxState, Job, Preference, TenantCount
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
@@ -24,7 +24,7 @@ class Groups(Tenants):
 @pytest.fixture
 def teams(settings, ana, ben):
     settings.NOTIFICATIONS = settings.NOTIFICATIONS | {"TENANTS": f"{__name__}.Groups"}
-    deletions.watch(Group)
+    erasing.watch(Group)
     red, blue = (Group.objects.create(name=name) for name in ("Red", "Blue"))
     red.user_set.set([ana, ben])
     blue.user_set.set([ana])
@@ -112,5 +112,5 @@ def test_recount_corrects_the_counts_of_tenants(ana):
         lambda: InboxState.objects.update(tenant_unread=0),
     ):
         damage()
-        assert recounting.recount_all() == (1, 1)
+        assert ledger.recount_all() == (1, 1)
         assert (counts(ana, "a", "b"), Inbox(ana).unread_by_tenant()) == ([3, 2], {"a": 2, "b": 1})

@@ -13,7 +13,7 @@ from django_q.models import OrmQ
 
 from notifications import Inbox
 from notifications.db import sql
-from notifications.inbox import recounting
+from notifications.inbox import ledger
 from notifications.legacy import importing
 from notifications.legacy.wording import OldMessages
 from notifications.models import Event, Import, Job
@@ -24,9 +24,9 @@ from tests.support.types.engine import Hello
 
 
 @pytest.fixture(autouse=True)
-def old_table(db, monkeypatch):
+def old_table(db, configure):
     create_old_table()
-    monkeypatch.setattr(importing, "BATCH", 3)
+    configure(CHUNK_SIZE=3)
 
 
 def run_import(*arguments):
@@ -223,7 +223,7 @@ def test_it_alerts_nobody_and_leaves_the_old_table_alone(ana, ben):
     run_import()
     assert (heard, Job.objects.count(), OrmQ.objects.count()) == ([], 0, 0)
     assert sql.run(f"SELECT * FROM {TABLE} ORDER BY id") == before
-    assert recounting.recount_all() == (2, 0)
+    assert ledger.recount_all() == (2, 0)
 
 
 def test_erasure_reaches_imported_rows(ana, ben):

@@ -6,15 +6,14 @@ from django.db import connections
 
 from notifications import Inbox
 from notifications.db import sql
-from notifications.inbox import recounting
-from notifications.legacy import importing
+from notifications.inbox import ledger
 from notifications.models import Notification
 from tests.support.legacy import TABLE, create_old_table, fill_old_table
 from tests.support.types.engine import Hello
 
 
-def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, monkeypatch, request):
-    monkeypatch.setattr(importing, "BATCH", 10)
+def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, configure, request):
+    configure(CHUNK_SIZE=10)
     create_old_table()
     request.addfinalizer(lambda: sql.run(f"DROP TABLE {TABLE}"))
     fill_old_table(300)
@@ -34,4 +33,4 @@ def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, monke
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(in_thread, [copy, copy, use]))
     assert Notification.objects.count() == 300 + 2 * 15
-    assert recounting.recount_all() == (2, 0)
+    assert ledger.recount_all() == (2, 0)

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from notifications import Inbox
-from notifications.inbox import changes, ledger
+from notifications.inbox import ledger, sweep
 from notifications.live import feed
 from notifications.models import InboxState, News
 from tests.support.credentials import cookie_headers, jwt_headers
@@ -132,7 +132,7 @@ def test_frozen_redis_stops_neither_a_send_nor_an_exit(redis_server, ana, ben):
 @pytest.mark.parametrize("layers", [{}, {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}])
 def test_without_a_shared_layer_news_goes_through_the_database(settings, layers, ana, ben):
     settings.CHANNEL_LAYERS = layers
-    reader = changes.Reader()
+    reader = feed.Reader()
     Hello.send([ana, ben], actor=ana)
     assert News.objects.count() == 1
     assert reader.read() == ({ana.pk, ben.pk}, False)
@@ -143,13 +143,13 @@ def test_without_a_shared_layer_news_goes_through_the_database(settings, layers,
 @pytest.mark.django_db(transaction=True)
 def test_news_that_commits_after_a_higher_id_is_read():
     def overtake():
-        changes.add([2])
+        feed.add([2])
         seen.append(reader.read()[0])
         connection.close()
 
-    reader, seen = changes.Reader(), []
+    reader, seen = feed.Reader(), []
     with transaction.atomic():
-        changes.add([1])
+        feed.add([1])
         thread = threading.Thread(target=overtake)
         thread.start()
         thread.join()
@@ -157,8 +157,8 @@ def test_news_that_commits_after_a_higher_id_is_read():
 
 
 def test_only_old_news_is_pruned(db):
-    changes.add([1])
-    News.objects.update(created_at=timezone.now() - 2 * changes.KEPT_FOR)
-    changes.add([2])
-    assert not changes.prune()
+    feed.add([1])
+    News.objects.update(created_at=timezone.now() - 2 * sweep.FEED_KEPT_FOR)
+    feed.add([2])
+    assert not sweep.prune_feed()
     assert [row.users for row in News.objects.all()] == ["[2]"]

@@ -164,7 +164,7 @@ def test_a_broken_or_forgotten_type_is_a_plain_card_that_can_be_deleted(signed_i
     write(ana, "Cy")
     Event.objects.update(payload="{broken")
     id = write(ana, "Di", kind=Applause)
-    monkeypatch.delitem(registry.declared(), "applause")
+    monkeypatch.delitem(registry.declared, "applause")
     assert texts(signed_in.get(URL)) == ["This notification can no longer be shown."] * 2
     assert signed_in.get(f"{URL}/{id}/details").status_code == 200
     press(signed_in, "delete")

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from notifications import ALWAYS, OFF, ON, Actor, Inbox, InvalidInput, get_defaults, refresh, set_default
 from notifications.models import Mute
-from notifications.preferences.switches import Choices
+from notifications.preferences.choices import Choices
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
 

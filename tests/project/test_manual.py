@@ -12,8 +12,7 @@ import notifications
 from notifications import Inbox, NotificationType, Tenants, conf, delivery, signals, testing, work
 from notifications.monitoring.health import Health
 from notifications.templatetags.notifications import register
-from notifications.work.lanes import LaneHealth
-from notifications.work.timings import Timings
+from notifications.work.lanes import LaneHealth, Timings
 from tests.support.processes import ROOT
 
 MANUAL = "\n".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))

@@ -8,7 +8,7 @@ from notifications.types import registry
 
 @pytest.fixture
 def declare(monkeypatch):
-    monkeypatch.setattr(registry, "_declared", dict(registry.declared()))
+    monkeypatch.setattr(registry, "declared", dict(registry.declared))
 
     def declare(name="sample", bases=(NotificationType,), **attributes):
         return type("Sample", bases, {"name": name, "text": "Hi", "channels": {"inbox": ON}, **attributes})

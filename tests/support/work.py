@@ -6,9 +6,9 @@ from threading import Event, Thread
 from django.db import connections
 
 from notifications.delivery import leasing
+from notifications.tasks import Worker, new_holder
 from notifications.work import jobs
-from notifications.work.timings import Timings
-from notifications.worker import Worker, new_holder
+from notifications.work.lanes import Timings
 
 
 def run_due_jobs():

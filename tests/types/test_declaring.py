@@ -7,7 +7,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from notifications import ON, Action, Inbox, InvalidInput, NotificationType, notify
 from notifications.legacy.signal import Message
-from notifications.preferences.switches import Choices
+from notifications.preferences.choices import Choices
 from notifications.public.announcement import Announcement
 from notifications.testing import run_jobs
 from tests.support.types.engine import Base, Hello

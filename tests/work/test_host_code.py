@@ -9,8 +9,8 @@ from django.db.backends.signals import connection_created
 from notifications import Inbox, health
 from notifications.models import Job
 from notifications.signals import notifications_created
+from notifications.tasks import Worker
 from notifications.testing import run_jobs
-from notifications.worker import Worker
 from tests.support.types.delivery import Receipt
 from tests.support.types.engine import Hello, Lapped, Nag, Started
 from tests.support.waiting import wait_until

@@ -3,11 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from notifications.models.deliveries import BlockedAddressJson
-from notifications.models.devices import DeviceJson
+from notifications.models.deliveries import BlockedAddressJson, DeviceJson
 from notifications.preferences.timing import Digest, QuietHours, Settings
-from notifications.types.items import ActorParty, Explanation, Item, Mute, Party
-from notifications.types.links import Links
+from notifications.types.items import ActorParty, Explanation, Item, Links, Mute, Party
 
 
 class Entry(NamedTuple):

@@ -20,7 +20,7 @@ def preference_examples() -> dict[str, Any]:
     """Name a switch that this project has, so that the example is accepted."""
     switches = [
         {"type": name, "channel": channel, "enabled": True}
-        for name, notification_type in sorted(registry.declared().items())
+        for name, notification_type in sorted(registry.declared.items())
         for channel, default in notification_type.channels.items()
         if default is not ALWAYS
     ]

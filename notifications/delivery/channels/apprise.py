@@ -9,9 +9,15 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext as _
 
-from notifications.delivery.channels import wording
-from notifications.delivery.channels.base import Message, OutcomeUnknown, Retry, Undeliverable
-from notifications.delivery.channels.sites import SiteChannel
+from notifications.delivery.channels import base
+from notifications.delivery.channels.base import (
+    Message,
+    OutcomeUnknown,
+    Retry,
+    SiteChannel,
+    Undeliverable,
+    link_of,
+)
 from notifications.types.errors import InvalidInput
 
 MAX_URL_LENGTH = 2048
@@ -42,9 +48,9 @@ class Apprise(SiteChannel):
 
     def deliver(self, user: Any, message: Message) -> None:
         apprise = import_module("apprise")  # It is optional, and slow to load.
-        text = MENTION.sub("\\g<0>\u200b", wording.plain_text(message))
+        text = MENTION.sub("\\g<0>\u200b", base.plain_text(message))
         result = apprise.Apprise(apprise.Apprise.instantiate(message.address)).notify(
-            f"{text}\n{wording.link(message)}".strip(), body_format="text", timeout=message.timeout
+            f"{text}\n{link_of(message)}".strip(), body_format="text", timeout=message.timeout
         )
         if result.status == apprise.AppriseResultStatus.TIMEOUT:
             raise OutcomeUnknown("The service did not answer.")

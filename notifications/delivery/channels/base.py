@@ -5,13 +5,25 @@ from __future__ import annotations
 import re
 import time
 import traceback
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import urlsplit
 
+from django.urls import reverse
+from django.utils.module_loading import import_string
+from django.utils.text import capfirst
+from django.utils.translation import get_language, ngettext
+from django.utils.translation import gettext as _
+
+from notifications import conf
+from notifications.types import registry, tenants
 from notifications.types.arguments import storable
-from notifications.types.items import Item
+from notifications.types.items import Button, Item
+from notifications.types.rendering import origin_of
+from notifications.types.text import isolate
 
 if TYPE_CHECKING:
     from django.core.checks import CheckMessage
@@ -21,8 +33,14 @@ if TYPE_CHECKING:
     from notifications.models import Device
     from notifications.types.base import BaseType
 
+
 URL = re.compile(r"(\w{1,20}://)(?:[^/\s]*@)?([^/?\s]*)\S*")
 TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
+
+BUILT_IN = {
+    "push": "notifications.delivery.channels.push.Push",
+    "email": "notifications.delivery.channels.email.Email",
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -216,3 +234,136 @@ def redact_text(text: object) -> str:
 def describe(error: BaseException) -> str:
     """Give an exception's class and text, fit for the log."""
     return redact_text(traceback.format_exception_only(error)[0])
+
+
+def channel_paths() -> dict[str, str]:
+    """Map each channel's name to its class's dotted path. A host's class takes the place of a built-in one."""
+    return {**BUILT_IN, **conf.as_mapping(conf.setting("DELIVERY_CHANNELS"))}
+
+
+def find_channel(name: str) -> type[Channel] | None:
+    """Import a channel's class. None if this process has no such channel, which the system checks explain."""
+    try:
+        return import_string(channel_paths()[name])
+    except (KeyError, ImportError):
+        return None
+
+
+def make_channel(name: str) -> Channel:
+    """Make an instance of a channel. Raises LookupError if this process has none of that name."""
+    channel_class = find_channel(name)
+    if channel_class is None:
+        raise LookupError(f"This process has no channel named {name!r}.")
+    channel = channel_class()
+    channel.name = name
+    return channel
+
+
+def channel_label(name: str) -> str:
+    """Give a channel's name as users see it."""
+    return str((find_channel(name) or Channel).label or capfirst(name.replace("_", " ")))
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    url: str | None
+    from_email: str | None = None
+    known_pages: dict[tuple[str, str | None], str] = field(default_factory=dict, repr=False)
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url or "").hostname or "localhost"
+
+    def absolute(self, link: str) -> str:
+        """Put the site's origin before a path. A site with no URL leaves it a path."""
+        return origin_of(self.url) + link if self.url and link.startswith("/") else link
+
+    def adopt(self, item: Item) -> Item:
+        """Make an item's link for mail lead to this site, where it led to SITE_URL."""
+        link = item.links.email or item.links.web
+        if not link:
+            return item
+        if (usual := conf.setting("SITE_URL")) and link.startswith(origin_of(usual) + "/"):
+            link = link.removeprefix(origin_of(usual))
+        return replace(item, links=replace(item.links, email=self.absolute(link)))
+
+    def page(self, name: str, *arguments: object) -> str:
+        """Link to one of the app's own pages."""
+        return self.absolute(reverse(f"notifications:{name}", args=arguments))
+
+    def fixed_page(self, name: str) -> str:
+        """Link to a page that is the same in every message, without reversing its route each time."""
+        if (key := (name, get_language())) not in self.known_pages:
+            self.known_pages[key] = self.page(name)
+        return self.known_pages[key]
+
+    def buttons(self, item: Item) -> list[tuple[Button, str]]:
+        """Pair each of an item's actions with the page on which it is confirmed."""
+        return [(action, self.page("answer", item.id, action.name)) for action in item.actions]
+
+
+def site_for(tenant_id: str | None) -> Site:
+    """Find a tenant's site, or with None the project's own. It runs the host's code, which may query."""
+    own, tenant = conf.setting("SITE_URL"), tenant_id and tenants.load(tenant_id)
+    if not tenant:
+        return Site(own)
+    declared = tenants.configured()
+    return Site(declared.site_url(tenant) or own, declared.from_email(tenant))
+
+
+class SiteChannel(Channel):
+    """A channel whose messages link to their tenant's site, which `deliver` finds in `message.prepared`."""
+
+    @cached_property
+    def site_of(self) -> Callable[[str | None], Site]:
+        return cache(site_for)
+
+    def prepare(self, user: Any, message: Message) -> Any:
+        site = self.site_of(message.tenant and message.tenant.id)
+        if site.url != conf.setting("SITE_URL"):
+            message[:] = map(site.adopt, message)
+        return site
+
+
+def message_of(item: Item) -> Message:
+    """Make the message that one notification would leave in, for a preview."""
+    declared = registry.declared.get(item.type)
+    message = Message(tenant=item.tenant, types={declared} if declared else set(), in_inbox=True)
+    message.append(item)
+    return message
+
+
+def only_item(message: Message) -> Item | None:
+    """Give the message's notification or bundle, if it has just one."""
+    return message[0] if len(message) == 1 and not message.more else None
+
+
+def count_in_words(items: list[Item], more: int = 0) -> str:
+    total = more + sum(item.bundle_size for item in items)
+    return ngettext("{count} new notification", "{count} new notifications", total).format(count=total)
+
+
+def and_more(more: int) -> str:
+    return ngettext("and {count} more", "and {count} more", more).format(count=more) if more else ""
+
+
+def tenant_name(message: Message) -> str:
+    return isolate(message.tenant.name) if message.tenant else ""
+
+
+def with_tenant(message: Message, text: str) -> str:
+    name = tenant_name(message)
+    return _("{tenant}: {text}").format(tenant=name, text=text) if name else text
+
+
+def plain_text(message: Message) -> str:
+    """Write the whole message as text, with no link."""
+    item = only_item(message)
+    lines = [item.text, item.body] if item else [message.text, and_more(message.more)]
+    return storable(with_tenant(message, "\n".join(filter(None, lines))))
+
+
+def link_of(message: Message) -> str:
+    """Give the absolute link of a message with one notification. Empty if there is none."""
+    item = only_item(message)
+    return (item and item.links.email) or ""

@@ -12,8 +12,7 @@ from django.utils.translation import gettext as _
 from yarl import URL
 
 from notifications.delivery.channels import http
-from notifications.delivery.channels.base import Message
-from notifications.delivery.channels.sites import SiteChannel
+from notifications.delivery.channels.base import Message, SiteChannel
 from notifications.types.errors import InvalidInput
 
 if TYPE_CHECKING:

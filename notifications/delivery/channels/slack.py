@@ -5,7 +5,7 @@ from hashlib import sha256
 from html import escape
 from typing import Any
 
-from notifications.delivery.channels import wording
+from notifications.delivery.channels import base
 from notifications.delivery.channels.base import (
     AddressGone,
     Message,
@@ -13,6 +13,7 @@ from notifications.delivery.channels.base import (
     Retry,
     Unavailable,
     Undeliverable,
+    link_of,
 )
 from notifications.delivery.channels.posting import UrlChannel, as_json
 
@@ -41,9 +42,9 @@ class Slack(UrlChannel):
         return f"{super().lane(address)}#{sha256(address.encode()).hexdigest()[:12]}"
 
     async def deliver(self, user: Any, message: Message) -> None:
-        link = escape(wording.link(message), quote=False)
+        link = escape(link_of(message), quote=False)
         link = f"\n{link}" if 0 < len(link) < MAX_LENGTH // 2 else ""
-        text = shortened(escape(wording.plain_text(message), quote=False), MAX_LENGTH - len(link))
+        text = shortened(escape(base.plain_text(message), quote=False), MAX_LENGTH - len(link))
         # Escaping stops mentions and disguised links, and `mrkdwn` stops *bold*. Slack links a bare URL by itself.
         body = {"text": text + link, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         response = await self.post(message, as_json(body), {})

@@ -10,7 +10,7 @@ from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from notifications.delivery.channels import http, wording
+from notifications.delivery.channels import base, http
 from notifications.delivery.channels.base import (
     AddressGone,
     DeliveryError,
@@ -19,6 +19,7 @@ from notifications.delivery.channels.base import (
     Retry,
     Unavailable,
     Undeliverable,
+    link_of,
 )
 from notifications.delivery.channels.posting import HttpChannel
 from notifications.types.errors import InvalidInput
@@ -61,7 +62,7 @@ class Twilio(HttpChannel):
         form = {
             "To": message.address,
             "MessagingServiceSid" if re.fullmatch("MG[0-9a-f]{32}", self.sender) else "From": self.sender,
-            "Body": shortened(wording.plain_text(message), wording.link(message), self.max_segments),
+            "Body": shortened(base.plain_text(message), link_of(message), self.max_segments),
         }
         headers = {
             "Authorization": "Basic " + b64encode(f"{self.account_sid}:{self.auth_token}".encode()).decode(),

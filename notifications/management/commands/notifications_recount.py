@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from notifications.inbox import recounting
+from notifications.inbox import ledger
 
 
 class Command(BaseCommand):
@@ -11,5 +11,5 @@ class Command(BaseCommand):
     )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        checked, corrected = recounting.recount_all()
+        checked, corrected = ledger.recount_all()
         self.stdout.write(f"Inboxes checked: {checked}. Corrected: {corrected}.")

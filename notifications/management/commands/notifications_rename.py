@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from notifications import conf
-from notifications.preferences import renaming
+from notifications.preferences import choices
 from notifications.types import registry
 
 
@@ -21,16 +21,16 @@ class Command(BaseCommand):
     def handle(
         self, *args: Any, old: str, new: str | None, channel: bool, forget: bool, **options: Any
     ) -> None:
-        field, known = ("channel", conf.channel_names()) if channel else ("type", list(registry.declared()))
+        field, known = ("channel", conf.channel_names()) if channel else ("type", list(registry.declared))
         if bool(new) == forget:
             raise CommandError("Give either the new name or --forget.")
         if old in known:
             raise CommandError(f"The {field} {old!r} is still declared. Change the code first.")
         if not new:
-            self.stdout.write(f"Preferences deleted: {renaming.forget_choices(field, old)}.")
+            self.stdout.write(f"Preferences deleted: {choices.forget_choices(field, old)}.")
             return
         if new not in known:
             raise CommandError(f"No {field} is named {new!r}. Declared: {', '.join(sorted(known))}.")
-        self.stdout.write(f"Preferences moved: {renaming.rename_choices(field, old, new)}.")
+        self.stdout.write(f"Preferences moved: {choices.rename_choices(field, old, new)}.")
         if not channel:
-            self.stdout.write(f"Events moved: {renaming.rename_events(old, new)}.")
+            self.stdout.write(f"Events moved: {choices.rename_events(old, new)}.")

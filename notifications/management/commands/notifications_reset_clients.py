@@ -5,8 +5,9 @@ from django.contrib.auth import get_user_model
 from django.core.management.base import BaseCommand
 from django.db.models import F
 
-from notifications.db import locks, sql, transactions, users
-from notifications.db.users import Key
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
 from notifications.inbox import ledger
 from notifications.models import InboxState
 
@@ -22,11 +23,11 @@ class Command(BaseCommand):
         jump, total = MIN_JUMP + secrets.randbelow(MIN_JUMP), 0
         # Every user, as a client may have seen an inbox that was opened after the backup.
         everyone = get_user_model()._base_manager.using("default").order_by("pk").values_list("pk", flat=True)
-        batch = list(everyone[: sql.CHUNK])
+        batch = list(everyone[: conf.chunk_size()])
         while batch:
-            reset(list(map(users.key, batch)), jump)
+            reset(list(map(host.key, batch)), jump)
             total += len(batch)
-            batch = list(everyone.filter(pk__gt=batch[-1])[: sql.CHUNK])
+            batch = list(everyone.filter(pk__gt=batch[-1])[: conf.chunk_size()])
         self.stdout.write(f"Inboxes whose clients will load their list again: {total}.")
 
 

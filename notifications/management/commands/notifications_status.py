@@ -11,13 +11,13 @@ from django.utils import timezone
 
 from notifications.checks.database import check_contents
 from notifications.delivery import outbox
-from notifications.inbox import recounting
+from notifications.inbox import ledger
 from notifications.models import Job
 from notifications.monitoring import inspecting, render_check, statistics
 from notifications.monitoring.health import Health, health
 from notifications.monitoring.isolation import Fault, Isolation
 from notifications.monitoring.render_check import Rendered
-from notifications.work import runners
+from notifications.work import queue
 
 JOBS_SHOWN = 5
 FAULTS = {
@@ -93,7 +93,7 @@ def findings(now: Health, faults: list[Rendered], max_wait: int, skip_counts: bo
 
 
 def worker(now: Health) -> Finding:
-    start = f"Start `{runners.current().command}`"
+    start = f"Start `{queue.current_runner().command}`"
     if now.swept_at is None:
         return Finding(False, f"Worker: none has ever run. {start}, and give it a minute.")
     last = f"its last sweep was {(timezone.now() - now.swept_at).total_seconds():.0f} s ago"
@@ -133,9 +133,9 @@ def failed_deliveries() -> Finding:
 
 def counts() -> Finding:
     checked = wrong = 0
-    for keys in recounting.every_inbox():
+    for keys in ledger.every_inbox():
         checked += len(keys)
-        wrong += len(recounting.miscounted(keys))
+        wrong += len(ledger.miscounted(keys))
     fix = " Run `manage.py notifications_recount`." if wrong else ""
     return Finding(not wrong, f"Wrong counts: {wrong} of {checked} inboxes.{fix}")
 

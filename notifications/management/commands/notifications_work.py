@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from notifications.worker import Worker
+from notifications.tasks import Worker
 
 
 class Command(BaseCommand):

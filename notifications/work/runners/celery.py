@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from celery import current_app, shared_task
 from django.core.checks import CheckMessage, Warning
 
-from notifications.work.runners.base import Runner
+from notifications.work.queue import Runner
 
 BEAT_ENTRY = '"notifications": {"task": "notifications.sweep", "schedule": 20}'
 

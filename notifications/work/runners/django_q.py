@@ -12,7 +12,7 @@ from django_q.conf import Conf
 from django_q.models import OrmQ, Schedule
 from django_q.tasks import async_task
 
-from notifications.work.runners.base import Runner
+from notifications.work.queue import Runner
 
 
 class DatabaseBroker(ORM):

@@ -8,7 +8,7 @@ from django.core.checks import CheckMessage, Error
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from notifications.work.runners.base import Runner
+from notifications.work.queue import Runner
 
 framework = import_module("django.tasks" if django.VERSION >= (6, 0) else "django_tasks")
 

@@ -16,11 +16,10 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from notifications import conf
-from notifications.db.users import address_of
-from notifications.delivery.channels.base import Message, OutcomeUnknown, Unavailable
+from notifications.db.host import address_of
+from notifications.delivery.channels.base import Message, OutcomeUnknown, SiteChannel, Unavailable
 from notifications.delivery.channels.email import errors
 from notifications.delivery.channels.email.composing import Mail, compose
-from notifications.delivery.channels.sites import SiteChannel
 from notifications.types import registry
 from notifications.types.errors import InvalidInput
 
@@ -64,7 +63,7 @@ class Email(SiteChannel):
         site = super().prepare(user, message)
         if not site.url:
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
-        declared = registry.declared()
+        declared = registry.declared
         extras = [declared[item.type]().email_context(user, item) for item in message]
         return compose(user, message, site, extras)
 
@@ -97,7 +96,7 @@ class Email(SiteChannel):
                 connection.backend.close()
 
     def check(self) -> list[CheckMessage]:
-        mailed = sorted(name for name, one in registry.declared().items() if self.name in one.channels)
+        mailed = sorted(name for name, one in registry.declared.items() if self.name in one.channels)
         if not mailed or conf.setting("SITE_URL"):
             return []
         return [

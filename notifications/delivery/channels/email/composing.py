@@ -15,10 +15,17 @@ from django.utils import formats, timezone, translation
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.db.users import address_of
-from notifications.delivery.channels import wording
-from notifications.delivery.channels.base import Channel, Message
-from notifications.delivery.channels.sites import Site
+from notifications.db.host import address_of
+from notifications.delivery.channels import base
+from notifications.delivery.channels.base import (
+    Channel,
+    Message,
+    Site,
+    and_more,
+    count_in_words,
+    message_of,
+    only_item,
+)
 from notifications.delivery.unsubscribing import Unsubscription
 from notifications.preferences import switches
 from notifications.types import registry
@@ -76,11 +83,11 @@ def recipient(user: Any, address: str | None) -> str:
 
 def preview(user: Any, item: Item) -> Mail:
     """Write the mail of one notification, for the admin. It has no `email_context`, which may hold a secret."""
-    return compose(user, wording.message_of(item), Site(conf.setting("SITE_URL")))
+    return compose(user, message_of(item), Site(conf.setting("SITE_URL")))
 
 
 def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
-    item = None if message.digest else wording.only_item(message)
+    item = None if message.digest else only_item(message)
     zone, language = timezone.get_current_timezone(), translation.get_language()
     has_account = user is not None
     lines = [
@@ -102,12 +109,12 @@ def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
         "user": user,
         "notification": item,
         "lines": lines,
-        "more": wording.and_more(message.more),
+        "more": and_more(message.more),
         "title": item.text if item else title(message),
         "image": image and site.absolute(image),
-        "tenant": wording.tenant_name(message),
+        "tenant": base.tenant_name(message),
         "sent_to": sent_to(user, message, site, zone),
-        "action_label": registry.declared().get(message[0].type, BaseType).action_label,
+        "action_label": registry.declared.get(message[0].type, BaseType).action_label,
         "inbox_url": site.fixed_page("inbox") if has_account else None,
         "preferences_url": site.fixed_page("preferences") if has_account else None,
         "unsubscribe_url": unsubscribe_url(user, message, site),
@@ -124,7 +131,7 @@ def written(moment: datetime, zone: tzinfo, language: str | None) -> str:
 
 
 def title(message: Message) -> str:
-    news = wording.count(message, message.more)
+    news = count_in_words(message, message.more)
     if message.digest is None:
         return news
     heading = _("Your daily digest: {news}") if message.digest == "daily" else _("Your weekly digest: {news}")

@@ -21,12 +21,12 @@ from notifications.delivery.channels.base import (
     Dropped,
     Message,
     Outcome,
+    SiteChannel,
     Unavailable,
     Undeliverable,
     describe,
 )
 from notifications.delivery.channels.push import content
-from notifications.delivery.channels.sites import SiteChannel
 from notifications.models import Device, Timer
 from notifications.types import ids
 

@@ -8,9 +8,14 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from notifications.delivery.channels import wording
-from notifications.delivery.channels.base import Message
-from notifications.delivery.channels.sites import Site
+from notifications.delivery.channels.base import (
+    Message,
+    Site,
+    count_in_words,
+    message_of,
+    only_item,
+    with_tenant,
+)
 from notifications.types.arguments import storable
 from notifications.types.items import Button, Item
 
@@ -42,10 +47,10 @@ def of(message: Message, site: Site) -> Content:
     resurfaces = any(one.resurface for one in message.types)
     urgent = any(one.urgent for one in message.types)
     ttl = max(map(seconds_to_live, message))
-    if item := wording.only_item(message):
+    if item := only_item(message):
         image = item.actor and item.actor.image
         return Content(
-            title=wording.with_tenant(message, item.text),
+            title=with_tenant(message, item.text),
             body=item.body or "",
             image=site.absolute(image) if image else None,
             link=item.links.mobile,
@@ -57,7 +62,7 @@ def of(message: Message, site: Site) -> Content:
             ttl=ttl,
         )
     return Content(
-        title=wording.with_tenant(message, wording.count(message, message.more)),
+        title=with_tenant(message, count_in_words(message, message.more)),
         body="\n".join(shortened(item.text, LINE_BYTES) for item in message[:LINES]),
         link=None if message.in_inbox else message[0].links.mobile,
         tag=message.id or message[0].id.hex,
@@ -68,7 +73,7 @@ def of(message: Message, site: Site) -> Content:
 
 def preview(item: Item) -> Content:
     """Word the push of one notification, for the admin."""
-    return of(wording.message_of(item), Site(None))
+    return of(message_of(item), Site(None))
 
 
 def seconds_to_live(item: Item) -> int:

@@ -7,18 +7,19 @@ from django.utils import translation
 from pywebpush import WebPusher
 
 from notifications.delivery import subscriptions, vapid
-from notifications.delivery.channels import http, http_client, wording
+from notifications.delivery.channels import http, http_client
 from notifications.delivery.channels.base import (
     AddressGone,
     DeliveryError,
     Message,
     OutcomeUnknown,
     Retry,
+    Site,
     Unavailable,
     Undeliverable,
+    only_item,
 )
 from notifications.delivery.channels.push.content import Content, fitted
-from notifications.delivery.channels.sites import Site
 from notifications.models import Device
 
 # RFC 8291 leaves room for 3,993 bytes, but not every service passes that much on to a phone.
@@ -29,7 +30,7 @@ def payload(message: Message, site: Site, content: Content) -> dict[str, Any]:
     """Give a push the declarative shape, which Safari shows without a service worker."""
     if not message:
         page = site.page("preferences")
-    elif message.in_inbox and not wording.only_item(message):
+    elif message.in_inbox and not only_item(message):
         page = site.page("inbox")
     else:
         page = site.page("open", message[0].id)

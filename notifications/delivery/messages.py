@@ -1,25 +1,143 @@
-"""Groups due deliveries into messages: all that is due for one recipient in one tenant leaves together."""
+"""Decides which due deliveries should still leave, and groups them into messages.
+
+All that is due for one recipient in one tenant leaves together.
+"""
 
 import secrets
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.conf import settings
+from django.conf import settings as django_settings
 from django.utils import timezone, translation
 
-from notifications.db import sql, users
-from notifications.db.users import Key
-from notifications.delivery.channels.base import DeliveryError, Message
-from notifications.delivery.eligibility import Due, Facts
-from notifications.inbox import reading
-from notifications.models import VISIBLE, Bundle, Delivery, Event, InboxState, State
-from notifications.preferences import timing
-from notifications.types import ids
-from notifications.types.base import BaseType
+from notifications.db import host, sql
+from notifications.db.host import Key
+from notifications.delivery.channels.base import Channel, DeliveryError, Message
+from notifications.inbox import reading, retracting
+from notifications.models import VISIBLE, Bundle, Delivery, Device, Event, InboxState, Reason, State
+from notifications.preferences import settings, switches, timing
+from notifications.types import ids, registry
+from notifications.types.base import Address, BaseType
 from notifications.types.items import Item
+
+
+class Due(NamedTuple):
+    """A delivery, and its notification as it is now. If that is missing, so is all from `state` on."""
+
+    user: Key  # None for a bare address
+    id: int
+    lane: str
+    slot: int
+    born: int
+    device: int | None
+    address: str | None
+    tenant: str | None
+    rank: int | None
+    attempts: int
+    crashes: int
+    unknowns: int
+    message: int | None
+    in_doubt: bool
+    reason: str
+    queued_at: datetime
+    due_at: datetime
+    tried_at: datetime | None
+    withdrawn_at: datetime | None
+    event: int | None  # the notification's present event, or a bare address's own
+    state: int | None
+    position: int
+    bundle: int | None
+    created_at: datetime
+    read_at: datetime | None
+    state_at: datetime | None
+    answer: int | None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it carries no notification, as a test push does."""
+        return self.user is not None and self.born == 0
+
+
+def load_due(delivery_ids: list[int]) -> list[Due]:
+    where, packed = sql.among("d.id", delivery_ids, "bigint")
+    rows = sql.run(
+        f"""SELECT d.user_id, d.id, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.rank, d.attempts,
+                   d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
+                   d.tried_at, d.withdrawn_at, CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
+                   n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
+            FROM belfry_delivery d LEFT JOIN belfry_notification n
+            ON n.slot = d.slot AND n.user_id = d.user_id AND n.born = d.born WHERE {where}""",
+        [packed],
+    )
+    return [Due(host.key(row[0]), *row[1:]) for row in rows]
+
+
+class Facts:
+    """All that bears on a batch of one channel's deliveries, read in a fixed number of queries."""
+
+    def __init__(self, channel: str, channel_class: type[Channel], batch: list[Due], now: datetime) -> None:
+        self.channel, self.channel_class, self.now = channel, channel_class, now
+        keys = {due.user for due in batch} - {None}
+        event_ids = {due.event for due in batch if due.event}
+        events = Event.objects.filter(sql.Among("id", event_ids)).defer("payload")
+        self.events: dict[int | None, Event] = {event.pk: event for event in events}
+        self.retractions = retracting.pending(event_ids)
+        self.users = {host.key(user.pk): user for user in host.active_users().filter(sql.Among("pk", keys))}
+        self.settings = settings.of_each(keys)
+        self.switches = switches.Switches(keys, list(self.events.values()))
+        device_ids = {due.device for due in batch if due.device}
+        devices = Device.objects.filter(sql.Among("id", device_ids)) if device_ids else ()
+        self.devices: dict[int | None, Device] = {device.pk: device for device in devices}
+
+    def type_of(self, due: Due) -> type[BaseType] | None:
+        return registry.declared.get(self.events[due.event].type) if due.event in self.events else None
+
+    def why_drop(self, due: Due) -> str | None:
+        is_bare = due.user is None
+        if not is_bare and due.user not in self.users:
+            return Reason.INACTIVE
+        if due.device and due.device not in self.devices:
+            return Reason.DEVICE_REMOVED
+        if due.is_empty:
+            return None
+        if not is_bare and due.state is None:
+            return Reason.DELETED
+        if due.state == State.GONE or (event := self.events.get(due.event)) is None:
+            return Reason.RETRACTED
+        if event.expires_at and event.expires_at <= self.now:
+            return Reason.EXPIRED
+        recipient = Address(self.channel, str(due.address)) if is_bare else due.user
+        if due.state == State.RETRACTED or due.withdrawn_at or self.retractions.covers(event.pk, recipient):
+            return Reason.RETRACTED
+        if due.answer is not None:
+            return Reason.ANSWERED
+        if is_bare or (notification_type := self.type_of(due)) is None:
+            return None
+        if not timing.is_urgent(notification_type, self.channel) and (
+            seen := why_seen(due.state, due.read_at)
+        ):
+            return seen
+        return self.switches.why_off(due.user, notification_type, self.channel, event)
+
+    def not_before(self, due: Due) -> timing.NotBefore:
+        if due.user is None or (notification_type := self.type_of(due)) is None:
+            return timing.NotBefore(self.now, Reason.QUEUED)
+        chosen, queued_at = self.settings[due.user], sql.moment(due.queued_at)
+        return timing.not_before(
+            notification_type, self.channel, chosen, queued_at, self.now, digests=self.channel_class.digests
+        )
+
+
+def why_seen(state: int | None, read_at: object) -> Reason | None:
+    if state == State.DELETED:
+        return Reason.DELETED
+    if state == State.SNOOZED:
+        return Reason.SNOOZED
+    return Reason.READ if read_at else None
 
 
 class Target(NamedTuple):
@@ -59,7 +177,7 @@ class Envelope:
         """Activate the recipient's language and time zone."""
         language = self.settings.language or self.settings.browser_language
         # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
-        language = language or translation.get_supported_language_variant(settings.LANGUAGE_CODE)
+        language = language or translation.get_supported_language_variant(django_settings.LANGUAGE_CODE)
         with translation.override(language), timezone.override(self.settings.zone):
             yield
 
@@ -112,7 +230,7 @@ class Batch:
         self.events = {event.pop("id"): event for event in events.values("id", *reading.EVENT_FIELDS)}
         self.bundle_sizes = unread_bundles(needed) if facts.channel_class.replaces_bundles else {}
         counts = InboxState.objects.filter(sql.Among("user", {one.user for one in groups} - {None}))
-        self.counts = {users.key(user): count for user, count in counts.values_list("user", "unread_count")}
+        self.counts = {host.key(user): count for user, count in counts.values_list("user", "unread_count")}
         self.members: dict[str, set[Key] | None] = {}  # by tenant; filled as the messages are worded
 
     def envelopes(self) -> list[Envelope]:
@@ -199,4 +317,4 @@ def unread_bundles(shown: list[Due]) -> dict[tuple[Key, int | None], int]:
         sql.Among("key", {due.bundle for due in members}),
         state=State.UNREAD,
     )
-    return {(users.key(user), key): size for user, key, size in rows.values_list("user", "key", "size")}
+    return {(host.key(user), key): size for user, key, size in rows.values_list("user", "key", "size")}

@@ -1,0 +1,210 @@
+"""Lists and stores the switches that a user or a tenant has set."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from typing import Any
+
+from django.db import connection
+from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.utils.translation import gettext as _
+
+from notifications import conf
+from notifications.db import host, locks, sql, transactions
+from notifications.db.host import Key
+from notifications.models import BlockedAddress, Event, Mute, Preference
+from notifications.preferences import switches
+from notifications.preferences.switches import Rules
+from notifications.types import arguments, registry
+from notifications.types.base import ALWAYS, BaseType
+from notifications.types.errors import InvalidInput
+
+logger = logging.getLogger("notifications")
+
+
+def types_in_use() -> list[type[BaseType]]:
+    """The declared types, without the built-in ones that this site has not sent."""
+    declared = registry.declared
+    built_in = [name for name in declared if registry.is_built_in(declared[name])]
+    exists = ", ".join(["EXISTS (SELECT 1 FROM belfry_event WHERE type = %s)"] * len(built_in))
+    sent = dict(zip(built_in, sql.run(f"SELECT {exists}", built_in)[0], strict=True)) if built_in else {}
+    return [declared[name] for name in declared if sent.get(name, True)]
+
+
+class Choices(Rules):
+    """One user's switches as a preferences page shows them, in one tenant or in general."""
+
+    def __init__(self, user: Any, tenant: str | None = None) -> None:
+        super().__init__()
+        self.user, self.key, self.tenant = user, host.key_of(user, "user"), tenant or ""
+        columns = ("tenant", "type", "topic", "channel", "enabled", "user")
+        rows = Preference.objects.filter(user=self.key, tenant__in={"", self.tenant}).values_list(*columns)
+        if tenant:
+            rows = rows.union(
+                Preference.objects.filter(user=None, tenant=tenant).values_list(*columns), all=True
+            )
+        for scope, name, topic, channel, enabled, owner in rows:
+            self.stored[scope, name, topic, channel][host.key(owner)] = enabled
+        self.own = {
+            switch[1:] for switch, by in self.stored.items() if switch[0] == self.tenant and self.key in by
+        }
+
+    def types(self) -> list[type[BaseType]]:
+        """The types to list. An unused built-in one stays for as long as the user has a choice about it."""
+        listed = {one.name for one in types_in_use()} | {name for name, _topic, _channel in self.own}
+        return [one for name, one in registry.declared.items() if name in listed and self.lists(one)]
+
+    def lists(self, notification_type: type[BaseType]) -> bool:
+        try:
+            return bool(notification_type().in_preferences(self.user))
+        except Exception:
+            logger.exception("%s.in_preferences() failed, so the type is listed.", notification_type.__name__)
+            return True
+
+    def is_on(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
+        """Whether the switch is on, leaving mutes aside."""
+        return not self.why_switched_off(self.key, notification_type, channel, self.tenant, topic or "")
+
+    def has_choice(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
+        return (notification_type.name, topic or "", channel) in self.own
+
+    def topics(self, notification_type: type[BaseType]) -> dict[str, str]:
+        """The label of each topic that the type offers, or that the user has made a choice about."""
+        own = {topic: topic for name, topic, _channel in self.own if topic and name == notification_type.name}
+        return dict(sorted((own | topic_labels(notification_type, self.user)).items()))
+
+
+def topic_labels(notification_type: type[BaseType], user: Any) -> dict[str, str]:
+    """Ask a type for its topics. One that fails offers none, so that the other switches still work."""
+    try:
+        pairs = (
+            one if isinstance(one, tuple | list) else (one, one) for one in notification_type().topics(user)
+        )
+        return {name: str(label) for topic, label in pairs if (name := arguments.label("topic", topic))}
+    except Exception:
+        logger.exception("%s.topics() failed, so its topics are not offered.", notification_type.__name__)
+        return {}
+
+
+def chosen(user: Key, tenant: str | None = None) -> list[dict[str, Any]]:
+    """The user's choices, except those about a type or a channel that no longer offers one."""
+    rows = Preference.objects.filter(user=user, tenant=tenant or "")
+    declared = registry.declared
+    return [
+        {"type": name, "channel": channel, "enabled": enabled, "topic": topic or None}
+        for name, topic, channel, enabled in sorted(rows.values_list("type", "topic", "channel", "enabled"))
+        if name in declared and switches.is_optional(declared[name], channel)
+    ]
+
+
+def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any]]) -> None:
+    too_many = InvalidInput(
+        "preferences", _("A user can have at most {limit} preferences.").format(limit=conf.MAX_PREFERENCES)
+    )
+    given = list(islice(preferences, conf.MAX_PREFERENCES + 1))
+    if len(given) > conf.MAX_PREFERENCES:
+        raise too_many
+    changes, scope = dict(map(checked, given)), tenant or ""
+    with transactions.atomic():
+        locks.inbox(user)
+        stored = Preference.objects.filter(user=user)
+        stale = []
+        here = stored.filter(tenant=scope).values_list("pk", "type", "channel", "topic", "enabled")
+        for id, name, channel, topic, enabled in here:
+            if changes.get((name, channel, topic), enabled) == enabled:
+                changes.pop((name, channel, topic), None)
+            else:
+                stale.append(id)
+        stored.filter(sql.Among("id", stale)).delete()
+        Preference.objects.bulk_create(
+            Preference(user_id=user, tenant=scope, type=name, channel=channel, topic=topic, enabled=enabled)
+            for (name, channel, topic), enabled in changes.items()
+            if enabled is not None
+        )
+        if stored.count() > conf.MAX_PREFERENCES:
+            raise too_many
+
+
+def set_default(tenant: str, preference: Mapping[str, Any]) -> None:
+    (name, channel, _topic), enabled = checked(preference)
+    if enabled is None:
+        Preference.objects.filter(user=None, tenant=tenant, type=name, channel=channel).delete()
+        return
+    sql.run(
+        """INSERT INTO belfry_preference (tenant, type, channel, topic, enabled) VALUES (%s, %s, %s, '', %s)
+           ON CONFLICT (tenant, type, channel) WHERE user_id IS NULL DO UPDATE SET enabled = excluded.enabled""",
+        [tenant, name, channel, enabled],
+    )
+
+
+def defaults(tenant: str) -> list[dict[str, Any]]:
+    rows = Preference.objects.filter(user=None, tenant=tenant).order_by("type", "channel")
+    return [dict(row) for row in rows.values("type", "channel", "enabled")]
+
+
+def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool | None]:
+    given = preference.get("type")
+    name = arguments.label("type", getattr(given, "name", given))
+    channel = arguments.label("channel", preference.get("channel"))
+    enabled = preference.get("enabled", "")
+    declared = registry.declared.get(name)
+    if declared is None:
+        raise InvalidInput("type", _("There is no notification type named “{type}”.").format(type=name))
+    if channel not in declared.channels:
+        message = _("“{type}” does not offer the channel “{channel}”. It offers: {offered}.")
+        raise InvalidInput(
+            "channel", message.format(type=name, channel=channel, offered=", ".join(declared.channels))
+        )
+    if enabled is not None and not isinstance(enabled, bool):
+        raise InvalidInput("enabled", _("enabled must be true or false."))
+    if declared.channels[channel] is ALWAYS:
+        if enabled is False:
+            message = _("“{type}” always goes by “{channel}”, so that cannot be switched off.")
+            raise InvalidInput("channel", message.format(type=name, channel=channel))
+        enabled = None
+    return (name, channel, arguments.label("topic", preference.get("topic"))), enabled
+
+
+def stored_names(field: str) -> set[str]:
+    """The types or the channels that preferences name. `migrate` asks before there is a table."""
+    if Preference._meta.db_table not in connection.introspection.table_names():
+        return set()
+    return set(Preference.objects.values_list(field, flat=True).distinct())
+
+
+def stores(field: str) -> list[tuple[QuerySet[Any], str, str, set[str]]]:
+    """Each has its rows, the column with the name, that name's prefix, and the other columns of its unique key."""
+    switch = {"tenant", "type", "channel", "topic"} - {field}
+    preferences: list[tuple[QuerySet[Any], str, str, set[str]]] = [
+        (Preference.objects.filter(user__isnull=False), field, "", {"user", *switch}),
+        (Preference.objects.filter(user=None), field, "", switch),
+    ]
+    if field == "type":
+        return [*preferences, (BlockedAddress.objects.exclude(type=""), "type", "", {"key", "tenant"})]
+    return [*preferences, (Mute.objects.all(), "target", "channel:", {"user", "tenant"})]
+
+
+def rename_choices(field: str, old: str, new: str) -> int:
+    """Where a choice was already made under the new name, that one stands. Returns how many were moved."""
+    moved = 0
+    with transactions.atomic():
+        for rows, column, prefix, key in stores(field):
+            newer = rows.filter(**{column: prefix + new}, **{name: OuterRef(name) for name in key})
+            moved += rows.filter(~Exists(newer), **{column: prefix + old}).update(**{column: prefix + new})
+        forget_choices(field, old)
+    return moved
+
+
+def forget_choices(field: str, name: str) -> int:
+    return sum(
+        rows.filter(**{column: prefix + name}).delete()[0] for rows, column, prefix, _ in stores(field)
+    )
+
+
+def rename_events(old: str, new: str) -> int:
+    """So that the renamed type's code shows them. In ranges of ids, so that no lock is held for long."""
+    last = Event.objects.aggregate(last=Max("pk", default=0))["last"]
+    return sum(
+        Event.objects.filter(pk__range=(first, first + conf.chunk_size() - 1), type=old).update(type=new)
+        for first in range(1, last + 1, conf.chunk_size())
+    )
