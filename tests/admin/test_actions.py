@@ -106,7 +106,7 @@ def test_no_action_makes_a_count_wrong(actions, boss, ana, ben):
             run_due_jobs()
         for user in people:
             assert Inbox(user).unread_count == len(Inbox(user).page(unread=True, limit=100).items), path
-    assert ledger.recount_all()[1] == 0
+    assert ledger.miscounted([user.pk for user in people]) == {}
     assert LogEntry.objects.count() > 15
 
 

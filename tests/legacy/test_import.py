@@ -16,7 +16,7 @@ from notifications.db import sql
 from notifications.inbox import ledger
 from notifications.legacy import importing
 from notifications.legacy.wording import OldMessages
-from notifications.models import Event, Import, Job
+from notifications.models import Event, Import, InboxState, Job
 from notifications.signals import notifications_created, notify
 from notifications.testing import run_jobs
 from tests.support.legacy import TABLE, add_old_row, create_old_table, fill_old_table
@@ -223,7 +223,7 @@ def test_it_alerts_nobody_and_leaves_the_old_table_alone(ana, ben):
     run_import()
     assert (heard, Job.objects.count(), OrmQ.objects.count()) == ([], 0, 0)
     assert sql.run(f"SELECT * FROM {TABLE} ORDER BY id") == before
-    assert ledger.recount_all() == (2, 0)
+    assert (InboxState.objects.count(), ledger.miscounted([ana.pk, ben.pk])) == (2, {})
 
 
 def test_erasure_reaches_imported_rows(ana, ben):

@@ -10,9 +10,10 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError
 from django.utils import timezone
 
 from notifications.checks.database import check_contents
+from notifications.db import host, sql
 from notifications.delivery import outbox
 from notifications.inbox import ledger
-from notifications.models import Job
+from notifications.models import InboxState, Job
 from notifications.monitoring import inspecting, render_check, statistics
 from notifications.monitoring.health import Health, health
 from notifications.monitoring.isolation import Fault, Isolation
@@ -133,9 +134,9 @@ def failed_deliveries() -> Finding:
 
 def counts() -> Finding:
     checked = wrong = 0
-    for keys in ledger.every_inbox():
-        checked += len(keys)
-        wrong += len(ledger.miscounted(keys))
+    for users in sql.each_chunk(InboxState.objects.all()):
+        checked += len(users)
+        wrong += len(ledger.miscounted([host.key(user) for user in users]))
     fix = " Run `manage.py notifications_recount`." if wrong else ""
     return Finding(not wrong, f"Wrong counts: {wrong} of {checked} inboxes.{fix}")
 
