@@ -1,6 +1,6 @@
 """For a host's tests. Both work in a `django.test.TestCase`, where a `send` shows at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -97,19 +97,19 @@ def capture() -> Iterator[list[Sent]]:
     """List each `send` and `publish` made inside the block. They still happen."""
     sent: list[Sent] = []
 
-    def record(draft: Draft, users: list[Any] | None, addresses: Sequence[Address], **kwargs: Any) -> None:
-        options, columns = draft.options, draft.columns
+    def record(draft: Draft, to: list[Any], **kwargs: Any) -> None:
+        options, columns, (keys, addresses) = draft.options, draft.columns, lazy.host.split(to)
         sent.append(
             Sent(
                 type=draft.notification_type,
-                user_ids=None if users is None else lazy.host.primary_keys(users),
+                user_ids=lazy.host.primary_keys(keys) if to else None,
                 actor=options.get("actor"),
                 subject=options.get("subject"),
                 payload=dict(options.get("payload") or {}),
                 key=columns["key"] or None,
                 topic=columns["topic"] or None,
                 tenant=options.get("tenant"),
-                addresses=list(addresses),
+                addresses=addresses,
             )
         )
 

@@ -5,9 +5,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
+from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
+from django.core.management import call_command
 from django.db.models import QuerySet, signals
 from django.utils import timezone
 
@@ -35,7 +37,7 @@ from benchmarks.scenario import Turns, scenario
 from benchmarks.scenarios.features import ids_of
 from benchmarks.sides.belfry import Belfry
 from notifications import Inbox, tasks
-from notifications.inbox import ledger, retention
+from notifications.inbox import retention
 from notifications.models import InboxState, Notification
 from notifications.tasks import Worker
 from tests.support import legacy
@@ -179,9 +181,9 @@ def idle_sweep(side: Belfry) -> Turns:
 
 @scenario("grown")
 def recount(side: Belfry) -> Turns:
-    outcome: list[int] = []
-    seconds = timed(lambda: outcome.extend(ledger.recount_all()))
-    expect("inboxes checked, and corrected", outcome, [InboxState.objects.count(), 0])
+    said = StringIO()
+    seconds = timed(lambda: call_command("notifications_recount", stdout=said))
+    expect("its report", said.getvalue(), f"Inboxes checked: {InboxState.objects.count()}. Corrected: 0.\n")
     yield [Row(f"Recount the inboxes of {data.USERS:,} users").ours(seconds)]
 
 

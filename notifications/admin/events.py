@@ -22,7 +22,6 @@ from django.utils.translation import gettext_lazy as _
 from notifications.admin import people
 from notifications.admin.base import ChoiceFilter, ListAdmin, TenantFilter, TextFilter, may, shown_time, typed
 from notifications.db import host, transactions
-from notifications.db.host import Recipients
 from notifications.inbox import retracting
 from notifications.models import Delivery, Event, InboxState, Job, Notification
 from notifications.monitoring import health, inspecting, render_check
@@ -151,7 +150,7 @@ class EventAdmin(ListAdmin):
             Notification.objects.filter(event=event).order_by("state").values_list("user", flat=True)[:limit]
         )
         if job := Job.objects.filter(event=event, kind=Job.Kind.SEND).order_by("pk").first():
-            ids += host.primary_keys(Recipients.load(job.users).users[:limit])
+            ids += host.primary_keys(host.split(job.users)[0][:limit])
         found = sorted(people.by_id(ids).values(), key=people.name_of)
         bare = Delivery.objects.filter(event=event).values_list("user", "device_name")[:1_000]
         return [
@@ -167,7 +166,7 @@ class EventAdmin(ListAdmin):
             return self.done(request, gettext("This was already withdrawn."), self.url("change", event.pk))
         with transactions.atomic():
             if user:
-                retracting.retract_events([event.pk], Recipients([host.key(user.pk)]))
+                retracting.retract_events([event.pk], [host.key(user.pk)])
                 message = gettext("Retracted from {user}.").format(user=people.name_of(user))
             else:
                 retracting.retract_events([event.pk])

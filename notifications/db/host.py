@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import chain, filterfalse
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from django.apps import apps
@@ -25,10 +25,11 @@ from notifications.types.base import Address, BaseType
 from notifications.types.errors import InvalidInput
 
 Key = Any  # an int or a str, depending on the host's user model
+Recipient = Key | Address
 
 FEW = 2  # an actor and a subject
 
-Reference = tuple[str, str]  # a label and a key
+Reference = tuple[Any, Any]  # a label and a key, which are None where an event has no such row
 
 
 def key(primary_key: Any) -> Key:
@@ -56,8 +57,8 @@ def keys_of(to: Any, field: str = "to") -> list[Key]:
     """The distinct users of a `to` argument."""
     if isinstance(to, QuerySet | Manager):
         keys = chain.from_iterable(chunks_of(user_queryset(to, field)))
-    elif isinstance(to, get_user_model()) or not isinstance(to, Iterable):
-        # A user first: the lazy request.user claims to be iterable.
+    elif isinstance(to, Model) or not isinstance(to, Iterable):
+        # A model first: the lazy request.user claims to be iterable.
         return [key_of(to, field)]
     else:
         keys = (key_of(user, field) for user in to)  # type: ignore[assignment]
@@ -91,9 +92,9 @@ def refinable(users: QuerySet[Any]) -> QuerySet[Any]:
     return users
 
 
-def without(keys: list[Key], others: Iterable[Key]) -> list[Key]:
-    """In the same order, so that statements about the same users pack their keys once."""
-    return list(filterfalse(left_out.__contains__, keys)) if (left_out := set(others)) else keys
+def without(to: list[Recipient], others: Iterable[Recipient]) -> list[Recipient]:
+    """Leave out some recipients. The order stays, so that statements about the same users pack their keys once."""
+    return list(filterfalse(left_out.__contains__, to)) if (left_out := set(others)) else to
 
 
 def among_users(column: str, keys: Collection[Key]) -> tuple[str, Any]:
@@ -154,37 +155,11 @@ def address_of(user: Any) -> str:
     return str(getattr(user, user.get_email_field_name(), None) or "").strip()
 
 
-class Recipients(NamedTuple):
-    users: list[Key]
-    addresses: Sequence[Address] = ()
-
-    @property
-    def size(self) -> int:
-        return len(self.users) + len(self.addresses)
-
-    def stored(self) -> list[Any]:
-        """As a job keeps them: the users' keys, and then a [channel, value] pair for each address."""
-        return self.users + [(one.channel, one.value) for one in self.addresses]
-
-    def chunks(self) -> list["Recipients"]:
-        of_users = [Recipients(list(part)) for part in sql.chunked(self.users)]
-        return of_users + [Recipients([], part) for part in sql.chunked(self.addresses)]
-
-    def without(self, others: Iterable[Key | Address]) -> "Recipients":
-        if not (left_out := set(others)):
-            return self
-        users = [user for user in self.users if user not in left_out]
-        return Recipients(users, [one for one in self.addresses if one not in left_out])
-
-    def everyone(self) -> list[Key | Address]:
-        return [*self.users, *self.addresses]
-
-    @classmethod
-    def load(cls, stored: list[Any]) -> "Recipients":
-        if not stored or not isinstance(stored[-1], list):
-            return cls(stored)
-        users = [one for one in stored if not isinstance(one, list)]
-        return cls(users, [Address(*one) for one in stored if isinstance(one, list)])
+def split(to: Sequence[Recipient]) -> tuple[list[Key], list[Address]]:
+    """Tell users from bare addresses."""
+    if Address not in set(map(type, to)):
+        return list(to), []
+    return [one for one in to if type(one) is not Address], [one for one in to if type(one) is Address]
 
 
 def load_rows(wanted: Iterable[Reference], declared: type[Model] | None = None) -> dict[Reference, Model]:
@@ -224,7 +199,8 @@ def queries(
 ) -> list[tuple[str, QuerySet[Model]]]:
     by_label = defaultdict(set)
     for label, key in wanted:
-        by_label[label].add(key)
+        if label and key:
+            by_label[label].add(key)
     found = []
     for label, keys in by_label.items():
         model, database = ids.model_of(label)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
-from typing import Any, overload
+from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.migrations import AddIndex
@@ -25,7 +25,7 @@ def run(text: str, params: Sequence[Any] = ()) -> list[Any]:
 
 
 def run_prepared(text: str, params: Sequence[Any]) -> list[Any]:
-    """`run`, for a statement that each send or request repeats. One plan must suit every user."""
+    """Do as `run`, for a statement that each send or request repeats. One plan must suit every user."""
     database = connections[DEFAULT_DB_ALIAS]
     # A plan from when a table was small could ruin a chunk, and a chunk does not notice the planning.
     if UNPACK not in text and prepared.can_keep(database):
@@ -57,12 +57,8 @@ def execute(database: Any, text: str, params: Sequence[Any]) -> tuple[list[Any],
         return cursor.fetchall() if cursor.description else [], cursor.rowcount
 
 
-@overload
-def moment(value: datetime | str) -> datetime: ...
-@overload
-def moment(value: datetime | str | None) -> datetime | None: ...
-def moment(value: datetime | str | None) -> datetime | None:
-    """A time from a raw row, in UTC. SQLite gives it without a zone, and as text once it has crossed a UNION."""
+def moment(value: datetime | str | None) -> Any:
+    """Read a time of a raw row, in UTC. SQLite gives it without a zone, and as text once it has crossed a UNION."""
     if value is None:
         return None
     if isinstance(value, str):
@@ -76,7 +72,7 @@ def stored_zone() -> tzinfo | None:
 
 
 def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[str, Any]:
-    """`column IN values`, with one parameter however many values there are."""
+    """Write `column IN values`, with one parameter however many values there are."""
     if len(values) == 1:
         return f"{column} = %s", next(iter(values))
     packed = pack(values)
@@ -102,14 +98,14 @@ class Among(Lookup):
 
 
 def table(rows: Collection[Sequence[Any]], **db_types: str | None) -> tuple[str, list[Any]]:
-    """A subquery that gives these rows, to join with. `db_types` names its columns."""
+    """Write a subquery that gives these rows, to join with. `db_types` names its columns."""
     values = list(zip(*rows, strict=True)) or [()] * len(db_types)
     given = dict(zip(db_types, zip(db_types.values(), values, strict=True), strict=True))
     return subquery(given, [] if len(rows) == 1 else list(given))
 
 
 def columns(**given: Column) -> tuple[str, list[Any]]:
-    """A subquery that gives these columns, to insert from. A column that has one value throughout is sent once.
+    """Write a subquery that gives these columns, to insert from. One with a single value throughout is sent once.
 
     Not for joins on several columns: given a constant, a planner may read all the rows that have it.
     """
@@ -119,7 +115,7 @@ def columns(**given: Column) -> tuple[str, list[Any]]:
 
 
 def subquery(given: Mapping[str, Column], varying: list[str]) -> tuple[str, list[Any]]:
-    """The `varying` columns travel as JSON, and the others as their first value."""
+    """Write a subquery whose `varying` columns travel as JSON, and the others as their first value."""
     postgres = is_postgresql()
     fields, params = [], []
     for name, (db_type, values) in given.items():
@@ -165,6 +161,14 @@ def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
     return ids
 
 
+def upsert(rows: Sequence[Any], *, unique: list[str], update: list[str]) -> None:
+    """Save model instances, each over the stored row that has the same `unique` fields if there is one."""
+    if rows:
+        type(rows[0]).objects.bulk_create(
+            rows, update_conflicts=True, unique_fields=unique, update_fields=update
+        )
+
+
 @cache
 def db_types_of(model: type[Model]) -> dict[str, str | None]:
     return {str(field.column): field.db_type(connection) for field in model._meta.concrete_fields}
@@ -172,7 +176,7 @@ def db_types_of(model: type[Model]) -> dict[str, str | None]:
 
 @cache
 def defaults_of(model: type[Model]) -> dict[str, Callable[[], Any]]:
-    """What gives each default that Django knows and the database does not."""
+    """Map each column to what gives its default, for those that Django knows and the database does not."""
 
     def source(field: Any) -> Callable[[], Any]:
         if isinstance(field, DateTimeField):
@@ -216,7 +220,7 @@ def pack(values: Iterable[Any]) -> str:
 
 @lru_cache(maxsize=2)
 def packed_once(values: tuple[Any, ...]) -> str:
-    """A chunk sends the same keys with each of its statements."""
+    """Cached, because a chunk sends the same keys with each of its statements."""
     return encoder().encode(values)
 
 
@@ -232,7 +236,7 @@ def is_postgresql() -> bool:
 
 
 def for_update(*, skip_busy: bool = False) -> str:
-    """A SQLite transaction holds the whole database already."""
+    """Write the locking clause. SQLite needs none, as a transaction holds the whole database."""
     return connection.ops.for_update_sql(skip_locked=skip_busy) if is_postgresql() else ""
 
 

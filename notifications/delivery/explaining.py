@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
+from notifications import conf
 from notifications.db import sql
 from notifications.db.host import Key
 from notifications.delivery import messages, outbox
@@ -49,7 +50,7 @@ class Explainer:
         self.notification_type = registry.declared.get(row.type)
         self.settings = settings.of(key)
         self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
-        self.switches = switches.Switches([key], [row])
+        self.switches = switches.Switches([key], [row], conf.channel_names())
 
     def explanations(self) -> Iterator[Explanation]:
         if self.row.state != State.HIDDEN:
@@ -121,7 +122,7 @@ class Explainer:
     def switched_off(self, channel: str) -> str | None:
         if self.notification_type is None:
             return None
-        return self.switches.why_off(self.key, self.notification_type, channel, self.row)
+        return self.switches.off({self.key}, self.notification_type, channel, self.row).get(self.key)
 
     def say(
         self,

@@ -224,7 +224,7 @@ class Claim:
 
     def sift(self, batch: list[Due], facts: Facts) -> list[Due]:
         """Drop, give up or put off what must not leave now, and return the rest."""
-        leaving, changes = [], settling.Changes(self.channel)
+        leaving, changes = [], settling.Changes()
         for due in batch:
             notification_type = facts.type_of(due)
             if reason := facts.why_drop(due):

@@ -30,6 +30,7 @@ class Due(NamedTuple):
 
     user: Key  # None for a bare address
     id: int
+    channel: str
     lane: str
     slot: int
     born: int
@@ -65,8 +66,8 @@ class Due(NamedTuple):
 def load_due(delivery_ids: list[int]) -> list[Due]:
     where, packed = sql.among("d.id", delivery_ids, "bigint")
     rows = sql.run(
-        f"""SELECT d.user_id, d.id, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.rank, d.attempts,
-                   d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
+        f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.rank,
+                   d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
                    d.tried_at, d.withdrawn_at, CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_notification n
@@ -88,7 +89,7 @@ class Facts:
         self.retractions = retracting.pending(event_ids)
         self.users = {host.key(user.pk): user for user in host.active_users().filter(sql.Among("pk", keys))}
         self.settings = settings.of_each(keys)
-        self.switches = switches.Switches(keys, list(self.events.values()))
+        self.switches = switches.Switches(keys, self.events.values(), [channel])
         device_ids = {due.device for due in batch if due.device}
         devices = Device.objects.filter(sql.Among("id", device_ids)) if device_ids else ()
         self.devices: dict[int | None, Device] = {device.pk: device for device in devices}
@@ -121,7 +122,7 @@ class Facts:
             seen := why_seen(due.state, due.read_at)
         ):
             return seen
-        return self.switches.why_off(due.user, notification_type, self.channel, event)
+        return self.switches.off({due.user}, notification_type, self.channel, event).get(due.user)
 
     def not_before(self, due: Due) -> timing.NotBefore:
         if due.user is None or (notification_type := self.type_of(due)) is None:

@@ -15,7 +15,6 @@ from django.db.models import Count, F, Max, Min, Q, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
-from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.delivery.channels.base import Channel, find_channel
@@ -236,10 +235,10 @@ def health() -> tuple[dict[str, LaneHealth], int, int]:
 def prune() -> bool:
     """Delete a chunk of the old log. Says whether there may be more."""
     old = Delivery.objects.filter(state__in=FINISHED, finished_at__lt=timezone.now() - KEEP_LOG)
-    found = list(old.values_list("pk", flat=True)[: conf.chunk_size()])
+    found, more = sql.first_chunk(old)
     if found:
         delete(old.filter(sql.Among("id", found)))
-    return len(found) == conf.chunk_size()
+    return more
 
 
 def delete(rows: QuerySet[Delivery]) -> None:

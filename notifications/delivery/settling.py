@@ -12,10 +12,9 @@ from django.db.models import QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from notifications import conf
-from notifications.db import host, sql, transactions
+from notifications.db import sql, transactions
 from notifications.db.host import Key
-from notifications.delivery import addresses
+from notifications.delivery import addresses, messages
 from notifications.delivery.channels.base import (
     AddressGone,
     Channel,
@@ -31,7 +30,7 @@ from notifications.delivery.channels.base import (
 )
 from notifications.delivery.messages import Due, Envelope
 from notifications.delivery.outbox import LAST, NO_FAULT
-from notifications.models import Delivery, Lane, Reason
+from notifications.models import Delivery, Event, Lane, Reason
 from notifications.signals import delivery_failed
 from notifications.types import registry
 from notifications.types.base import BaseType
@@ -49,12 +48,12 @@ def rows(members: Collection[Due]) -> QuerySet[Delivery]:
 
 
 class Changes:
-    """Collects changes to one channel's deliveries. Rows that end alike share a statement."""
+    """Collects changes to deliveries. Rows that end alike share a statement."""
 
-    def __init__(self, channel: str, holder: int | None = None) -> None:
-        self.channel, self.holder, self.now = channel, holder, timezone.now()
+    def __init__(self, holder: int | None = None) -> None:
+        self.holder, self.now = holder, timezone.now()
         self.updates: dict[tuple[tuple[str, Any], ...], list[Due]] = defaultdict(list)
-        self.given_up: dict[tuple[type[BaseType] | None, str, str], list[Key]] = defaultdict(list)
+        self.given_up: dict[tuple[type[BaseType] | None, str, str, str], list[Key]] = defaultdict(list)
         self.first_failure = Coalesce("tried_at", Value(self.now))
 
     def set(self, due: Due, **columns: Any) -> None:
@@ -68,7 +67,7 @@ class Changes:
 
     def fail(self, due: Due, notification_type: type[BaseType] | None, reason: str, detail: str) -> None:
         self.finish(due, Delivery.State.FAILED, reason, detail)
-        self.given_up[notification_type, str(reason), detail].append(due.user)
+        self.given_up[notification_type, due.channel, str(reason), detail].append(due.user)
 
     def put_off(self, due: Due, until: datetime, reason: str, **columns: Any) -> None:
         self.set(due, state=Delivery.State.WAITING, due_at=until, reason=reason, **columns)
@@ -81,19 +80,12 @@ class Changes:
             # By the holder too: a lease that ran out may be another worker's by now.
             ours = rows(members) if self.holder is None else rows(members).filter(holder=self.holder)
             ours.update(**dict(columns))
-        for (notification_type, reason, detail), keys in self.given_up.items():
-            report(notification_type, self.channel, reason, detail, keys)
-
-
-def report(notification_type: Any, channel: str, reason: str, detail: str, keys: list[Key]) -> None:
-    """Tell the log and the host of deliveries that have failed for good."""
-    level = logging.INFO if reason in NO_FAULT else logging.WARNING
-    logger.log(level, "Gave up on %d deliveries by %s (%s): %s", len(keys), channel, reason, detail)
-    if notification_type:
-        named = sorted(set(keys) - {None})
-        jobs.signal_after_commit(
-            delivery_failed, notification_type, named, channel=channel, reason=reason, detail=detail
-        )
+        for (declared, channel, reason, detail), keys in self.given_up.items():
+            level = logging.INFO if reason in NO_FAULT else logging.WARNING
+            logger.log(level, "Gave up on %d deliveries by %s (%s): %s", len(keys), channel, reason, detail)
+            if declared:
+                why = {"channel": channel, "reason": reason, "detail": detail}
+                jobs.signal_after_commit(delivery_failed, declared, sorted(set(keys) - {None}), **why)
 
 
 def is_fault_of_lane(envelope: Envelope, is_probe: bool) -> bool:
@@ -114,7 +106,7 @@ class Settlement:
     def __init__(self, channel: str, holder: int, timings: Timings) -> None:
         self.channel, self.holder, self.timings = channel, holder, timings
         self.channel_class = find_channel(channel) or Channel
-        self.changes = Changes(channel, holder)
+        self.changes = Changes(holder)
         self.now = self.changes.now
 
     def run(
@@ -259,25 +251,15 @@ def give_up_on_dead_lanes(timings: Timings) -> bool:
     """Fail a chunk of what has waited out its patience in a lane that stayed paused. Says whether there is more."""
     too_old = timezone.now() - timedelta(seconds=timings.patience)
     dead = Lane.objects.filter(paused_since__lte=too_old)
-    stale = Delivery.objects.filter(lane__in=dead.values("name"), rank__isnull=False, due_at__lte=too_old)
-    if not dead.exists():
+    if not (causes := dead.in_bulk()):
         return False
+    stale = Delivery.objects.filter(sql.Among("lane", causes), rank__isnull=False, due_at__lte=too_old)
     with transactions.atomic():
-        locked = stale.select_for_update(skip_locked=True, of=["self"])
-        found = list(locked.values_list("pk", "channel", "lane", "user", "event__type")[: conf.chunk_size()])
-        by_lane = defaultdict(list)
-        for id, channel, name, user, type_name in found:
-            by_lane[channel, name, type_name].append((id, host.key(user)))
-        causes = lanes.load({name for _channel, name, _type in by_lane})
-        for (channel, name, type_name), members in by_lane.items():
-            reason, detail = causes[name].reason, causes[name].error
-            Delivery.objects.filter(sql.Among("id", [id for id, _user in members])).update(
-                state=Delivery.State.FAILED,
-                reason=reason,
-                detail=detail,
-                rank=None,
-                due_at=None,
-                finished_at=timezone.now(),
-            )
-            report(registry.declared.get(type_name), channel, reason, detail, [user for _id, user in members])
-    return len(found) == conf.chunk_size()
+        found, more = sql.first_chunk(stale.select_for_update(skip_locked=True))
+        batch, changes = messages.load_due(found), Changes()
+        events = Event.objects.filter(sql.Among("id", {due.event for due in batch})).values_list("pk", "type")
+        types = {id: registry.declared.get(name) for id, name in events}
+        for due in batch:
+            changes.fail(due, types.get(due.event or 0), causes[due.lane].reason, causes[due.lane].error)
+        changes.save()
+    return more

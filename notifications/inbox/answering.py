@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from django.db.models import Exists, F, IntegerField, Max, Model, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, IntegerField, Max, Model, OuterRef, QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from notifications import conf
 from notifications.db import host, locks, sql, transactions
-from notifications.db.host import Key, Recipients
+from notifications.db.host import Key
 from notifications.inbox import ledger, reading, retracting
 from notifications.models import LIVE, VISIBLE, Answer, Event, Job, Notification, State
 from notifications.signals import notifications_read
@@ -155,7 +154,7 @@ def step(job: Job) -> bool:
     answered_types = Answer.objects.filter(slot=OuterRef("slot"), type=OuterRef("type"))
     events = Event.objects.filter(in_slots, Exists(answered_types)).values_list("pk", "slot")
     event_ids = [id for id, slot in events if id <= last_events[slot]]
-    retracting.cancel_jobs(event_ids, Recipients(job.users))
+    retracting.cancel_jobs(event_ids, job.users)
     rows = unsettled().filter(in_slots)
     if job.users:
         rows = rows.filter(sql.Among("user", job.users))
@@ -163,9 +162,7 @@ def step(job: Job) -> bool:
         retracting.withdrawn.send(None, event_ids=event_ids, addresses=None)
     taken = ledger.take(rows)
     settle(taken.rows)
-    if taken.busy and not taken.more:
-        job.due_at = timezone.now() + retracting.BUSY_RETRY
-    return taken.more or bool(taken.busy)
+    return taken.goes_on(job)
 
 
 def settle(rows: list[ledger.Entry]) -> None:
@@ -198,18 +195,6 @@ def signal_read(rows: list[ledger.Entry]) -> None:
         readers[types[row.event_id]].append(row.user)
     for name in readers.keys() & registry.declared.keys():
         jobs.signal_after_commit(notifications_read, registry.declared[name], readers[name])
-
-
-def forget_unused() -> bool:
-    """Delete a chunk of the old answers that no notification shows. Says whether there may be more."""
-    shown = Notification.objects.filter(slot=OuterRef("slot"), answer_id=OuterRef("pk"))
-    unused = Q(~Exists(shown), user=None) | Q(
-        ~Exists(shown.filter(user=OuterRef("user"))), user__isnull=False
-    )
-    old = Answer.objects.filter(unused, at__lt=timezone.now() - conf.retention())
-    found = list(old.values_list("pk", flat=True)[: conf.chunk_size()])
-    Answer.objects.filter(sql.Among("id", found)).delete()
-    return len(found) == conf.chunk_size()
 
 
 jobs.register(Job.Kind.ANSWER, jobs.stepwise(step))

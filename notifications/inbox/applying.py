@@ -14,7 +14,7 @@ from notifications.inbox import ledger, retracting, rules
 from notifications.inbox.ledger import Entry
 from notifications.inbox.rules import Outcome
 from notifications.models import LIVE, Cause, Event, Job, State
-from notifications.preferences import switches
+from notifications.preferences.switches import Switches
 from notifications.signals import notifications_created
 from notifications.types.base import BaseType, Result
 from notifications.work import jobs
@@ -65,10 +65,10 @@ def without_repeats(sends: Sequence[Send]) -> Iterator[Sequence[Send]]:
 class Plan:
     """What one send does to each of its users."""
 
-    def __init__(self, send: Send, channels: dict[str, set[Key]], now: datetime) -> None:
+    def __init__(self, send: Send, switches: Switches, now: datetime) -> None:
         self.notification_type, self.event, self.asked = send
         expired = self.event.expires_at is not None and self.event.expires_at <= now
-        self.channels = {} if expired else channels
+        self.channels = {} if expired else switches.wanting(self.asked, self.notification_type, self.event)
         self.shown = self.channels.pop("inbox", set())
         wanted = self.shown.union(*self.channels.values()) if self.channels else self.shown
         self.reached = (
@@ -91,7 +91,14 @@ class Pass:
 
     def __init__(self, sends: Sequence[Send]) -> None:
         self.now = timezone.now()
-        self.plans = [Plan(*pair, self.now) for pair in zip(sends, switches.wanted(sends), strict=True)]
+        everyone = (
+            sends[0].users if len(sends) == 1 else sorted({user for send in sends for user in send.users})
+        )
+        channels = {
+            name for declared in {send.notification_type for send in sends} for name in declared.channels
+        }
+        switches = Switches(everyone, [send.event for send in sends], channels)
+        self.plans = [Plan(send, switches, self.now) for send in sends]
 
     def apply(self) -> Result:
         keys: list[Key] = []
@@ -243,7 +250,7 @@ class Pass:
                     alerts.append(Alert(plan.notification_type, plan.event, channel, reached, back))
         if alerts:
             alerted.send(None, alerts=alerts)
-        for notification_type, keys in by_type.items():
+        for notification_type, keys in by_type.items() if notifications_created.receivers else ():
             jobs.signal_after_commit(notifications_created, notification_type, keys)
 
     def result(self) -> Result:
@@ -263,7 +270,7 @@ class Pass:
 
 
 def may_be_held(plan: Plan) -> bool:
-    """The first event with a key, which is the usual one, need not look into every inbox."""
+    """Say whether any inbox may hold the key. The first event with a key, which is the usual one, need not look."""
     event = plan.event
     others = "SELECT 1 FROM belfry_event WHERE slot = %s AND id <> %s LIMIT 1"
     return bool(event.key and (len(plan.reached) < MANY or sql.run(others, [event.slot, event.pk])))

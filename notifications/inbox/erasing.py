@@ -10,23 +10,18 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from django.apps import apps
 from django.contrib.auth import get_user_model
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import F, Model, Q
+from django.db.models import Model, Q
 from django.db.models.signals import post_delete, pre_delete
-from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger, refreshing, retracting
+from notifications.inbox import ledger, retracting
 from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State
 from notifications.preferences import mutes
 from notifications.types import ids, registry, tenants
 from notifications.types.base import BaseType
 from notifications.work import jobs
-
-# Sent inside the transaction, with the `tenant_id`.
-tenant_erased = Signal()
 
 # A send that raced with a user's deletion can commit after the first pass, so a second one follows.
 SECOND_PASS, SECOND_PASS_AFTER = "second pass", timedelta(minutes=5)
@@ -65,7 +60,7 @@ def note(sender: type[Model], instance: Model, using: str, **kwargs: Any) -> Non
 
 
 def follow(sender: type[Model], instance: Model, using: str = DEFAULT_DB_ALIAS, **kwargs: Any) -> None:
-    """Django announces all instances before it deletes any, so the first that is gone can stand for the batch."""
+    """Follow a whole batch when its first instance is gone, since Django announces all before it deletes any."""
     state = state_of(sender, using)
     if state.followed.pop(id(instance), None) is not None:
         return
@@ -112,7 +107,7 @@ def is_about(declared: type[BaseType], model: type[Model]) -> bool:
 
 
 def events_about(model: type[Model], database: str, keys: list[str]) -> list[int]:
-    """Those in effect, of the types whose notifications go with this model's rows."""
+    """List the events in effect about these rows, of the types whose notifications go with this model's rows."""
     by_labels = defaultdict(list)
     for declared in registry.declared.values():
         if is_about(declared, model):
@@ -163,12 +158,9 @@ def users_step(job: Job) -> bool:
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
     mutes.forget(labels[0], as_text)
     # A user who stays may have clients open, which must see the version rise.
-    staying, version = sql.Among("user", present.intersection(keys)), F("version") + 1
-    InboxState.objects.filter(theirs).exclude(staying).delete()
-    InboxState.objects.filter(staying).update(version=version, floor=version, unread_count=0, tenant_unread=0)
-    ledger.announce(keys)
-
-    if not more and job.cursor != SECOND_PASS and (gone := host.without(keys, present)):
+    InboxState.objects.filter(sql.Among("user", gone := host.without(keys, present))).delete()
+    ledger.reset_clients(keys, unread_count=0, tenant_unread=0)
+    if not more and job.cursor != SECOND_PASS and gone:
         jobs.add(Job.Kind.ERASE, users=gone, cursor=SECOND_PASS, due_at=timezone.now() + SECOND_PASS_AFTER)
     return more
 
@@ -179,8 +171,6 @@ def tenants_step(job: Job, tenant_ids: list[str]) -> bool:
     for model in models_with("tenant"):
         if model is not Notification:  # Those rows stay for a while, to tell clients of their removal.
             model._default_manager.filter(sql.Among("tenant", tenant_ids)).delete()
-    for id in tenant_ids:
-        tenant_erased.send(None, tenant_id=id)
     return False
 
 
@@ -193,11 +183,8 @@ def models_with(field_name: str) -> list[type[Model]]:
 
 def erase_matching(job: Job, events: Q) -> bool:
     """Erase a chunk of the events. Says whether there may be more."""
-    event_ids = list(Event.objects.filter(events).values_list("pk", flat=True)[: conf.chunk_size()])
-    taken = erase_events(event_ids)
-    if taken.busy and not taken.more:
-        job.due_at = timezone.now() + retracting.BUSY_RETRY
-    return taken.more or bool(taken.busy) or len(event_ids) == conf.chunk_size()
+    event_ids, more = sql.first_chunk(Event.objects.filter(events))
+    return erase_events(event_ids).goes_on(job) or more
 
 
 def erase_events(event_ids: list[int]) -> ledger.Taken:
@@ -213,4 +200,3 @@ def erase_events(event_ids: list[int]) -> ledger.Taken:
 
 
 jobs.register(Job.Kind.ERASE, jobs.stepwise(step))
-jobs.register(Job.Kind.REFRESH, jobs.stepwise(refreshing.refresh_step))

@@ -1,26 +1,30 @@
-"""Keeps each inbox's counts and version in step with its rows. The caller holds the lock on the inbox."""
+"""Keeps each inbox's counts, version and bundle summaries in step with its rows. The caller holds the inbox's lock."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db.models import Count, F, QuerySet
-from django.dispatch import Signal
+from django.dispatch import Signal, receiver
 from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.models import HELD, Bundle, Cause, Event, InboxState, Notification, State, TenantCount
+from notifications.models import HELD, Bundle, Cause, Event, InboxState, Job, Notification, State, TenantCount
+from notifications.preferences import settings
+from notifications.preferences.timing import Settings
 from notifications.types import ids
+from notifications.work import jobs
 
 # Sent inside the transaction, with the `users` whose inboxes it changes.
 changed = Signal()
+# Likewise, with those whose unread count may have fallen.
+count_fell = Signal()
 
 Deltas = Mapping[tuple[Key, str | None], int]  # by user and tenant, the change in the number of unread rows
 
-INBOXES_A_STEP = 1_000
 UNREAD_OF_INBOX = f"FROM belfry_notification n WHERE n.user_id = i.user_id AND n.state = {State.UNREAD:d}"
 
 
@@ -98,6 +102,8 @@ def adjust(
             WHERE {where}""",
         [version, unread, tenant_unread, packed],
     )
+    if unread < 0:
+        count_fell.send(None, users=list(keys))
 
 
 def count_in_tenants(keys: Sequence[Key], tenants: Sequence[str | None], deltas: Sequence[int]) -> None:
@@ -119,6 +125,13 @@ def reset_clients(keys: Collection[Key], *, jump: int = 1, **columns: int) -> No
     announce(keys)
 
 
+@receiver(settings.changed)
+def reset_for_new_zone(user: Key, old: Settings, new: Settings, **kwargs: object) -> None:
+    """The texts that clients hold may have times in them. An inbox that has never held anything is left alone."""
+    if new.timezone != old.timezone and InboxState.objects.filter(user=user, version__gt=0).exists():
+        reset_clients([user])
+
+
 def announce(keys: Collection[Key]) -> None:
     if keys:
         changed.send(None, users=list(keys))
@@ -127,31 +140,30 @@ def announce(keys: Collection[Key]) -> None:
 # Finding rows
 
 
-def entries(source: str, params: list[Any]) -> list[Entry]:
-    """The rows `n` of a FROM clause."""
-    rows = sql.run_prepared(
-        f"""SELECT n.user_id, n.slot, n.born, n.state, n.bundle, n.event_id, n.read_at IS NOT NULL, n.tenant, n.state_at
-            FROM {source}""",
-        params,
-    )
-    return [Entry._make((host.key(row[0]), *row[1:-1], sql.moment(row[-1]))) for row in rows]
-
-
 def holding(places: Collection[tuple[int, Key]]) -> list[Entry]:
-    """The rows that hold these (slot, user) places. A join finds them by key, however large an inbox or an event."""
+    """Read the rows that hold these (slot, user) places. A join finds them by key, however large an inbox is."""
     if not places:
         return []
     given, params = sql.table(places, slot="bigint", user_id=host.key_type())
-    join = "n.slot = k.slot AND n.user_id = k.user_id"
-    return entries(
-        f"{given} k CROSS JOIN belfry_notification n WHERE {join} AND n.state <> {State.GONE:d}", params
+    rows = sql.run_prepared(
+        f"""SELECT n.user_id, n.slot, n.born, n.state, n.bundle, n.event_id, n.read_at IS NOT NULL, n.tenant, n.state_at
+            FROM {given} k CROSS JOIN belfry_notification n
+            WHERE n.slot = k.slot AND n.user_id = k.user_id AND n.state <> {State.GONE:d}""",
+        params,
     )
+    return [Entry._make((host.key(row[0]), *row[1:-1], sql.moment(row[-1]))) for row in rows]
 
 
 class Taken(NamedTuple):
     rows: list[Entry]
     more: bool  # the query may have further rows
     busy: set[Key]  # users whose rows were passed over, as another transaction holds their inbox
+
+    def goes_on(self, job: Job) -> bool:
+        """Say whether a job has rows left. If only busy inboxes are left, its next step waits a moment."""
+        if self.busy and not self.more:
+            job.due_at = timezone.now() + jobs.BUSY_RETRY
+        return self.more or bool(self.busy)
 
 
 def take(query: QuerySet[Notification]) -> Taken:
@@ -268,6 +280,9 @@ def release(event_ids: Collection[int]) -> None:
     )
 
 
+# Bundles
+
+
 def bundle_key(event: Event) -> int:
     # The site's day, not the day of whichever request is active.
     day = timezone.localdate(event.created_at, timezone.get_default_timezone())
@@ -306,15 +321,11 @@ def recount_bundles(keys: Collection[Key], touched: Iterable[int | None]) -> Non
     )
 
 
-def bundles_with_unread(user: Key) -> list[int]:
-    found = sql.run_prepared(
-        f'SELECT "key" FROM belfry_bundle WHERE user_id = %s AND state = {State.UNREAD:d}', [user]
-    )
-    return [key for (key,) in found]
+# Checking counts. They differ from the rows only if something wrote to the tables behind our back.
 
 
 def miscounted(keys: Collection[Key]) -> dict[Key, int]:
-    """The inboxes with a wrong count, each with how far off its total is. One statement, so it needs no lock."""
+    """Find the inboxes with a wrong count, and how far off each total is. One statement, so it needs no lock."""
     where, packed = host.among_users("i.user_id", keys)
     found = sql.run(
         f"""SELECT i.user_id, (SELECT count(*) {UNREAD_OF_INBOX}) - i.unread_count,
@@ -346,21 +357,5 @@ def recount(keys: Collection[Key]) -> int:
                 [user], rows.filter(bundle__isnull=False).values_list("bundle", flat=True).distinct()
             )
             announce([user])
+            count_fell.send(None, users=[user])
     return len(suspects)
-
-
-def every_inbox() -> Iterator[list[Key]]:
-    inboxes = InboxState.objects.order_by("user_id").values_list("pk", flat=True)
-    batch = list(inboxes[:INBOXES_A_STEP])
-    while batch:
-        yield list(map(host.key, batch))
-        batch = list(inboxes.filter(pk__gt=batch[-1])[:INBOXES_A_STEP])
-
-
-def recount_all() -> tuple[int, int]:
-    """Returns how many inboxes were checked, and how many corrected."""
-    checked = corrected = 0
-    for keys in every_inbox():
-        checked += len(keys)
-        corrected += recount(keys)
-    return checked, corrected

@@ -16,11 +16,8 @@ from notifications.types import arguments, ids
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Badge, Item, Page
 
-# How many of the newest positions a filter looks through before it considers starting from the events.
-WINDOW = 2_000
 # Finding a row from its event costs about as much as stepping over this many rows of a list.
 ROWS_PER_EVENT = 4
-MAX_EVENTS = 25_000
 
 
 class Filter:
@@ -77,6 +74,8 @@ class Listing:
 
     def __init__(self, user: Key, tenant: str | None, states: list[State], below: int, limit: int) -> None:
         self.user, self.tenant, self.states, self.below, self.limit = user, tenant, states, below, limit
+        # How many of the newest positions a filter looks through before it considers starting from the events.
+        self.window = conf.chunk_size() * 2 // 5
 
     def read(self, selects: list[str], values: dict[str, Any]) -> tuple[Badge, list[reading.Row]]:
         values = {**values, "below": self.below}
@@ -91,7 +90,7 @@ class Listing:
             for members in (False, True):
                 table = "b" if members and bundled else "n"
                 source = self.bundle_heads(state) if table == "b" else singles(state, members)
-                window = f"AND {table}.position > CAST(({top}) AS bigint) - {WINDOW:d}" if recent else ""
+                window = f"AND {table}.position > CAST(({top}) AS bigint) - {self.window:d}" if recent else ""
                 selects += [
                     f"{source} AND {part} {window} AND {condition} ORDER BY {table}.position DESC"
                     for part in reading.ranges(self.tenant, table)
@@ -119,10 +118,10 @@ class Listing:
         badge, found = self.read(self.walk(wanted.on_row(), bundled, recent=bool(wanted)), wanted.values)
         if not wanted or len(found) > self.limit:
             return badge, found
-        if not self.has_rows(1, below=min(badge.version, self.below) - WINDOW + 1):
+        if not self.has_rows(1, below=min(badge.version, self.below) - self.window + 1):
             return badge, found
-        events = wanted.count_events(MAX_EVENTS)
-        if events == MAX_EVENTS or not self.has_rows(events * ROWS_PER_EVENT, below=self.below):
+        events = wanted.count_events(limit := 5 * conf.chunk_size())
+        if events == limit or not self.has_rows(events * ROWS_PER_EVENT, below=self.below):
             return self.read(self.walk(wanted.on_row(), bundled), wanted.values)
         heads = f"AND (n.bundle IS NULL OR n.position + 0 = {self.newest_of('n.bundle')})" if bundled else ""
         select = f"SELECT n.* FROM {held_by_events(wanted)} AND {self.in_list()} {heads} ORDER BY n.position + 0 DESC"

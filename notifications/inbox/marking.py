@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import F, Q
+from django.db.models import Q
 from django.utils import timezone
 
 from notifications import conf
@@ -21,11 +21,6 @@ from notifications.work import jobs
 UNREAD, READ, ARCHIVED, SNOOZED, HIDDEN, DELETED = (
     f"{State[name]:d}" for name in ("UNREAD", "READ", "ARCHIVED", "SNOOZED", "HIDDEN", "DELETED")
 )
-
-# With fewer matching events than this, their rows are found from them and not by a walk through the unread.
-FEW_EVENTS = 1_000
-# A bundle with more unread members than this is read by a job, so many at a time, and not while the user waits.
-LARGE_BUNDLE = 10_000
 
 
 class Move(NamedTuple):
@@ -249,6 +244,7 @@ def change(
 
 
 def queue_large_bundles(edit: Edit, cards: list[Named]) -> dict[Named, Job]:
+    """Leave it to a job to read a bundle of more than two chunks, so that the user does not wait."""
     newest = {
         card.bundle: card for card in sorted(cards, key=lambda row: row.position) if card.state in LISTED
     }
@@ -257,22 +253,20 @@ def queue_large_bundles(edit: Edit, cards: list[Named]) -> dict[Named, Job]:
         newest[key]: jobs.add(
             Job.Kind.READ, users=[edit.user], cursor=[key, newest[key].position, edit.version]
         )
-        for key in unread.filter(size__gt=LARGE_BUNDLE).values_list("key", flat=True)
+        for key in unread.filter(size__gt=2 * conf.chunk_size()).values_list("key", flat=True)
     }
 
 
 def read_bundle_step(job: Job) -> bool:
     """Read the next members of a large bundle, except any changed since. Says whether there may be more."""
     cursor: Any = job.cursor
-    bundle, below, version = cursor
+    (bundle, below, version), size = cursor, 2 * conf.chunk_size()
     edit = Edit(job.users[0], None, bundle=bundle, below=below, version=version)
     members = Rows(
         f"""n.user_id = @user AND n.state = {UNREAD} AND n.bundled = TRUE AND n.position < @below
             AND n.bundle + 0 = @bundle AND coalesce(n.changed, 0) <= @version"""
     )
-    last = (
-        f"SELECT n.position FROM {members.source()} ORDER BY n.position DESC LIMIT 1 OFFSET {LARGE_BUNDLE:d}"
-    )
+    last = f"SELECT n.position FROM {members.source()} ORDER BY n.position DESC LIMIT 1 OFFSET {size:d}"
     lowest = next((position for (position,) in sql.run(*edit.bound(last, members))), None)
     part = members if lowest is None else Rows(f"{members.where} AND n.position >= {lowest:d}")
     edit.move(part, MARK_READ)
@@ -289,7 +283,9 @@ def snooze(user: Key, tenant: str | None, given: Any, until: datetime, bundled: 
 def mark_all_read(user: Key, tenant: str | None, version: int | None, wanted: listing.Filter) -> int:
     up_to = conf.MAX_VERSION if version is None else arguments.whole_number("version", version)
     values = {**wanted.values, "user": user, "tenant": tenant, "below": min(up_to + 1, conf.MAX_VERSION)}
-    if wanted and wanted.count_events(FEW_EVENTS) < FEW_EVENTS:
+    # Where few events match, their rows are found from them, and not by a walk through all that is unread.
+    few = conf.chunk_size() // 5
+    if wanted and wanted.count_events(few) < few:
         rows = f"{listing.held_by_events(wanted)} AND n.position + 0 < @below AND {reading.within(tenant)}"
         found = f"(SELECT n.user_id, n.slot, n.born FROM {rows} AND n.read_at IS NULL AND n.state + 0 <= {HIDDEN})"
         # Hosts call this on each view of a subject, and mostly there is nothing to take a lock for.
@@ -320,7 +316,9 @@ def read_everything(edit: Edit) -> None:
     edit.write(Rows(f"n.user_id = @user AND {MARK_READ.when}"), MARK_READ, edit.unread_count)
     if edit.moved:
         edit.deltas.update(emptied(user, None, edit.moved))
-        edit.bundles.update(ledger.bundles_with_unread(user))
+        edit.bundles.update(
+            Bundle.objects.filter(user=user, state=State.UNREAD).values_list("key", flat=True)
+        )
 
 
 def emptied(user: Key, tenant: str | None, unread: int) -> ledger.Deltas:
@@ -339,16 +337,7 @@ def clear(user: Key, tenant: str | None) -> None:
         Bundle.objects.filter(own).delete()
         for some in sql.chunked(event_ids):
             ledger.release(some)
-        InboxState.objects.filter(user=user).update(floor=F("version"))
-        ledger.announce([user])
-
-
-def reset_clients(user: Key) -> None:
-    """Have each client load the list again. An inbox that has never held anything is left alone."""
-    version = F("version") + 1
-    with transactions.atomic():
-        if InboxState.objects.filter(user=user, version__gt=0).update(version=version, floor=version):
-            ledger.announce([user])
+        ledger.reset_clients([user], jump=0)
 
 
 jobs.register(Job.Kind.READ, jobs.stepwise(read_bundle_step))

@@ -51,7 +51,7 @@ def rewrite(events: Any, columns: dict[str, str | None]) -> set[int]:
     return stale
 
 
-def refresh_step(job: Job) -> bool:
+def step(job: Job) -> bool:
     """Tell a chunk of the events' holders that their cards have changed. Says whether there may be more."""
     cursor: Any = job.cursor
     rows = Notification.objects.filter(sql.Among("event", cursor["events"]), state__in=VISIBLE)
@@ -68,3 +68,6 @@ def refresh_step(job: Job) -> bool:
     ledger.change([row for row in held if row.state in VISIBLE and row.user in locked])
     job.cursor = cursor | {"after": keys[-1]}
     return len(keys) == conf.chunk_size()
+
+
+jobs.register(Job.Kind.REFRESH, jobs.stepwise(step))

@@ -1,12 +1,12 @@
 """The daily job that removes what is old."""
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, locks, sql
-from notifications.inbox import answering, ledger
-from notifications.models import LIVE, Delivery, Event, Job, Notification, State, Timer
+from notifications.inbox import ledger
+from notifications.models import LIVE, Answer, Delivery, Event, Job, Notification, State, Timer
 from notifications.work import jobs
 
 # A hidden notification cannot be read in the inbox, so its age alone decides. An archived one is kept.
@@ -20,14 +20,14 @@ def start() -> None:
 def step(job: Job) -> bool:
     """Remove a chunk. Says whether there is more to do."""
     more = forget_removals() or remove_aged() or visit_old_events(job)
-    return more or answering.forget_unused() or forget_timers()
+    return more or forget_answers() or forget_timers()
 
 
 def visit_old_events(job: Job) -> bool:
     """Remove what is read, and mark the rest as aged, so that no event is visited twice."""
     old = Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
     ahead = old.exclude(sql.Among("id", job.excluded)).order_by("created_at")
-    event_ids = list(ahead.values_list("pk", flat=True)[: conf.chunk_size()])
+    event_ids = sql.first_chunk(ahead)[0]
     if not event_ids:
         return False
     of_events = sql.Among("event", event_ids)
@@ -92,12 +92,17 @@ def forget_removals() -> bool:
     return True
 
 
-jobs.register(Job.Kind.PURGE, jobs.stepwise(step))
+def forget_answers() -> bool:
+    """Delete a chunk of the old answers that no notification shows."""
+    shown = Notification.objects.filter(slot=OuterRef("slot"), answer_id=OuterRef("pk"))
+    shown_to_its_user = shown.filter(user=OuterRef("user"))
+    unused = Q(~Exists(shown), user=None) | Q(~Exists(shown_to_its_user), user__isnull=False)
+    return sql.delete_chunk(Answer.objects.filter(unused, at__lt=timezone.now() - conf.retention()))
 
 
 def forget_timers() -> bool:
-    """Delete a chunk of the windows that are over. Says whether there may be more."""
-    ended = Timer.objects.filter(key__gte=0, until__lt=timezone.now()).select_for_update(skip_locked=True)
-    keys = list(ended.values_list("key", flat=True)[: conf.chunk_size()])
-    Timer.objects.filter(sql.Among("key", keys)).delete()
-    return len(keys) == conf.chunk_size()
+    ended = Timer.objects.filter(key__gte=0, until__lt=timezone.now())
+    return sql.delete_chunk(ended.select_for_update(skip_locked=True))
+
+
+jobs.register(Job.Kind.PURGE, jobs.stepwise(step))

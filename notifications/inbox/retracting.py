@@ -1,9 +1,7 @@
 """Withdraws events: from the jobs that still carry them, and from the inboxes that they reached."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from datetime import timedelta
 from typing import Any
 
 from django.db.models import Exists, F, Model, OuterRef, Q, QuerySet
@@ -12,18 +10,18 @@ from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, sql, transactions
-from notifications.db.host import Key, Recipients
+from notifications.db.host import Key, Recipient
 from notifications.inbox import ledger
 from notifications.models import LIVE, Delivery, Event, Job, Notification, Retraction, State
+from notifications.models.events import parse_recipients
 from notifications.types import arguments, ids
-from notifications.types.base import Address, BaseType
+from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
 from notifications.work import jobs
 
 # Sent inside a transaction, with `event_ids` and the bare `addresses` that they are withdrawn from, or None for all.
 withdrawn = Signal()
 
-BUSY_RETRY = timedelta(seconds=1)
 
 # A deleted row counts while "Undo" could bring it back.
 REVOCABLE = Q(state__in=[*LIVE, State.DELETED]) & (~Q(state=State.DELETED) | Q(prior_state__isnull=False))
@@ -36,7 +34,7 @@ def retract(
     subject: Model | None = None,
     actor: Model | None = None,
     tenant: object = None,
-    to: Recipients | QuerySet[Any] | None = None,
+    to: list[Recipient] | QuerySet[Any] | None = None,
 ) -> None:
     """Withdraw what matches all that is given. A key names an occurrence in the given tenant, or in none."""
     key, tenant_id = arguments.label("key", key), None if tenant is None else arguments.id_of_tenant(tenant)
@@ -50,15 +48,12 @@ def retract(
             events, rows = events.filter(slot__in=slots, key=key), rows.filter(slot__in=slots)
     if tenant_id:
         events, rows = events.filter(tenant_id=tenant_id), rows if key else rows.filter(tenant=tenant_id)
-    parties = {
-        field: party for field, party in {"subject": subject, "actor": actor}.items() if party is not None
-    }
-    for field, party in parties.items():
-        events = events.filter(host.about(field, party))
+    parties = {role: party for role, party in (("subject", subject), ("actor", actor)) if party is not None}
+    events = events.filter(*(host.about(role, party) for role, party in parties.items()))
 
     def run() -> None:
-        if isinstance(to, Recipients) and not to.addresses and subject is None:
-            retract_events(reaching(events, rows, to.users), to)
+        if isinstance(to, list) and not host.split(to)[1] and subject is None:
+            retract_events(reaching(events, rows, to), to)
         else:
             found = in_effect(events)
             retract_events(found, concerned(to, found) if isinstance(to, QuerySet) else to)
@@ -67,7 +62,7 @@ def retract(
 
 
 def in_effect(events: QuerySet[Event]) -> list[int]:
-    """The ids of those that someone holds or is yet to get.
+    """List those of the events that someone holds or is yet to get.
 
     One statement, so that an event whose job finishes meanwhile is seen on one side or the other.
     """
@@ -80,32 +75,32 @@ def in_effect(events: QuerySet[Event]) -> list[int]:
 
 
 def reaching(events: QuerySet[Event], rows: QuerySet[Notification], keys: list[Key]) -> list[int]:
-    """`in_effect` from the inboxes' side: a key such as "welcome", or a tenant, can have an event for every user."""
+    """Do as `in_effect` from the inboxes' side, since a key such as "welcome" can have an event for every user."""
     held = events.filter(pk__in=rows.filter(sql.Among("user", keys)).values("event"))
     for_them = Q(recipient=None) | Q(sql.Among("recipient", [str(user) for user in keys]))
     carried = events.filter(for_them, pk__in=Job.objects.values("event"))
     return [id for (id,) in held.values_list("pk").union(carried.values_list("pk"))]
 
 
-def concerned(to: QuerySet[Any], event_ids: list[int]) -> Recipients:
-    """Only the holders among many users, once no job could bring the events to the others."""
+def concerned(to: QuerySet[Any], event_ids: list[int]) -> list[Key]:
+    """List the users, or only those who hold the events once no job could bring them to the others."""
     of_events = sql.Among("event", event_ids)
     if not Job.objects.filter(of_events).exists():
         holders = Notification.objects.filter(of_events).values("user")
         to = host.refinable(to)
         to = to.filter(pk__in=holders) if to.db == holders.db else to
-    return Recipients(host.keys_of(to))
+    return host.keys_of(to)
 
 
-def retract_events(event_ids: Collection[int], to: Recipients | None = None) -> None:
+def retract_events(event_ids: Collection[int], to: list[Recipient] | None = None) -> None:
     """Withdraw these events once the caller commits, from everyone unless `to` is given."""
-    if event_ids and (parts := [Recipients([])] if to is None else to.chunks()):
+    if event_ids and (parts := [[]] if to is None else sql.chunked(to)):
         with transactions.atomic():
-            queued = [queue_job(event_ids, part.stored()) for part in parts]
+            queued = [queue_job(event_ids, part) for part in parts]
         jobs.run_after_commit(queued)
 
 
-def queue_job(event_ids: Iterable[int], recipients: Sequence[Any] = ()) -> Job:
+def queue_job(event_ids: Iterable[int], recipients: Sequence[Recipient] = ()) -> Job:
     job = jobs.add(Job.Kind.RETRACT, users=recipients)
     sql.insert(Retraction, [{"job_id": job.pk, "event_id": id} for id in event_ids])
     return job
@@ -116,13 +111,13 @@ class Pending:
 
     def __init__(self) -> None:
         self.everyone: set[int] = set()
-        self.some: dict[int, set[Key | Address]] = defaultdict(set)
+        self.some: dict[int, set[Recipient]] = defaultdict(set)
 
-    def covers(self, event_id: int, recipient: Key | Address) -> bool:
+    def covers(self, event_id: int, recipient: Recipient) -> bool:
         return event_id in self.everyone or recipient in self.some[event_id]
 
-    def spare(self, event_id: int, to: Recipients) -> Recipients:
-        return Recipients([]) if event_id in self.everyone else to.without(self.some[event_id])
+    def spare(self, event_id: int, to: list[Recipient]) -> list[Recipient]:
+        return [] if event_id in self.everyone else host.without(to, self.some[event_id])
 
 
 def pending(event_ids: Collection[int]) -> Pending:
@@ -130,7 +125,7 @@ def pending(event_ids: Collection[int]) -> Pending:
     where, packed = sql.among("r.event_id", event_ids, "bigint")
     text = f"SELECT r.event_id, j.users FROM belfry_retraction r JOIN belfry_job j ON j.id = r.job_id WHERE {where}"
     for event_id, stored in sql.run_prepared(text, [packed]):
-        if recipients := Recipients.load(json.loads(stored)).everyone():
+        if recipients := parse_recipients(stored):
             found.some[event_id].update(recipients)
         else:
             found.everyone.add(event_id)
@@ -139,13 +134,13 @@ def pending(event_ids: Collection[int]) -> Pending:
 
 def step(job: Job) -> bool:
     """Withdraw a chunk. Says whether there is more to do."""
-    to, remaining = Recipients.load(job.users), Retraction.objects.filter(job=job)
+    (keys, addresses), remaining = host.split(job.users), Retraction.objects.filter(job=job)
     ahead = remaining.filter(event__gt=job.cursor or 0).order_by("event")
     event_ids = list(ahead.values_list("event", flat=True)[: conf.chunk_size()])
-    cancel_jobs(event_ids, to)
-    if to.addresses or not to.users:
-        withdrawn.send(None, event_ids=event_ids, addresses=to.addresses or None)
-    rows = rows_of(event_ids, to.users) if to.users or not to.addresses else Notification.objects.none()
+    cancel_jobs(event_ids, job.users)
+    if addresses or not keys:
+        withdrawn.send(None, event_ids=event_ids, addresses=addresses or None)
+    rows = rows_of(event_ids, keys) if keys or not addresses else Notification.objects.none()
     taken = withdraw(rows)
     if taken.more:
         return True
@@ -156,7 +151,7 @@ def step(job: Job) -> bool:
         return True
     if not (held_up or (job.cursor and remaining.exists())):
         return False
-    job.cursor, job.due_at = None, timezone.now() + BUSY_RETRY  # Again, for the inboxes that were busy.
+    job.cursor, job.due_at = None, timezone.now() + jobs.BUSY_RETRY  # Again, for the inboxes that were busy.
     return True
 
 
@@ -182,26 +177,22 @@ def withdraw(rows: QuerySet[Notification]) -> ledger.Taken:
     return taken
 
 
-def cancel_jobs(event_ids: Collection[int], to: Recipients | None = None) -> None:
+def cancel_jobs(event_ids: Collection[int], to: Sequence[Recipient] = ()) -> None:
     """Keep the events from those of their recipients that they have not reached, or from all."""
     carrying = Job.objects.filter(sql.Among("event", event_ids))
     # This waits for a step that is running. Then look again, as that step may have added jobs.
     if not list(carrying.select_for_update().order_by("pk").values_list("pk")) and not carrying.exists():
         return
-    if not (to and to.size):
+    if not to:
         carrying.delete()
         return
-    named = set(to.everyone())
-    for id, kind, stored, excluded in carrying.select_for_update().values_list(
-        "pk", "kind", "users", "excluded"
-    ):
-        own, before = Recipients.load(stored), Recipients.load(excluded)
-        if kind == Job.Kind.PUBLISH or not named.isdisjoint(own.everyone()):
-            merged = Recipients(before.users + to.users, [*before.addresses, *to.addresses])
-            if kind == Job.Kind.PUBLISH or own.without(merged.everyone()).size:
-                carrying.filter(pk=id).update(excluded=merged.stored())
-            else:
-                carrying.filter(pk=id).delete()
+    named = set(to)
+    for job in carrying.select_for_update():
+        is_listing, excluded = job.kind == Job.Kind.PUBLISH, [*job.excluded, *to]
+        if not is_listing and not host.without(job.users, excluded):
+            job.delete()
+        elif is_listing or not named.isdisjoint(job.users):
+            jobs.rows([job]).update(excluded=excluded)
 
 
 jobs.register(Job.Kind.RETRACT, jobs.stepwise(step))

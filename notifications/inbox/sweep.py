@@ -13,28 +13,42 @@ from notifications.models import Event, News, Notification, State, Timer
 
 FEED_KEPT_FOR = timedelta(seconds=30)
 
-# Below zero, where no throttle's key is.
+# The keys of two timers. They are below zero, where no throttle's key is.
 SWEEP, RETENTION = -1, -2
 
 
 def move_timed() -> bool:
-    """Says whether more is due. An event with `send_at` needs nothing here: its job simply becomes due."""
-    with transactions.atomic():
-        note_sweep()
+    """Take a step, and say whether more is due. An event with `send_at` needs none: its job simply becomes due."""
+    note_sweep()
     start_retention()
     return queue_expiries() | wake_snoozed() | prune_feed()
+
+
+def note_sweep() -> None:
+    sql.upsert([Timer(key=SWEEP, until=timezone.now())], unique=["key"], update=["until"])
+
+
+def last_sweep() -> datetime | None:
+    return Timer.objects.filter(key=SWEEP).values_list("until", flat=True).first()
+
+
+def start_retention() -> None:
+    """Start it once a day. Of two sweeps at once, only one can move the timer on."""
+    now = timezone.now()
+    with transactions.atomic():
+        Timer.objects.bulk_create([Timer(key=RETENTION, until=now)], ignore_conflicts=True)
+        if Timer.objects.filter(key=RETENTION, until__lte=now).update(until=now + timedelta(days=1)):
+            retention.start()
 
 
 def queue_expiries() -> bool:
     due = Event.objects.filter(expires_at__lte=timezone.now(), expiry_queued=False)
     with transactions.atomic():
-        event_ids = list(
-            due.select_for_update(skip_locked=True).values_list("pk", flat=True)[: conf.chunk_size()]
-        )
+        event_ids, more = sql.first_chunk(due.select_for_update(skip_locked=True))
         if event_ids:
             retracting.queue_job(event_ids)
             Event.objects.filter(sql.Among("id", event_ids)).update(expiry_queued=True)
-    return len(event_ids) == conf.chunk_size()
+    return more
 
 
 def wake_snoozed() -> bool:
@@ -58,34 +72,5 @@ def wake_snoozed() -> bool:
 
 
 def prune_feed() -> bool:
-    """Says whether there may be more."""
     oldest = News.objects.order_by("pk").values("pk")[: conf.chunk_size()]
-    deleted, _ = News.objects.filter(pk__in=oldest, created_at__lt=timezone.now() - FEED_KEPT_FOR).delete()
-    return deleted == conf.chunk_size()
-
-
-def start_retention() -> None:
-    with transactions.atomic():
-        if start_timer(RETENTION, timedelta(days=1)):
-            retention.start()
-
-
-def start_timer(key: int, length: timedelta) -> bool:
-    """Start a window unless one is running. It commits or rolls back with the caller's transaction."""
-    now = timezone.now()
-    # Looked for first, which needs no lock, since one is usually running.
-    return not Timer.objects.filter(key=key, until__gt=now).exists() and bool(
-        sql.run(
-            """INSERT INTO belfry_timer ("key", until) VALUES (%s, %s) ON CONFLICT ("key")
-               DO UPDATE SET until = excluded.until WHERE belfry_timer.until <= %s RETURNING 1""",
-            [key, now + length, now],
-        )
-    )
-
-
-def note_sweep() -> None:
-    start_timer(SWEEP, timedelta())
-
-
-def last_sweep() -> datetime | None:
-    return Timer.objects.filter(key=SWEEP).values_list("until", flat=True).first()
+    return sql.delete_chunk(News.objects.filter(pk__in=oldest, created_at__lt=timezone.now() - FEED_KEPT_FOR))

@@ -17,9 +17,7 @@ LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def running(keys: Collection[int]) -> set[int]:
-    """Those of the windows that have been granted, or that a visible event has asked for."""
-    if not keys:
-        return set()
+    """Find those of the windows that have been granted, or that a visible event has asked for."""
     granted, packed = sql.among('"key"', keys, "bigint")
     asked, _ = sql.among("throttle", keys, "bigint")
     found = sql.run_prepared(
@@ -58,7 +56,7 @@ def drop_losers(events: Sequence[Event]) -> set[int]:
 
 
 def lock_windows(keys: set[int]) -> dict[int, datetime]:
-    """When the latest window of each key ends."""
+    """Lock these windows, and say when the latest of each ends."""
     return store_windows(dict.fromkeys(keys, LONG_AGO), "t.until")
 
 

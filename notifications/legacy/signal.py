@@ -11,6 +11,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 from django.utils.translation import gettext, gettext_lazy
 
+from notifications.db import host
 from notifications.inbox import sending
 from notifications.public.types import NotificationType
 from notifications.signals import notify
@@ -115,7 +116,7 @@ def send_for_signal(
     if isinstance(recipient, apps.get_model("auth", "Group")):
         recipient = get_user_model()._base_manager.filter(groups=recipient)
     if notification_type is None:
-        return sending.send(draft_message(actor, **what), recipient)
+        return sending.send([(draft_message(actor, **what), host.keys_of(recipient))])
     if notification_type not in registry.declared:
         known = ", ".join(sorted(registry.declared))
         raise InvalidInput("notification_type", f"No type is named {notification_type!r}. Declared: {known}.")

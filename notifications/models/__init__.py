@@ -17,37 +17,3 @@ from notifications.models.inboxes import (
 )
 from notifications.models.jobs import Job, Lane, QueuedTask, Retraction, Seat, Timer
 from notifications.models.preferences import Answer, Mute, Preference, UserSettings
-
-__all__ = [
-    "HELD",
-    "LISTED",
-    "LIVE",
-    "VISIBLE",
-    "Announcement",
-    "Answer",
-    "BlockedAddress",
-    "Bundle",
-    "Cause",
-    "DeclaredType",
-    "Delivery",
-    "Device",
-    "Event",
-    "Import",
-    "InboxState",
-    "Job",
-    "Lane",
-    "Mute",
-    "News",
-    "Notification",
-    "Overview",
-    "Preference",
-    "QueuedTask",
-    "Reason",
-    "Retraction",
-    "Seat",
-    "State",
-    "Tally",
-    "TenantCount",
-    "Timer",
-    "UserSettings",
-]

@@ -3,11 +3,11 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from notifications.models.base import Primary
+from notifications.models.base import Table
 from notifications.models.events import Event
 
 
-class Import(models.Model):
+class Import(Table):
     """How far a table of django-notifications has been copied.
 
     A pass takes the ids above `done_id` up to `last_id`, oldest first. The next pass takes what was added since.
@@ -19,34 +19,28 @@ class Import(models.Model):
     cursor = models.JSONField(default=list)  # the time and id of the pass's latest row
     seen = models.IntegerField(default=0)  # rows, in all passes
 
-    objects = Primary["Import"]()
-
     class Meta:
         db_table = "belfry_import"
         default_permissions = ()
 
 
-class Tally(models.Model):
+class Tally(Table):
     """One day of the admin's chart, where there is too much to count while the page loads."""
 
     day = models.DateField(primary_key=True)
     counts = models.JSONField()  # rows of type, channel, figure and number
     counted_at = models.DateTimeField()
 
-    objects = Primary["Tally"]()
-
     class Meta:
         db_table = "belfry_tally"
         default_permissions = ()
 
 
-class News(models.Model):
+class News(Table):
     """Tells the web processes which inboxes have changed, where there is no channel layer to do it."""
 
     users = models.TextField()  # their keys, as a JSON list
     created_at = models.DateTimeField()
-
-    objects = Primary["News"]()
 
     class Meta:
         db_table = "belfry_news"

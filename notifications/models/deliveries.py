@@ -1,5 +1,4 @@
 """What waits to leave and what became of it, the devices that it goes to, and the addresses that are not used."""
-# ruff: noqa: DJ001
 
 from typing import Literal, TypedDict, cast
 
@@ -9,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from notifications import conf
-from notifications.models.base import LOOSE, USER, Primary
+from notifications.models.base import LOOSE, USER, Table
 from notifications.models.events import Event
 from notifications.types.items import timestamp
 
@@ -30,7 +29,7 @@ class DeviceJson(TypedDict):
     seen_at: str
 
 
-class Device(models.Model):
+class Device(Table):
     """A browser's push subscription or an app's token. The endpoint and the keys are secrets."""
 
     user = models.ForeignKey(USER, **LOOSE)
@@ -47,8 +46,6 @@ class Device(models.Model):
     seen_at = models.DateTimeField(default=timezone.now)  # when it last registered
     refused_since = models.DateTimeField(null=True)  # the first of an unbroken run of refused pushes
     badge = models.IntegerField(default=0, db_default=0)  # the count that an iPhone was last sent
-
-    objects = Primary["Device"]()
 
     class Meta:
         db_table = "belfry_device"
@@ -124,7 +121,7 @@ class Reason(models.TextChoices):
     ERROR = "error", _("Something went wrong on this site.")
 
 
-class Delivery(models.Model):
+class Delivery(Table):
     """One notification on its way by one channel, to one device or address. Once finished, it is the log."""
 
     class State(models.IntegerChoices):
@@ -172,8 +169,6 @@ class Delivery(models.Model):
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
 
-    objects = Primary["Delivery"]()
-
     class Meta:
         db_table = "belfry_delivery"
         verbose_name = _("delivery")
@@ -217,7 +212,7 @@ class BlockedAddressJson(TypedDict):
     created_at: str
 
 
-class BlockedAddress(models.Model):
+class BlockedAddress(Table):
     """An address that is gone, or a bare one that has unsubscribed from a type. Only its fingerprint is kept."""
 
     key = models.BigIntegerField()  # of the channel and the address
@@ -228,8 +223,6 @@ class BlockedAddress(models.Model):
     user = models.ForeignKey(USER, null=True, **LOOSE)  # whose it was, if that is known
     reason = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
-
-    objects = Primary["BlockedAddress"]()
 
     class Meta:
         db_table = "belfry_blocked_address"

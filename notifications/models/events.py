@@ -1,17 +1,18 @@
 """What happened."""
-# ruff: noqa: DJ001
 
 import json
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
 from notifications import conf
-from notifications.models.base import Primary
+from notifications.models.base import Table
+from notifications.types.base import Address
 
 
-class Event(models.Model):
+class Event(Table):
     """Stored once, however many people it reaches. A higher id is a later event."""
 
     type = models.CharField(max_length=conf.MAX_NAME_LENGTH)
@@ -45,8 +46,6 @@ class Event(models.Model):
     throttle = models.BigIntegerField(null=True)
     throttle_until = models.DateTimeField(null=True)
     aged = models.BooleanField(db_default=False)  # retention has visited it, and need not again
-
-    objects = Primary["Event"]()
 
     class Meta:
         db_table = "belfry_event"
@@ -87,7 +86,10 @@ class Event(models.Model):
 
 
 class UserKeys(models.JSONField):
-    """JSON kept as text. Turning thousands of keys into jsonb and back would slow a fan-out by a tenth."""
+    """A list of recipients: users' keys, and a [channel, value] pair for each bare address.
+
+    It is kept as text, because turning thousands of keys into jsonb and back would slow a fan-out by a tenth.
+    """
 
     def db_type(self, connection: object) -> str:
         return "text"
@@ -97,3 +99,12 @@ class UserKeys(models.JSONField):
 
     def get_db_prep_value(self, value: object, connection: object, prepared: bool = False) -> str:
         return json.dumps(value, separators=(",", ":"))
+
+    def from_db_value(self, value: Any, expression: object, connection: object) -> list[Any]:
+        return parse_recipients(value)
+
+
+def parse_recipients(text: str) -> list[Any]:
+    stored = json.loads(text)
+    has_pairs = "[" in text[1:]  # Much quicker than a look at each of a chunk's keys.
+    return [Address(*one) if isinstance(one, list) else one for one in stored] if has_pairs else stored

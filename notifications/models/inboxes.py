@@ -1,11 +1,10 @@
 """What each user holds. These rows are written only under the lock on the user's InboxState."""
-# ruff: noqa: DJ001
 
 from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from notifications.models.base import LOOSE, USER, Primary
+from notifications.models.base import LOOSE, USER, Table
 from notifications.models.events import Event
 
 
@@ -36,7 +35,7 @@ class Cause(models.IntegerChoices):
     RESTORED = 4
 
 
-class InboxState(models.Model):
+class InboxState(Table):
     user = models.OneToOneField(USER, primary_key=True, **LOOSE)
     version = models.IntegerField(db_default=0)
     unread_count = models.IntegerField(db_default=0)
@@ -45,8 +44,6 @@ class InboxState(models.Model):
     cause_version = models.IntegerField(null=True)
     tenant_unread = models.IntegerField(db_default=0)  # the part of `unread_count` that has a tenant
     tenants_since = models.IntegerField(null=True)  # no notification below this position has a tenant
-
-    objects = Primary["InboxState"]()
 
     class Meta:
         db_table = "belfry_inbox"
@@ -57,7 +54,7 @@ class InboxState(models.Model):
         return f"inbox of {self.user_id}"
 
 
-class TenantCount(models.Model):
+class TenantCount(Table):
     """How many of a user's unread notifications belong to one tenant."""
 
     pk = models.CompositePrimaryKey("user", "tenant")
@@ -65,14 +62,12 @@ class TenantCount(models.Model):
     tenant = models.TextField()
     unread_count = models.IntegerField()
 
-    objects = Primary["TenantCount"]()
-
     class Meta:
         db_table = "belfry_tenant_count"
         default_permissions = ()
 
 
-class Notification(models.Model):
+class Notification(Table):
     """One person's share of an event. Fan-out pays for each column and index here, so there are few.
 
     `born`, `position` and `changed` are versions of the inbox, which unlike ids are in commit order.
@@ -99,8 +94,6 @@ class Notification(models.Model):
     prior_state = models.SmallIntegerField(null=True)  # what "Undo" goes back to
     prior_at = models.DateTimeField(null=True)
     aged = models.BooleanField(null=True)  # past retention, and kept only until it is read
-
-    objects = Primary["Notification"]()
 
     class Meta:
         db_table = "belfry_notification"
@@ -132,11 +125,8 @@ class Notification(models.Model):
             models.Index(name="belfry_notification_aged", fields=["state"], condition=Q(aged__isnull=False)),
         )
 
-    def __str__(self) -> str:
-        return f"event #{self.event_id} for {self.user_id}"
 
-
-class Bundle(models.Model):
+class Bundle(Table):
     """The members of a bundle that are in one state, summed up so that showing it costs the same at any size."""
 
     pk = models.CompositePrimaryKey("user", "key", "state")
@@ -146,8 +136,6 @@ class Bundle(models.Model):
     size = models.IntegerField()
     position = models.IntegerField()  # of the newest
     tenant = models.TextField(null=True)  # as that member's
-
-    objects = Primary["Bundle"]()
 
     class Meta:
         db_table = "belfry_bundle"
@@ -160,6 +148,3 @@ class Bundle(models.Model):
                 condition=Q(tenant__isnull=False),
             ),
         )
-
-    def __str__(self) -> str:
-        return f"bundle of {self.size}"

@@ -4,11 +4,11 @@ from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from notifications.models.base import LOOSE, Primary
+from notifications.models.base import LOOSE, Table
 from notifications.models.events import Event, UserKeys
 
 
-class Job(models.Model):
+class Job(Table):
     """Work that commits with the host's transaction, and is done after it in steps that can be repeated."""
 
     class Kind(models.TextChoices):
@@ -36,8 +36,6 @@ class Job(models.Model):
     error = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
 
-    objects = Primary["Job"]()
-
     class Meta:
         db_table = "belfry_job"
         verbose_name = _("job")
@@ -53,39 +51,29 @@ class Job(models.Model):
         return self.cursor["receiver"] if self.cursor and self.kind == self.Kind.SIGNAL else None
 
 
-class Retraction(models.Model):
+class Retraction(Table):
     """An event that a job has yet to withdraw. Named at the call, so a later event is never touched."""
 
     job = models.ForeignKey(Job, **LOOSE)
     event = models.ForeignKey(Event, **LOOSE)
 
-    objects = Primary["Retraction"]()
-
     class Meta:
         db_table = "belfry_retraction"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"retraction of #{self.event_id}"
 
-
-class Timer(models.Model):
+class Timer(Table):
     """A named window of time: a throttle's, or that of recurring work."""
 
     key = models.BigIntegerField(primary_key=True)
     until = models.DateTimeField(db_index=True)
 
-    objects = Primary["Timer"]()
-
     class Meta:
         db_table = "belfry_timer"
         default_permissions = ()
 
-    def __str__(self) -> str:
-        return f"timer until {self.until}"
 
-
-class Lane(models.Model):
+class Lane(Table):
     """What workers must know of a lane of deliveries. A lane without a row is simply open."""
 
     name = models.TextField(primary_key=True)
@@ -96,8 +84,6 @@ class Lane(models.Model):
     reason = models.CharField(max_length=20, default="")
     error = models.TextField(default="")
 
-    objects = Primary["Lane"]()
-
     class Meta:
         db_table = "belfry_lane"
         default_permissions = ()
@@ -106,7 +92,7 @@ class Lane(models.Model):
         return self.name
 
 
-class Seat(models.Model):
+class Seat(Table):
     """A worker's leased place in a lane."""
 
     lane = models.TextField()
@@ -115,20 +101,16 @@ class Seat(models.Model):
     open = models.BooleanField(default=False)  # whether other workers may join it
     until = models.DateTimeField()
 
-    objects = Primary["Seat"]()
-
     class Meta:
         db_table = "belfry_seat"
         default_permissions = ()
         constraints = (models.UniqueConstraint(name="belfry_seat_once", fields=["lane", "holder"]),)
 
 
-class QueuedTask(models.Model):
+class QueuedTask(Table):
     """Stands for a task that waits in the runner's queue."""
 
     due_at = models.DateTimeField()
-
-    objects = Primary["QueuedTask"]()
 
     class Meta:
         db_table = "belfry_queued_task"

@@ -4,10 +4,10 @@ from django.db import models
 from django.db.models import Q
 
 from notifications import conf
-from notifications.models.base import LOOSE, USER, Primary
+from notifications.models.base import LOOSE, USER, Table
 
 
-class Preference(models.Model):
+class Preference(Table):
     """A user's choice or, with no user, a tenant's default."""
 
     user = models.ForeignKey(USER, null=True, **LOOSE)
@@ -16,8 +16,6 @@ class Preference(models.Model):
     channel = models.CharField(max_length=conf.MAX_NAME_LENGTH)
     topic = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")  # empty for the type as a whole
     enabled = models.BooleanField()
-
-    objects = Primary["Preference"]()
 
     class Meta:
         db_table = "belfry_preference"
@@ -31,18 +29,13 @@ class Preference(models.Model):
             ),
         )
 
-    def __str__(self) -> str:
-        return f"{self.type} by {self.channel}: {'on' if self.enabled else 'off'}"
 
-
-class Mute(models.Model):
+class Mute(Table):
     user = models.ForeignKey(USER, db_index=False, **LOOSE)
     tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")  # empty for all
     target = models.TextField()  # such as "channel:email" or "actor:auth.user:7"
     name = models.TextField(default="")
     until = models.DateTimeField(null=True)
-
-    objects = Primary["Mute"]()
 
     class Meta:
         db_table = "belfry_mute"
@@ -50,11 +43,8 @@ class Mute(models.Model):
         constraints = (models.UniqueConstraint(name="belfry_mute_of", fields=["user", "target", "tenant"]),)
         indexes = (models.Index(name="belfry_mute_target", fields=["target"]),)
 
-    def __str__(self) -> str:
-        return self.target
 
-
-class Answer(models.Model):
+class Answer(Table):
     """An action that was taken. It covers the notifications that had been sent in its slot by then."""
 
     slot = models.BigIntegerField()
@@ -66,18 +56,13 @@ class Answer(models.Model):
     by_name = models.TextField(default="")
     at = models.DateTimeField()
 
-    objects = Primary["Answer"]()
-
     class Meta:
         db_table = "belfry_answer"
         default_permissions = ()
         indexes = (models.Index(name="belfry_answer_slot", fields=["slot", "user"]),)
 
-    def __str__(self) -> str:
-        return self.action
 
-
-class UserSettings(models.Model):
+class UserSettings(Table):
     user = models.OneToOneField(USER, primary_key=True, **LOOSE)
     language = models.CharField(max_length=35, default="")
     browser_language = models.CharField(max_length=35, default="")
@@ -86,8 +71,6 @@ class UserSettings(models.Model):
     quiet_end = models.TimeField(null=True)
     digest_hour = models.SmallIntegerField(null=True)  # NULL for no digest
     digest_weekday = models.SmallIntegerField(null=True)  # NULL for every day
-
-    objects = Primary["UserSettings"]()
 
     class Meta:
         db_table = "belfry_settings"

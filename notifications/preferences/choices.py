@@ -63,7 +63,7 @@ class Choices(Rules):
 
     def is_on(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
         """Whether the switch is on, leaving mutes aside."""
-        return not self.why_switched_off(self.key, notification_type, channel, self.tenant, topic or "")
+        return not self.switched_off({self.key}, notification_type, channel, self.tenant, topic or "")
 
     def has_choice(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
         return (notification_type.name, topic or "", channel) in self.own

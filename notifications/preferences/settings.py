@@ -21,7 +21,7 @@ from notifications.models import UserSettings
 from notifications.preferences.timing import Digest, QuietHours, Settings
 from notifications.types.errors import InvalidInput
 
-# Sent inside the transaction, with the `user` whose settings it changes.
+# Sent inside the transaction, with the `user`, and their `old` and `new` settings.
 changed = Signal()
 
 COLUMNS = ["language", "timezone", "quiet_start", "quiet_end", "digest_hour", "digest_weekday"]
@@ -68,7 +68,7 @@ def configure(user: Key, given: Mapping[str, object]) -> Settings:
                 weekday,
             )
             save(user, dict(zip(COLUMNS, values, strict=True)))
-            changed.send(None, user=user)
+            changed.send(None, user=user, old=old, new=new)
     return new
 
 
@@ -77,12 +77,10 @@ def note_browser_language(user: Key, language: str) -> None:
 
 
 def save(user: Key, columns: Mapping[str, object]) -> None:
-    UserSettings.objects.bulk_create(
-        [UserSettings(user_id=user, **columns)],
-        update_conflicts=True,
-        unique_fields=["user"],
-        update_fields=list(columns),
-    )
+    sql.upsert([UserSettings(user_id=user, **columns)], unique=["user"], update=list(columns))
+
+
+# Reading each setting as Python, JSON or a form spells it
 
 
 def plain(value: object) -> Any:

@@ -1,12 +1,12 @@
 """Which channels are on for whom: the users' choices and mutes, and the tenants' defaults."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Collection, Iterable
+from itertools import product
+from typing import Any
 
 from django.utils import timezone
 
-from notifications import conf
 from notifications.db import host, sql
 from notifications.db.host import Key
 from notifications.types import ids
@@ -24,7 +24,7 @@ def party_target(role: str, label: str | None, key: str) -> str:
 
 
 def mute_targets(event: Any, channels: Iterable[str]) -> list[str]:
-    """The mutes that would stop an event on these channels."""
+    """List the mutes that would stop an event on these channels."""
     found = [f"channel:{channel}" for channel in channels]
     if event.tenant_id:
         found.append(WHOLE_TENANT)
@@ -38,7 +38,7 @@ def mute_targets(event: Any, channels: Iterable[str]) -> list[str]:
 
 
 def is_optional(notification_type: type[BaseType], channel: str) -> bool:
-    """Whether the type offers the channel, and lets users switch it."""
+    """Say whether the type offers the channel, and lets users switch it."""
     return notification_type.channels.get(channel, ALWAYS) is not ALWAYS
 
 
@@ -49,44 +49,41 @@ class Rules:
         # Under the user None is a tenant's default.
         self.stored: dict[Switch, dict[Key | None, bool]] = defaultdict(dict)
 
-    def default(self, notification_type: type[BaseType], channel: str, tenant: str) -> bool:
-        declared = notification_type.channels[channel] is ON
-        return self.stored.get((tenant, notification_type.name, "", channel), {}).get(None, declared)
-
-    def layers(
-        self, name: str, channel: str, tenant: str, topic: str
-    ) -> Iterator[tuple[str, Mapping[Key, bool]]]:
-        """The choices that apply, weakest first, each with its topic."""
-        for scope in dict.fromkeys(("", tenant)):
-            for about in dict.fromkeys(("", topic)):
-                if choices := self.stored.get((scope, name, about, channel)):
-                    yield about, choices
-
-    def why_switched_off(
-        self, user: Key, notification_type: type[BaseType], channel: str, tenant: str, topic: str
-    ) -> str | None:
+    def switched_off(
+        self, keys: set[Key], notification_type: type[BaseType], channel: str, tenant: str, topic: str
+    ) -> dict[Key, str]:
+        """Find the users who have a switch off, each with the reason. One who has chosen nothing costs no step."""
+        name, declared = notification_type.name, notification_type.channels.get(channel)
         if not is_optional(notification_type, channel):
-            return None if channel in notification_type.channels else "off"
-        on, for_topic = self.default(notification_type, channel, tenant), False
-        for about, choices in self.layers(notification_type.name, channel, tenant, topic):
-            if user in choices:
-                on, for_topic = choices[user], bool(about)
-        return None if on else "off_for_topic" if for_topic else "off"
+            return {} if declared else dict.fromkeys(keys, "off")
+        by_default = self.stored.get((tenant, name, "", channel), {}).get(None, declared is ON)
+        off = {} if by_default else dict.fromkeys(keys, "off")
+        # From the weakest choice to the strongest.
+        for scope, about in product(dict.fromkeys(("", tenant)), dict.fromkeys(("", topic))):
+            choices = self.stored.get((scope, name, about, channel), {})
+            for user in choices and choices.keys() & keys:
+                if choices[user]:
+                    off.pop(user, None)
+                else:
+                    off[user] = "off_for_topic" if about else "off"
+        return off
 
 
 class Switches(Rules):
-    """All that decides whether some users hear of some events, from one query.
+    """All that decides whether some users hear of some events by some channels, from one query.
 
     An event is anything with an event's type, topic, tenant, actor and subject columns.
     """
 
-    def __init__(self, keys: Collection[Key], events: Iterable[Any]) -> None:
+    def __init__(self, keys: Collection[Key], events: Iterable[Any], channels: Collection[str]) -> None:
         super().__init__()
         self.muted: dict[tuple[str, str], set[Key]] = defaultdict(set)
         self.inactive: set[Key] = set()
         if not keys or not (events := list(events)):
             return
-        for user, tenant, name, topic, channel, enabled in sql.run_prepared(*rules_sql(keys, events)):
+        for user, tenant, name, topic, channel, enabled in sql.run_prepared(
+            *rules_sql(keys, events, channels)
+        ):
             if name is not None:
                 self.stored[tenant, name, topic, channel][host.key(user)] = bool(enabled)
             elif topic is not None:
@@ -94,65 +91,31 @@ class Switches(Rules):
             else:
                 self.inactive.add(host.key(user))
 
-    def muting(self, event: Any, channel: str) -> list[set[Key]]:
-        if not self.muted:
-            return []
-        scopes, targets = {"", event.tenant_id or ""}, mute_targets(event, [channel])
-        return [found for scope in scopes for target in targets if (found := self.muted.get((scope, target)))]
-
-    def why_off(self, user: Key, notification_type: type[BaseType], channel: str, event: Any) -> str | None:
-        """Say why a channel is off: "off", "off_for_topic" or "muted". None if it is on."""
-        if reason := self.why_switched_off(
-            user, notification_type, channel, event.tenant_id or "", event.topic
-        ):
-            return reason
-        muted = is_optional(notification_type, channel) and any(
-            user in some for some in self.muting(event, channel)
-        )
-        return "muted" if muted else None
+    def off(
+        self, keys: set[Key], notification_type: type[BaseType], channel: str, event: Any
+    ) -> dict[Key, str]:
+        """Find the users whom an event must not reach by a channel, each with "off", "off_for_topic" or "muted"."""
+        tenant = event.tenant_id or ""
+        off = self.switched_off(keys, notification_type, channel, tenant, event.topic)
+        if self.muted and is_optional(notification_type, channel):
+            for mute in product({"", tenant}, mute_targets(event, [channel])):
+                off = dict.fromkeys(keys & self.muted.get(mute, set()), "muted") | off
+        return off
 
     def wanting(
-        self, keys: set[Key], notification_type: type[BaseType], channel: str, event: Any
-    ) -> set[Key]:
-        """`why_off` for many users at once. It takes no step for one who has chosen nothing."""
-        if not is_optional(notification_type, channel):
-            return set(keys)
-        tenant = event.tenant_id or ""
-        on = set(keys) if self.default(notification_type, channel, tenant) else set()
-        for _topic, choices in self.layers(notification_type.name, channel, tenant, event.topic):
-            for user in choices.keys() & keys:
-                (on.add if choices[user] else on.discard)(user)
-        for muted in self.muting(event, channel):
-            on -= on & muted
-        return on
+        self, keys: Iterable[Key], notification_type: type[BaseType], event: Any
+    ) -> dict[str, set[Key]]:
+        """Find, for each channel of a type, those of the users who are active and have it on."""
+        active = set(keys)
+        active -= active & self.inactive
+        return {
+            name: active.difference(self.off(active, notification_type, name, event))
+            for name in notification_type.channels
+        }
 
 
-class Send(Protocol):
-    @property
-    def notification_type(self) -> type[BaseType]: ...
-    @property
-    def event(self) -> Any: ...
-    @property
-    def users(self) -> Collection[Key]: ...
-
-
-def wanted(sends: Sequence[Send]) -> list[dict[str, set[Key]]]:
-    """For each send and each channel of its type, those of its users who are active and have the channel on."""
-    everyone = sends[0].users if len(sends) == 1 else sorted({user for send in sends for user in send.users})
-    switches = Switches(everyone, [send.event for send in sends])
-    found = []
-    for send in sends:
-        active, declared = set(send.users), send.notification_type
-        active -= active & switches.inactive
-        found.append(
-            {name: switches.wanting(active, declared, name, send.event) for name in declared.channels}
-        )
-    return found
-
-
-def rules_sql(keys: Collection[Key], events: list[Any]) -> tuple[str, list[Any]]:
-    """Rows for choices, for defaults, for mutes (with no type) and for inactive users (with nothing else)."""
-    channels = conf.channel_names()
+def rules_sql(keys: Collection[Key], events: list[Any], channels: Collection[str]) -> tuple[str, list[Any]]:
+    """Select rows for choices, for defaults, for mutes (with no type) and for inactive users (with nothing else)."""
     tenants = {event.tenant_id for event in events if event.tenant_id}
     targets = {target for event in events for target in mute_targets(event, channels)}
     owners, packed = host.among_users("user_id", keys)
@@ -181,7 +144,7 @@ def rules_sql(keys: Collection[Key], events: list[Any]) -> tuple[str, list[Any]]
 
 
 def one_of(column: str, values: Collection[str], for_users: int = 0) -> tuple[str, list[Any]]:
-    """`column IN values`, in a statement that also names this many users."""
+    """Write `column IN values`, for a statement that also names this many users."""
     # An index is probed for each pair of user and value. Where those are many, an expression keeps it off.
     if len(values) > 2 and len(values) * for_users > 1_000:
         column = f"({column} || '')"

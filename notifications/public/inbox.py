@@ -250,11 +250,9 @@ class Inbox:
     ) -> Settings:
         """Change settings, all or none. What is left out stays as it is, and None clears."""
         given = {"language": language, "timezone": timezone, "quiet_hours": quiet_hours, "digest": digest}
-        zone = settings.of(self.key).timezone
-        new = settings.configure(self.key, {name: value for name, value in given.items() if value is not ...})
-        if new.timezone != zone:
-            marking.reset_clients(self.key)  # The texts that they hold may have times in them.
-        return new
+        return settings.configure(
+            self.key, {name: value for name, value in given.items() if value is not ...}
+        )
 
     def explain(self, id: UUID | str) -> list[Explanation]:
         """What became of a notification on each channel and device, and why."""

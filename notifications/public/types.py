@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from asgiref.sync import sync_to_async
 from django.apps import apps
@@ -14,9 +14,6 @@ from notifications.types import registry
 from notifications.types.arguments import SendOptions, Snapshots, draft
 from notifications.types.base import Address, BaseType, Result
 from notifications.types.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from notifications.db.host import Recipients
 
 To = Model | Address | Iterable[Model | Address]
 
@@ -41,7 +38,7 @@ class NotificationType(BaseType):
     @classmethod
     def send(cls, to: To, **options: Unpack[SendOptions]) -> Result:
         """Notify a user, an `Address`, an iterable of either, or a user QuerySet."""
-        return sending.send_many([sending.Call(draft(cls.sendable(), options), recipients_of(to, cls))])
+        return sending.send([(draft(cls.sendable(), options), recipients_of(to, cls))])
 
     @classmethod
     def send_many(cls, rows: Iterable[Mapping[str, Any]]) -> Result:
@@ -52,10 +49,10 @@ class NotificationType(BaseType):
                 if not isinstance(row, Mapping) or "to" not in row:
                     raise InvalidInput("to", 'Each row must be a dict with the key "to".')
                 options: Any = {name: value for name, value in row.items() if name != "to"}
-                calls.append(sending.Call(draft(declared, options, snapshots), recipients_of(row["to"], cls)))
+                calls.append((draft(declared, options, snapshots), recipients_of(row["to"], cls)))
             except InvalidInput as error:
                 raise InvalidInput(error.field, f"Row {number}: {error.message}") from None
-        return sending.send_many(calls)
+        return sending.send(calls)
 
     @classmethod
     def publish(cls, *, exclude: To | None = None, **options: Unpack[SendOptions]) -> Result:
@@ -64,7 +61,7 @@ class NotificationType(BaseType):
             raise TypeError(
                 f"{cls.__name__}.publish() needs audience(self, event). Define it, or call send(to)."
             )
-        excluded = [] if exclude is None else recipients_of(exclude, field="exclude").stored()
+        excluded = [] if exclude is None else recipients_of(exclude, field="exclude")
         return sending.publish(draft(cls.sendable(), options), excluded)
 
     @classmethod
@@ -134,23 +131,17 @@ def refresh(instance: Model) -> None:
     refreshing.refresh(instance)
 
 
-def withdraw(
-    types: list[type[BaseType]] | None, key: object, /, to: To | None = None, **matching: Any
-) -> None:
-    if isinstance(to, QuerySet | Manager):
-        retracting.retract(types, key=key, to=host.user_queryset(to, "to"), **matching)
-    else:
-        retracting.retract(types, key=key, to=None if to is None else recipients_of(to), **matching)
+def withdraw(types: list[type[BaseType]] | None, key: object, /, to: Any = None, **matching: Any) -> None:
+    if to is not None:
+        to = host.user_queryset(to, "to") if isinstance(to, QuerySet | Manager) else recipients_of(to)
+    retracting.retract(types, key=key, to=to, **matching)
 
 
-def recipients_of(to: Any, sender: type[BaseType] | None = None, field: str = "to") -> Recipients:
-    """Tell users from bare addresses, and check both."""
+def recipients_of(to: Any, sender: type[BaseType] | None = None, field: str = "to") -> list[Any]:
+    """Check a `to` argument, and list its users' keys and then its bare addresses."""
     # A model first: the lazy request.user claims to be iterable.
-    if isinstance(to, Model):
-        return host.Recipients([host.key_of(to, field)])
-    if isinstance(to, QuerySet | Manager) or not isinstance(to, Address | Iterable):
-        return host.Recipients(host.keys_of(to, field))
+    if isinstance(to, Model | QuerySet | Manager) or not isinstance(to, Iterable):
+        return host.keys_of(to, field)
     given = [to] if isinstance(to, Address) else list(to)
     addresses = {bare.clean(one, sender, field): None for one in given if isinstance(one, Address)}
-    keys = host.keys_of((one for one in given if not isinstance(one, Address)), field)
-    return host.Recipients(keys, list(addresses))
+    return [*host.keys_of((one for one in given if not isinstance(one, Address)), field), *addresses]

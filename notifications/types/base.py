@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from django.contrib.auth import get_user_model
 from django.db.models import Model
@@ -72,8 +72,7 @@ class Published:
     tenant: Any = None
 
 
-@dataclass(frozen=True)
-class Address:
+class Address(NamedTuple):
     """A recipient with no account, such as `Address("email", "new@example.com")`."""
 
     channel: str

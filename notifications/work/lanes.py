@@ -62,12 +62,7 @@ def save_seats(taken: Iterable[Seat], timings: Timings) -> None:
     rows = [
         Seat(lane=one.lane, holder=one.holder, count=one.count, open=one.open, until=until) for one in taken
     ]
-    Seat.objects.bulk_create(
-        rows,
-        update_conflicts=True,
-        unique_fields=["lane", "holder"],
-        update_fields=["count", "open", "until"],
-    )
+    sql.upsert(rows, unique=["lane", "holder"], update=["count", "open", "until"])
 
 
 def take_only_seat(lane: str, holder: int, timings: Timings) -> bool:
@@ -107,7 +102,7 @@ def load(names: Collection[str]) -> dict[str, Lane]:
 
 def save(changed: Iterable[Lane]) -> None:
     fields = [field.name for field in Lane._meta.concrete_fields if not field.primary_key]
-    Lane.objects.bulk_create(changed, update_conflicts=True, unique_fields=["name"], update_fields=fields)
+    sql.upsert(list(changed), unique=["name"], update=fields)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from notifications import ON, Inbox
-from notifications.inbox import marking
 from notifications.testing import run_jobs
 from tests.support.types.engine import Cheered, Hello, Nag
 
@@ -102,8 +101,8 @@ def test_opening_a_large_bundle_takes_no_more_queries_and_fetches_no_members(inb
     assert queries_to_open(1500) == (small + 1, True)  # The one more tells clients to load the list again.
 
 
-def test_worker_finishes_reading_a_very_large_bundle(inbox, monkeypatch):
-    monkeypatch.setattr(marking, "LARGE_BUNDLE", 4)
+def test_worker_finishes_reading_a_very_large_bundle(inbox, configure):
+    configure(CHUNK_SIZE=2)
     [card] = cheer(inbox, 20)
     cheer(inbox, 2)
     inbox.open(card)
@@ -114,11 +113,11 @@ def test_worker_finishes_reading_a_very_large_bundle(inbox, monkeypatch):
     assert (inbox.unread_count, sizes(inbox, unread=True), sizes(inbox)) == (3, [3], [22])
 
 
-@pytest.mark.parametrize("few_events", [1, 1000])
+@pytest.mark.parametrize("chunk_size", [5, 5000], ids=["through the list", "from the events"])
 def test_looking_at_a_subject_reads_its_notifications_and_cancels_their_mail(
-    inbox, ben, declare, clock, monkeypatch, few_events
+    inbox, ben, declare, clock, configure, chunk_size
 ):
-    monkeypatch.setattr(marking, "FEW_EVENTS", few_events)
+    configure(CHUNK_SIZE=chunk_size)
     choir, band = (Group.objects.create(name=name) for name in ("Choir", "Band"))
     by_mail_only = declare(channels={"email": ON})
     for subject in (choir, band):

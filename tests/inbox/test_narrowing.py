@@ -9,7 +9,6 @@ from django.db import connection
 
 from notifications import Inbox, InvalidInput, NotificationNotFound, Tenants
 from notifications.db import sql
-from notifications.inbox import listing
 from tests.support.types.engine import Cheered, Hello, Nag
 
 pytestmark = pytest.mark.django_db
@@ -37,10 +36,10 @@ def numbers(inbox, **filters):
             return found
 
 
-@pytest.mark.parametrize(("window", "rows_per_event"), [(2000, 4), (3, 0), (3, 1000)])
-def test_filter_gives_the_same_by_each_route(ana, ben, monkeypatch, window, rows_per_event):
-    monkeypatch.setattr(listing, "WINDOW", window)
-    monkeypatch.setattr(listing, "ROWS_PER_EVENT", rows_per_event)
+@pytest.mark.parametrize(
+    ("chunk_size", "other_rows"), [(5000, 0), (8, 100), (1, 0)], ids=["newest rows", "events", "whole list"]
+)
+def test_filter_gives_the_same_by_each_route(ana, ben, declare, configure, chunk_size, other_rows):
     choir = Group.objects.create(name="Choir")
     for n in range(24):
         options = {"subject": choir if n % 2 else None, "topic": f"t{n % 4}", "payload": {"n": n}}
@@ -49,6 +48,8 @@ def test_filter_gives_the_same_by_each_route(ana, ben, monkeypatch, window, rows
     inbox = Inbox(ana)
     inbox.mark_read([item.id for item in inbox.page().items[::3]])
     inbox.delete([inbox.page().items[-2].id])
+    declare().send_many([{"to": ana}] * other_rows)
+    configure(CHUNK_SIZE=chunk_size)
     everything = [n for n in range(23, -1, -1) if n != 1]
     subject = inbox.page(subject=choir).items[0].subject
     for named in (choir, subject, f" Auth.Group:{choir.pk} ", str(choir.pk)):
@@ -127,14 +128,14 @@ def effort():
         connection.connection.set_progress_handler(None, 0)
 
 
-def test_narrow_read_or_write_does_not_walk_a_large_inbox(ana, ben, monkeypatch):
-    monkeypatch.setattr(listing, "WINDOW", 50)
+def test_narrow_read_or_write_does_not_walk_a_large_inbox(ana, ben, configure):
     choir = Group.objects.create(name="Choir")
     Hello.send(ana)
     Cheered.send_many([{"to": ana, "tenant": "acme"}] * 3)
     Hello.send_many([{"to": ana, "tenant": "large"}] * 6000)
     Nag.send_many([{"to": ben, "topic": "roof"}] * 3000)
     sql.run("ANALYZE")
+    configure(CHUNK_SIZE=125)
     inbox, acme = Inbox(ana), Inbox(ana, "acme")
     card = acme.page(bundled=True).items[0]
     calls = {

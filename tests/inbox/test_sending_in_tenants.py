@@ -112,5 +112,5 @@ def test_recount_corrects_the_counts_of_tenants(ana):
         lambda: InboxState.objects.update(tenant_unread=0),
     ):
         damage()
-        assert ledger.recount_all() == (1, 1)
+        assert ledger.recount([ana.pk]) == 1
         assert (counts(ana, "a", "b"), Inbox(ana).unread_by_tenant()) == ([3, 2], {"a": 2, "b": 1})
