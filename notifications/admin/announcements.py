@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -19,13 +20,13 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from notifications import conf
-from notifications.admin import people, previews
+from notifications.admin import people
 from notifications.admin.base import BaseAdmin, may
 from notifications.admin.events import logged
+from notifications.admin.types import preview_of
 from notifications.db import host, transactions
 from notifications.models import Event
 from notifications.monitoring import health
-from notifications.monitoring.isolation import Fault
 from notifications.public.announcement import Announcement, members
 from notifications.types import ids, tenants
 from notifications.types.arguments import draft, safe_url
@@ -36,14 +37,26 @@ MAX_LISTED_TENANTS = 200
 REPEAT_AFTER = timedelta(hours=12)
 
 
+def in_future(moment: datetime) -> None:
+    if moment <= timezone.now():
+        raise forms.ValidationError(gettext("This time has passed."))
+
+
 def time_field(label: Any, help_text: Any) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local"})
-    return forms.DateTimeField(label=label, help_text=help_text, required=False, widget=widget)
+    field = partial(forms.DateTimeField, required=False, validators=[in_future])
+    return field(label=label, help_text=help_text, widget=forms.DateTimeInput({"type": "datetime-local"}))
+
+
+class LinesField(forms.CharField):
+    """Text of several lines, with plain newlines whatever the browser sent."""
+
+    def clean(self, value: Any) -> str:
+        return "\n".join(super().clean(value).splitlines())
 
 
 class AnnouncementForm(forms.Form):
-    text = forms.CharField(label=_("Text"), max_length=1_000, widget=forms.Textarea({"rows": 2}))
-    body = forms.CharField(
+    text = LinesField(label=_("Text"), max_length=1_000, widget=forms.Textarea({"rows": 2}))
+    body = LinesField(
         label=_("Body"),
         max_length=5_000,
         required=False,
@@ -80,21 +93,14 @@ class AnnouncementForm(forms.Form):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         fields: Any = self.fields
-        fields["send_at"].help_text = fields["send_at"].help_text.format(
-            zone=timezone.get_current_timezone_name()
-        )
+        zone = timezone.get_current_timezone_name()
+        fields["send_at"].help_text = fields["send_at"].help_text.format(zone=zone)
         if not hasattr(get_user_model(), "groups"):
             del fields["group"]
             fields["to"].choices = [choice for choice in fields["to"].choices if choice[0] != "group"]
         if "email" not in Announcement.channels:
             del fields["email"]
         fields["tenant"].widget = tenant_widget()
-
-    def clean_text(self) -> str:
-        return "\n".join(self.cleaned_data["text"].splitlines())
-
-    def clean_body(self) -> str:
-        return "\n".join(self.cleaned_data["body"].splitlines())
 
     def clean_url(self) -> str:
         url = self.cleaned_data["url"]
@@ -109,11 +115,8 @@ class AnnouncementForm(forms.Form):
             raise forms.ValidationError(gettext("No tenant has this id."))
         return tenant
 
-    def clean_send_at(self) -> datetime | None:
-        return in_future(self.cleaned_data["send_at"])
-
     def clean_expires_at(self) -> datetime | None:
-        expires_at, send_at = in_future(self.cleaned_data["expires_at"]), self.cleaned_data.get("send_at")
+        expires_at, send_at = self.cleaned_data["expires_at"], self.cleaned_data.get("send_at")
         if expires_at and send_at and expires_at <= send_at:
             raise forms.ValidationError(gettext("It would expire before it is sent."))
         return expires_at
@@ -128,19 +131,17 @@ class AnnouncementForm(forms.Form):
     def clean_user(self) -> list[Any]:
         if self.cleaned_data.get("to") != "user":
             return []
-        names = list(
-            dict.fromkeys(filter(None, map(str.strip, re.split("[,;\n]", self.cleaned_data["user"]))))
-        )
+        names = dict.fromkeys(filter(None, map(str.strip, re.split("[,;\n]", self.cleaned_data["user"]))))
         if not 0 < len(names) <= MAX_NAMED_USERS:
             message = gettext("Name from 1 to {limit} users. For more, use a group.")
             raise forms.ValidationError(message.format(limit=MAX_NAMED_USERS))
         found = {name: people.named(name) for name in names}
         unknown = gettext("{name}: no user has this login, email address or id.")
         ambiguous = gettext("{name} fits several users. Give the id or the exact login.")
-        if wrong := [
-            (ambiguous if fit else unknown).format(name=name) for name, fit in found.items() if len(fit) != 1
-        ]:
-            raise forms.ValidationError(wrong)
+        if wrong := {
+            name: ambiguous if users else unknown for name, users in found.items() if len(users) != 1
+        }:
+            raise forms.ValidationError([message.format(name=name) for name, message in wrong.items()])
         return sorted({user for [user] in found.values()}, key=people.name_of)
 
     def clean(self) -> None:
@@ -151,20 +152,42 @@ class AnnouncementForm(forms.Form):
                 self.add_error(error.field if error.field in self.fields else None, error.message)
 
     def options(self) -> Any:
-        """The arguments of the send."""
+        """Make the arguments of the send."""
         data = self.cleaned_data
         payload = {"text": data["text"], "body": data["body"], "url": data["url"] or None}
-        payload |= {
-            "email": bool(data.get("email")),
-            **({"group": data["group"].pk} if data.get("group") else {}),
-        }
+        payload["email"] = data.get("email", False)
+        if data.get("group"):
+            payload["group"] = data["group"].pk
         return {"payload": payload, **{name: data[name] for name in ("tenant", "send_at", "expires_at")}}
 
     def fingerprint(self) -> int:
-        """Equal for the same announcement to the same people."""
+        """Hash the announcement and its audience."""
         event, named = self.event, [user.pk for user in self.cleaned_data["user"]]
         times = self.cleaned_data["send_at"], event.expires_at
         return ids.fingerprint(json.dumps([event.payload, event.tenant_id, named, times], default=str))
+
+    def choose_key(self) -> tuple[str, bool]:
+        """Choose the key to send with, and say whether it has been sent with that key already.
+
+        The key comes from the content, because the browser's Back button fetches a new form. The same announcement
+        can be sent again once it is withdrawn, or after some hours.
+        """
+        for repeat in count(1):
+            key = f"{self.fingerprint():x}-{repeat}"
+            event = self.sent_with(key)
+            if not event or (
+                event.created_at > timezone.now() - REPEAT_AFTER and not logged([event], DELETION)
+            ):
+                break
+        return key, event is not None
+
+    def sent_with(self, key: str) -> Event | None:
+        return Event.objects.filter(
+            slot=ids.slot_for(Announcement.name, None, key, self.event.tenant_id)
+        ).first()
+
+    def summary(self) -> str:
+        return Truncator(self.cleaned_data["text"]).chars(100)
 
     def audience_name(self) -> str:
         data = self.cleaned_data
@@ -176,22 +199,14 @@ class AnnouncementForm(forms.Form):
         found = host.only_active(members(data["group"].pk if data.get("group") else None))
         if data["user"]:
             found = found.filter(pk__in=[user.pk for user in data["user"]])
-        if (
-            data["tenant"] is not None
-            and (in_tenant := tenants.configured().members(data["tenant"])) is not None
-        ):
+        in_tenant = None if data["tenant"] is None else tenants.configured().members(data["tenant"])
+        if in_tenant is not None:
             found = found.filter(pk__in=in_tenant.values("pk"))
         return found.count()
 
 
-def in_future(moment: datetime | None) -> datetime | None:
-    if moment and moment <= timezone.now():
-        raise forms.ValidationError(gettext("This time has passed."))
-    return moment
-
-
 def tenant_widget() -> forms.Widget:
-    """A list where tenants are few, a box for the id where they are many, and nothing in a project without any."""
+    """Offer a list where tenants are few, a box for the id where they are many, and nothing without any."""
     if model := tenants.configured().model:
         rows = list(model._default_manager.all()[: MAX_LISTED_TENANTS + 1])
         if len(rows) <= MAX_LISTED_TENANTS:
@@ -216,7 +231,7 @@ class AnnouncementAdmin(BaseAdmin):
         elif request.POST.get("token"):  # Only the preview's form has one, so nothing goes unseen.
             return self.send(request, form)
         channels = [name for name in Announcement.channels if name != "email" or form.cleaned_data["email"]]
-        preview = previews.of(Announcement, form.event, request.user, self.isolation, channels)
+        preview = preview_of(Announcement, form.event, request.user, self.isolation, channels)
         return self.render(
             request,
             "announcement_preview",
@@ -225,42 +240,32 @@ class AnnouncementAdmin(BaseAdmin):
             token=form.fingerprint(),
             audience=form.audience_name(),
             count=form.audience_size(),
-            fault=preview if isinstance(preview, Fault) else None,
-            preview=None if isinstance(preview, Fault) else preview,
+            preview=preview,
         )
 
     def send_test(self, request: HttpRequest, form: AnnouncementForm) -> None:
-        """At once, and in no tenant, since staff are seldom members."""
+        """Send it to its author now, and in no tenant, since staff are seldom members."""
         message = gettext("A test was sent to you alone.")
         with transactions.atomic():
             Announcement.send(request.user, payload=form.options()["payload"])  # type: ignore[arg-type]
-            self.log(request, None, message, label=Truncator(form.cleaned_data["text"]).chars(100))
+            self.log(request, None, message, form.summary())
         self.report(request, message)
 
     def send(self, request: HttpRequest, form: AnnouncementForm) -> HttpResponse:
         options, named = form.options(), form.cleaned_data["user"]
         with transactions.atomic():
             transactions.lock(form.fingerprint())
-            key, earlier = key_for(form)
-            if not earlier:
-                Announcement.send(named, key=key, **options) if named else Announcement.publish(
-                    key=key, **options
-                )
+            key, is_repeat = form.choose_key()
+            if not is_repeat:
+                send = partial(Announcement.send, named) if named else Announcement.publish
+                send(key=key, **options)
                 message = gettext("Announced to: {audience}.").format(audience=form.audience_name())
-                self.log(
-                    request,
-                    event_with(key, form),
-                    message,
-                    label=Truncator(form.cleaned_data["text"]).chars(100),
-                    flag=ADDITION,
-                )
-        event = event_with(key, form)
-        if earlier:
-            self.message_user(request, gettext("This announcement was already sent."), messages.WARNING)
+                self.log(request, form.sent_with(key), message, form.summary(), ADDITION)
+        event = form.sent_with(key)
+        if is_repeat:
+            messages.warning(request, gettext("This announcement was already sent."))
         elif event is None:
-            self.message_user(
-                request, gettext("It reached nobody: every recipient was skipped."), messages.WARNING
-            )
+            messages.warning(request, gettext("It reached nobody: every recipient was skipped."))
         else:
             later = gettext("The announcement is scheduled.")
             self.report(request, later if event.scheduled else gettext("The announcement is on its way."))
@@ -269,30 +274,8 @@ class AnnouncementAdmin(BaseAdmin):
         return HttpResponseRedirect(self.url("changelist"))
 
     def report(self, request: HttpRequest, success: str) -> None:
+        stalled = gettext("It is stored, but no worker is running. Whatever needs one waits until it starts.")
         if health.worker_alive():
-            self.message_user(request, success)
+            messages.info(request, success)
         else:
-            warning = gettext(
-                "It is stored, but no worker is running. Whatever needs one waits until it starts."
-            )
-            self.message_user(request, warning, messages.WARNING)
-
-
-def key_for(form: AnnouncementForm) -> tuple[str, bool]:
-    """The key to send with, and whether it has been sent with that key already.
-
-    The key comes from the content, because the browser's Back button fetches a new form. The same announcement
-    can be sent again once it is withdrawn, or after some hours.
-    """
-    for repeat in count(1):
-        key = f"{form.fingerprint():x}-{repeat}"
-        event = event_with(key, form)
-        if event is None:
-            return key, False
-        if event.created_at > timezone.now() - REPEAT_AFTER and not logged([event], DELETION):
-            break
-    return key, True
-
-
-def event_with(key: str, form: AnnouncementForm) -> Event | None:
-    return Event.objects.filter(slot=ids.slot_for(Announcement.name, None, key, form.event.tenant_id)).first()
+            messages.warning(request, stalled)

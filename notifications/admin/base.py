@@ -1,32 +1,34 @@
 """What our admin pages share: routes with permissions, history entries, and lists that never count a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from django.contrib import admin
 from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.admin.utils import quote
 from django.contrib.admin.views.main import ChangeList
 from django.contrib.auth import get_permission_codename
 from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db import transaction
-from django.db.models import Model, QuerySet
+from django.db.models import F, Max, Model, Q, QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils import formats, timezone
 from django.utils.html import format_html
 from django.utils.text import capfirst
-from django.utils.translation import gettext_lazy as _
 from django.views.decorators.http import require_http_methods
 
-from notifications.monitoring import inspecting
-from notifications.monitoring.isolation import Isolation
+from notifications.models import InboxState
+from notifications.monitoring import statistics
+from notifications.monitoring.render_check import Isolation
 from notifications.types import arguments
 from notifications.types.errors import InvalidInput
 
 View = Callable[..., HttpResponse]
+M = TypeVar("M", bound=Model)
 
 
 class BaseAdmin(admin.ModelAdmin):
@@ -69,7 +71,7 @@ class BaseAdmin(admin.ModelAdmin):
             "section": section,
             "section_url": self.url("changelist"),
         }
-        context = {**self.admin_site.each_context(request), **shared, **context}
+        context = self.admin_site.each_context(request) | shared | context
         return TemplateResponse(request, f"admin/notifications/{template}.html", context)
 
     def url(self, name: str, *args: object, model: type[Model] | None = None) -> str:
@@ -77,23 +79,20 @@ class BaseAdmin(admin.ModelAdmin):
         return reverse(page, args=args, current_app=self.admin_site.name)
 
     def link(self, request: HttpRequest, text: object, model: type[Model], key: object) -> str:
-        """Only the text, for staff who may not open that page."""
+        """Link to a row's page. Staff who may not open it get only the text."""
         if not may(request, "view", model):
             return str(text)
         return format_html('<a href="{}">{}</a>', self.url("change", key, model=model), text)
+
+    def link_to_inbox(self, request: HttpRequest, user: Any) -> str:
+        return self.link(request, user.get_username(), InboxState, quote(user.pk))
 
     def done(self, request: HttpRequest, message: str, url: str) -> HttpResponse:
         self.message_user(request, message)
         return HttpResponseRedirect(url)
 
     def log(
-        self,
-        request: HttpRequest,
-        row: Model | None,
-        message: str,
-        *,
-        label: object = None,
-        flag: int = CHANGE,
+        self, request: HttpRequest, row: Model | None, message: str, label: object = None, flag: int = CHANGE
     ) -> None:
         """Add to the admin's history. An action on many rows has no `row`, and a `label` for them."""
         LogEntry.objects.create(
@@ -118,22 +117,53 @@ class NewestFirst(ChangeList):
         # So that choosing a filter starts from the newest again.
         self.params.pop("before", None)
         self.filter_params.pop("before", None)
-        size = self.list_per_page
-        found = inspecting.newest(self.queryset, size + 1, number(request.GET.get("before")))
+        size, before = self.list_per_page, request.GET.get("before")
+        found = newest(self.queryset, size + 1, parse_id(before) if before else None)
         self.result_list, self.older = found[:size], found[size - 1].pk if len(found) > size else None
         self.result_count = self.full_result_count = len(self.result_list)
         self.show_admin_actions = False
-        self.model_admin.prepare(request, self.result_list)
+        page = self.model_admin
+        for row, cells in zip(self.result_list, page.cells(request, self.result_list), strict=True):
+            row.cells = dict(zip(page.columns, cells, strict=True))
+
+
+def newest(rows: QuerySet[M], limit: int, before: int | None = None) -> list[M]:
+    """Find the rows with the highest ids below `before`, quickly whether the filter matches many or few."""
+    found: list[M] = []
+    before = before or rows.model._default_manager.aggregate(last=Max("pk", default=0))["last"] + 1
+    # A filter that matches many rows fills the page from the recent ones.
+    for width in (statistics.rows_at_once(), 10 * statistics.rows_at_once()):
+        found += rows.filter(pk__lt=before, pk__gte=before - width).order_by("-pk")[: limit - len(found)]
+        before -= width
+        if len(found) == limit or before <= 1:
+            return found
+    # A rare one needs its own index. Adding 0 keeps the planner from walking the whole table by id instead.
+    older = rows.alias(place=F("pk") + 0).filter(place__lt=before).order_by("-place")
+    older_ids = list(older.values_list("pk", flat=True)[: limit - len(found)])
+    return [*found, *rows.filter(pk__in=older_ids).order_by("-pk")]
 
 
 class ListAdmin(BaseAdmin):
     """Django's own list, narrowed by our filters alone: any other lookup could be slow, or reveal an address."""
 
+    columns: ClassVar[dict[str, Any]]  # the headings, each under the name that admin.css knows it by
     change_list_template = "admin/notifications/list.html"
     actions = None
     list_display_links = None
     sortable_by = ()
     show_facets = admin.ShowFacets.NEVER
+
+    def cells(self, request: HttpRequest, rows: list[Any]) -> Iterable[Sequence[object]]:
+        """Yield the `columns` of each row. It gets a whole page, so that it can load what they need at once."""
+        raise NotImplementedError
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        def column(name: str) -> Any:
+            cell = admin.display(lambda row: row.cells[name], description=self.columns[name])
+            cell.__name__ = name
+            return cell
+
+        return [column(name) for name in self.columns]
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
         return NewestFirst
@@ -143,66 +173,48 @@ class ListAdmin(BaseAdmin):
         return any(lookup == one.parameter_name for one in filters)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": capfirst(self.opts.verbose_name_plural), "bulk_action": self.bulk_action(request)}
+        context = {"title": capfirst(self.opts.verbose_name_plural), **(extra_context or {})}
         return super().changelist_view(request, context)
 
-    def prepare(self, request: HttpRequest, rows: list[Any]) -> None:
-        """Load what the columns show, for a whole page at once, and set it on the rows."""
 
-    def bulk_action(self, request: HttpRequest) -> str:
-        """A button that acts on all rows that the filters match."""
-        return ""
+def filter_by(
+    name: str,
+    heading: Any,
+    matching: Callable[[HttpRequest, str], Q] | None = None,
+    options: Callable[[], Iterable[str]] | None = None,
+) -> type[admin.SimpleListFilter]:
+    """Make a list's filter for the field `name`, or for the condition that `matching` makes of its value.
 
+    It is a box to type in, unless it has `options`. It takes other values too, which old rows may still have.
+    """
 
-class TextFilter(admin.SimpleListFilter):
-    """A box to type in, for values that are too many to list."""
+    class Filter(admin.SimpleListFilter):
+        title, parameter_name = heading, name
+        template = "admin/filter.html" if options else "admin/notifications/text_filter.html"
 
-    template = "admin/notifications/text_filter.html"
-    parameter_name: str
+        def has_output(self) -> bool:
+            return True
 
-    def has_output(self) -> bool:
-        return True
+        def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+            return [(option, option) for option in options()] if options else []
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return ()
+        def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
+            if text := typed(request, name):
+                return rows.filter(matching(request, text) if matching else Q((name, text)))
+            return rows
 
-    def choices(self, changelist: Any) -> Iterator[Any]:
-        yield {"others": [pair for pair in changelist.params.items() if pair[0] != self.parameter_name]}
-
-    def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-        text = typed(request, self.parameter_name)
-        return self.narrow(request, rows, text) if text else rows
-
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return rows.filter(**{self.parameter_name: text})
-
-
-class ChoiceFilter(admin.SimpleListFilter):
-    """Also takes a name that is no longer declared, which stored rows may still have."""
-
-    parameter_name: str
-
-    def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-        text = typed(request, self.parameter_name)
-        return rows.filter(**{self.parameter_name: text}) if text else rows
-
-
-class TenantFilter(TextFilter):
-    title = _("tenant id")
-    parameter_name = "tenant"
+    return Filter
 
 
 def may(request: HttpRequest, action: str, model: type[Model]) -> bool:
     # As everywhere in the admin, who may change may also look.
     actions = ("view", "change") if action == "view" else (action,)
-    return any(
-        request.user.has_perm(f"notifications.{get_permission_codename(one, model._meta)}") for one in actions
-    )
+    codenames = (get_permission_codename(one, model._meta) for one in actions)
+    return any(request.user.has_perm(f"notifications.{codename}") for codename in codenames)
 
 
-def button(label: object, url: str) -> str:
-    """Posts the form that it stands in to `url`."""
-    return format_html('<input type="submit" value="{}" formaction="{}">', label, url)
+def two_lines(main: object, detail: object) -> str:
+    return format_html('{}<br><span class="quiet">{}</span>', main, detail or "")
 
 
 def shown_time(moment: datetime) -> str:
@@ -213,10 +225,7 @@ def typed(request: HttpRequest, name: str) -> str:
     return arguments.label(name, request.GET.get(name, "").strip())
 
 
-def number(text: str | None) -> int | None:
-    """An id from a query or a form."""
-    if not text:
-        return None
+def parse_id(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) <= 18):
         raise BadRequest("This is not an id.")
     return int(text)

@@ -1,11 +1,11 @@
 """Deliveries, blocked addresses and jobs: what waits, what failed and why, and trying it again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
 
 from django.contrib import admin
-from django.contrib.admin.utils import quote
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
@@ -18,98 +18,146 @@ from django.utils.translation import gettext_lazy as _
 from notifications.admin import people
 from notifications.admin.base import (
     BaseAdmin,
-    ChoiceFilter,
     ListAdmin,
-    TenantFilter,
-    TextFilter,
-    button,
+    filter_by,
     may,
-    number,
+    parse_id,
     shown_time,
+    two_lines,
     typed,
 )
 from notifications.db import sql, transactions
 from notifications.delivery import addresses, outbox
 from notifications.delivery.channels.base import channel_paths, find_channel, make_channel
-from notifications.models import Delivery, Event, InboxState, Lane
-from notifications.monitoring.inspecting import finished
+from notifications.models import Delivery, Event, Lane
 from notifications.types import arguments
 from notifications.types.errors import InvalidInput
 from notifications.work import jobs, lanes
 
 
-class StateFilter(admin.SimpleListFilter):
-    """Shows what has failed, unless another state is chosen or the list is about one user or event."""
+class Action(NamedTuple):
+    """What a button does to one row, or to all that the list's filters match."""
 
+    name: str
+    change: Callable[[QuerySet[Any]], int]  # returns how many rows it changed
+    label: Any
+    label_for_all: Any
+    message: Any
+
+    def button(self, page: BaseAdmin, row: Any) -> str:
+        return button(self.label, page.url(self.name, row.pk, model=type(row)))
+
+
+def restore_gone(blocked: QuerySet[Any]) -> int:
+    """Restore the addresses that are gone. Only its owner can take back an unsubscription."""
+    return addresses.restore_all(blocked.filter(type=""))
+
+
+RETRY = Action("retry", outbox.retry, _("Retry"), _("Retry all"), _("Queued again: {count}."))
+RETRY_JOB = RETRY._replace(change=jobs.retry)
+TRY_NOW = Action("try_now", outbox.try_now, _("Try now"), _("Try all now"), _("Due now: {count}."))
+RESTORE = Action("restore", restore_gone, _("Restore"), _("Restore all"), _("Addresses restored: {count}."))
+
+
+def button(label: object, url: str) -> str:
+    """Render a button that posts the form around it to `url`."""
+    return format_html('<input type="submit" value="{}" formaction="{}">', label, url)
+
+
+class Tab(NamedTuple):
+    label: Any
+    condition: Q
+    action: Action | None = None  # offered for all of its rows
+
+
+class ActionAdmin(ListAdmin):
+    """A list with a tab for each state, whose rows have buttons."""
+
+    tabs: ClassVar[dict[str, Tab]]
+
+    def chosen_tab(self, request: HttpRequest) -> str:
+        """Show what has failed, unless another state is chosen or the list is about one user or event."""
+        name = typed(request, "state").lower()
+        if name in self.tabs:
+            return name
+        return "all" if "failed" not in self.tabs or request.GET.keys() & {"user", "event"} else "failed"
+
+    def get_urls(self) -> list[URLPattern]:
+        urls = [self.route("", self.changelist_view, "changelist")]
+        for name, action in {tab.action.name: tab.action for tab in self.tabs.values() if tab.action}.items():
+            view = partial(self.act, action)
+            urls += [
+                self.action(f"{name}/", view, f"{name}_all"),
+                self.action(f"<int:id>/{name}/", view, name),
+            ]
+        return urls
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        action, context = self.tabs[self.chosen_tab(request)].action, {}
+        if action and may(request, "change", self.model):
+            url = f"{self.url(f'{action.name}_all')}?{request.GET.urlencode()}"
+            context["bulk_action"] = button(action.label_for_all, url)
+        return super().changelist_view(request, context)
+
+    def act(self, action: Action, request: HttpRequest, id: int | None = None) -> HttpResponse:
+        if id is None:
+            rows, label = self.get_changelist_instance(request).queryset, self.opts.verbose_name_plural
+        else:
+            rows = self.model.objects.filter(pk=id)
+            label = rows.first()
+        with transactions.atomic():
+            count = action.change(rows.order_by())
+            message = action.message.format(count=count)
+            if count:
+                # Without the row, which has no page for the history to link to.
+                self.log(request, None, message, label)
+        return self.go_back(request, message)
+
+    def go_back(self, request: HttpRequest, message: str) -> HttpResponse:
+        """Redirect to the page that held the button."""
+        page = request.headers.get("Referer", "")
+        is_ours = url_has_allowed_host_and_scheme(page, request.get_host())
+        return self.done(request, message, page if is_ours else self.url("changelist"))
+
+    def event_links(self, request: HttpRequest, rows: list[Any]) -> dict[int, str]:
+        events = Event.objects.only("type").in_bulk({row.event_id for row in rows} - {None})
+        return {id: self.link(request, event, Event, id) for id, event in events.items()}
+
+    def user_links(self, request: HttpRequest, rows: list[Any]) -> dict[Any, str]:
+        users = people.everyone().in_bulk({row.user_id for row in rows} - {None})
+        return {id: self.link_to_inbox(request, user) for id, user in users.items()}
+
+
+class StateFilter(admin.SimpleListFilter):
     title = pgettext_lazy("notifications", "state")
     parameter_name = "state"
-    states: ClassVar[dict[str, tuple[Any, Q]]]
 
-    @classmethod
-    def chosen(cls, request: HttpRequest) -> str:
-        name = typed(request, "state").lower()
-        return name if name in cls.states else "all" if request.GET.keys() & {"user", "event"} else "failed"
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        self.tabs, self.chosen = model_admin.tabs, model_admin.chosen_tab(request)
+        return [(name, tab.label) for name, tab in self.tabs.items()]
 
     def value(self) -> str:
-        return self.chosen(self.request)
+        return self.chosen
 
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(name, label) for name, (label, _condition) in self.states.items()]
-
-    def choices(self, changelist: Any) -> Iterator[Any]:
-        _no_choice, *choices = super().choices(changelist)
-        return iter(choices)
+    def choices(self, changelist: Any) -> Any:
+        return list(super().choices(changelist))[1:]  # Django's own "All" would lead to the default tab.
 
     def queryset(self, request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return rows.filter(self.states[self.value()][1])
+        return rows.filter(self.tabs[self.chosen].condition)
 
 
-class DeliveryStateFilter(StateFilter):
-    states = {
-        "waiting": (_("Waiting"), outbox.UNFINISHED),
-        "retrying": (_("Retrying"), outbox.RETRYING),
-        "failed": (_("Failed"), finished(Delivery.State.FAILED)),
-        "dropped": (_("Dropped"), finished(Delivery.State.DROPPED)),
-        "sent": (_("Sent"), Q(state=Delivery.State.SENT)),  # So common that an index would only slow it down.
-        "all": (_("All"), Q()),
-    }
+def sent_to(request: HttpRequest, text: str) -> Q:
+    return Q(user__in=[user.pk for user in people.named(text)]) | Q(address_key__in=address_keys(text))
 
 
-class JobStateFilter(StateFilter):
-    states = {
-        "queued": (pgettext_lazy("notifications", "Queued"), Q(due_at__isnull=False)),
-        "failed": (_("Failed"), Q(due_at=None)),
-        "all": (_("All"), Q()),
-    }
+def blocked_for(request: HttpRequest, text: str) -> Q:
+    # By the user's addresses, since a bounce that is reported later names no user.
+    theirs = [blocked.key for user in people.named(text) for blocked in addresses.gone_for(user)]
+    return Q(key__in=[*theirs, *address_keys(text)])
 
 
-class ChannelFilter(ChoiceFilter):
-    title = _("channel")
-    parameter_name = "channel"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(name, name) for name in channel_paths()]
-
-
-class UserFilter(TextFilter):
-    title = _("user or address")
-    parameter_name = "user"
-
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return rows.filter(
-            Q(user__in=[user.pk for user in people.named(text)]) | Q(address_key__in=keys_of(text))
-        )
-
-
-class BlockedUserFilter(UserFilter):
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        # By the user's addresses, since a bounce that is reported later names no user.
-        theirs = [blocked.key for user in people.named(text) for blocked in addresses.gone_for(user)]
-        return rows.filter(key__in=[*theirs, *keys_of(text)])
-
-
-def keys_of(address: str) -> list[int]:
-    """Its fingerprint in each channel that takes such an address."""
+def address_keys(address: str) -> list[int]:
+    """Hash an address for each channel that takes such an address."""
     keys = []
     for name in filter(find_channel, channel_paths()):
         with suppress(InvalidInput):
@@ -117,204 +165,104 @@ def keys_of(address: str) -> list[int]:
     return keys
 
 
-class EventFilter(TextFilter):
-    title = _("event id")
-    parameter_name = "event"
-
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return rows.filter(event=number(text.removeprefix("#") or text))
-
-
-class LaneFilter(TextFilter):
-    title = _("lane")
-    parameter_name = "lane"
+BY_CHANNEL = filter_by("channel", _("channel"), options=channel_paths)
+BY_LANE = filter_by("lane", _("lane"))
+BY_EVENT = filter_by("event", _("event id"), lambda request, text: Q(event=parse_id(text.removeprefix("#"))))
+EVENT = pgettext_lazy("notifications", "Event")
+FINISHED = Q(finished_at__isnull=False)  # The index of the log has only such rows.
 
 
-class RetryAdmin(ListAdmin):
-    """A list whose buttons act on one row, or on all that its filters match."""
-
-    def routes_for(self, name: str, change: Callable[[QuerySet[Any]], int], message: Any) -> list[URLPattern]:
-        def view(request: HttpRequest, id: int | None = None) -> HttpResponse:
-            rows = (
-                self.get_changelist_instance(request).queryset
-                if id is None
-                else self.model.objects.filter(pk=id)
-            )
-            row = None if id is None else rows.first()
-            with transactions.atomic():
-                count = change(rows.order_by())
-                words = message.format(count=count)
-                if count:
-                    # Labelled by the list, as no page shows one such row.
-                    self.log(request, None, words, label=row or self.opts.verbose_name_plural)
-            return self.done(request, words, self.way_back(request))
-
-        return [self.action(f"{name}/", view, f"{name}_all"), self.action(f"<int:id>/{name}/", view, name)]
-
-    def way_back(self, request: HttpRequest) -> str:
-        """To the page that held the button."""
-        page = request.headers.get("Referer")
-        return (
-            page
-            if page and url_has_allowed_host_and_scheme(page, request.get_host())
-            else self.url("changelist")
-        )
-
-    def button_for_all(self, request: HttpRequest, label: object, name: str) -> str:
-        if not may(request, "change", self.model):
-            return ""
-        return button(label, f"{self.url(f'{name}_all')}?{request.GET.urlencode()}")
-
-    def link_events(self, request: HttpRequest, rows: list[Any]) -> None:
-        events = Event.objects.only("type").in_bulk({row.event_id for row in rows if row.event_id})
-        for row in rows:
-            event = events.get(row.event_id)
-            row.event_link = event and self.link(request, event, Event, event.pk)
-
-    def link_owners(self, request: HttpRequest, rows: list[Any]) -> None:
-        owners = people.by_id(row.user_id for row in rows)
-        for row in rows:
-            owner = owners.get(row.user_id)
-            row.owner_link = owner and self.link(request, people.name_of(owner), InboxState, quote(owner.pk))
-
-    @admin.display(description=pgettext_lazy("notifications", "Event"))
-    def about(self, row: Any) -> str | None:
-        return row.event_link
-
-    @admin.display(description=_("User"))
-    def owner(self, row: Any) -> str | None:
-        return row.owner_link
-
-    @admin.display(description=_("Action"))
-    def buttons(self, row: Any) -> str:
-        return row.button
-
-
-class DeliveryAdmin(RetryAdmin):
-    list_display = ("owner", "about", "destination", "outcome")
-    list_filter = (DeliveryStateFilter, UserFilter, ChannelFilter, TenantFilter, LaneFilter, EventFilter)
+class DeliveryAdmin(ActionAdmin):
+    columns = {"owner": _("User"), "about": EVENT, "destination": _("Channel"), "outcome": _("Outcome")}
+    by_user = filter_by("user", _("user or address"), sent_to)
+    list_filter = (StateFilter, by_user, BY_CHANNEL, filter_by("tenant", _("tenant id")), BY_LANE, BY_EVENT)
+    tabs = {
+        "waiting": Tab(_("Waiting"), outbox.UNFINISHED, TRY_NOW),
+        "retrying": Tab(_("Retrying"), outbox.RETRYING, TRY_NOW),
+        "failed": Tab(_("Failed"), Q(state=Delivery.State.FAILED) & FINISHED, RETRY),
+        "dropped": Tab(_("Dropped"), Q(state=Delivery.State.DROPPED) & FINISHED),
+        "sent": Tab(
+            _("Sent"), Q(state=Delivery.State.SENT)
+        ),  # So common that an index would only slow it down.
+        "all": Tab(_("All"), Q()),
+    }
 
     def get_urls(self) -> list[URLPattern]:
-        return [
-            self.route("", self.changelist_view, "changelist"),
-            *self.routes_for("retry", outbox.retry, _("Queued again: {count}.")),
-            *self.routes_for("try_now", outbox.try_now, _("Due now: {count}.")),
-            self.action("resume/", self.resume, "resume"),
-        ]
+        return [*super().get_urls(), self.action("resume/", self.resume, "resume")]
 
     def resume(self, request: HttpRequest) -> HttpResponse:
         name = arguments.label("lane", request.POST.get("lane", ""))
         with transactions.atomic():
             if lanes.resume(name):
                 message = gettext("The lane is tried again now.")
-                self.log(request, None, message, label=name)
+                self.log(request, None, message, name)
             else:
                 message = gettext("This lane is not paused.")
-        return self.done(request, message, self.way_back(request))
+        return self.go_back(request, message)
 
-    def prepare(self, request: HttpRequest, rows: list[Any]) -> None:
-        self.link_owners(request, rows)
-        self.link_events(request, rows)
+    def cells(self, request: HttpRequest, rows: list[Any]) -> Iterator[Sequence[object]]:
+        users, events = self.user_links(request, rows), self.event_links(request, rows)
         prepare_deliveries(self, request, rows)
-
-    def bulk_action(self, request: HttpRequest) -> str:
-        state = DeliveryStateFilter.chosen(request)
-        if state in ("waiting", "retrying"):
-            return self.button_for_all(request, _("Try all now"), "try_now")
-        return self.button_for_all(request, _("Retry all"), "retry") if state == "failed" else ""
-
-    @admin.display(description=_("Channel"))
-    def destination(self, row: Delivery) -> str:
-        where = " · ".join(filter(None, [row.device_name, row.tenant]))
-        return format_html('{}<br><span class="quiet">{}</span>', row.lane, where)
-
-    @admin.display(description=_("Outcome"))
-    def outcome(self, row: Delivery) -> str:
-        return render_to_string("admin/notifications/outcome.html", {"delivery": row})
+        for row in rows:
+            destination = two_lines(row.lane, " · ".join(filter(None, [row.device_name, row.tenant])))
+            outcome = render_to_string("admin/notifications/outcome.html", {"delivery": row})
+            yield users.get(row.user_id), events.get(row.event_id), destination, outcome
 
 
 def prepare_deliveries(page: BaseAdmin, request: HttpRequest, rows: list[Any]) -> None:
-    """Give each its `paused_lane`, if that holds it up, and the `button` that can help it."""
+    """Give each delivery its `paused_lane`, if that holds it up, and the `button` that can help it."""
     paused = Lane.objects.filter(paused_since__isnull=False).in_bulk({row.lane for row in rows})
     retriable = Delivery.objects.filter(outbox.RETRIABLE, sql.Among("id", [row.pk for row in rows]))
     retriable_ids, may_change = set(retriable.values_list("pk", flat=True)), may(request, "change", Delivery)
     for row in rows:
-        row.paused_lane, row.button = row.due_at and paused.get(row.lane), ""
+        row.paused_lane = row.due_at and paused.get(row.lane)
         # What waits for the user's own digest or quiet hours would only be put off again.
         is_held_up = row.state == Delivery.State.WAITING and (row.tried_at or row.paused_lane)
-        if may_change and row.pk in retriable_ids:
-            row.button = button(_("Retry"), page.url("retry", row.pk, model=Delivery))
-        elif may_change and is_held_up:
-            row.button = button(_("Try now"), page.url("try_now", row.pk, model=Delivery))
+        action = RETRY if row.pk in retriable_ids else TRY_NOW if is_held_up else None
+        row.button = action.button(page, row) if action and may_change else ""
 
 
-class BlockedAddressAdmin(RetryAdmin):
-    list_display = ("address", "owner", "why", "since", "buttons")
-    list_filter = (BlockedUserFilter, ChannelFilter)
+class BlockedAddressAdmin(ActionAdmin):
+    columns = {
+        "address": _("Address"),
+        "owner": _("User"),
+        "why": _("Reason"),
+        "since": _("Since"),
+        "buttons": _("Action"),
+    }
+    list_filter = (filter_by("user", _("user or address"), blocked_for), BY_CHANNEL)
+    tabs = {"all": Tab(_("All"), Q(), RESTORE)}
 
-    def get_urls(self) -> list[URLPattern]:
-        return [
-            self.route("", self.changelist_view, "changelist"),
-            *self.routes_for("restore", restore_gone, _("Addresses restored: {count}.")),
-        ]
-
-    def prepare(self, request: HttpRequest, rows: list[Any]) -> None:
-        self.link_owners(request, rows)
+    def cells(self, request: HttpRequest, rows: list[Any]) -> Iterator[Sequence[object]]:
+        users, may_change = self.user_links(request, rows), may(request, "change", self.model)
         for row in rows:
-            offered = may(request, "change", self.model) and not row.type
-            row.button = button(_("Restore"), self.url("restore", row.pk)) if offered else ""
-
-    def bulk_action(self, request: HttpRequest) -> str:
-        return self.button_for_all(request, _("Restore all"), "restore")
-
-    @admin.display(description=_("Address"))
-    def address(self, row: Any) -> str:
-        return format_html('{}<br><span class="quiet">{}</span>', row.label, row.channel)
-
-    @admin.display(description=_("Reason"))
-    def why(self, row: Any) -> str:
-        return gettext("Unsubscribed from {type}.").format(type=row.type) if row.type else row.reason
-
-    @admin.display(description=_("Since"))
-    def since(self, row: Any) -> Any:
-        return row.created_at
+            why = gettext("Unsubscribed from {type}.").format(type=row.type) if row.type else row.reason
+            restore = RESTORE.button(self, row) if may_change and not row.type else ""
+            yield two_lines(row.label, row.channel), users.get(row.user_id), why, row.created_at, restore
 
 
-def restore_gone(blocked: QuerySet[Any]) -> int:
-    """Not those that have unsubscribed: that choice is their owner's."""
-    return addresses.restore_all(blocked.filter(type=""))
-
-
-class JobAdmin(RetryAdmin):
-    list_display = ("work", "about", "last_error", "buttons")
-    list_filter = (JobStateFilter, LaneFilter, EventFilter)
-
-    def get_urls(self) -> list[URLPattern]:
-        return [
-            self.route("", self.changelist_view, "changelist"),
-            *self.routes_for("retry", jobs.retry, _("Queued again: {count}.")),
-        ]
+class JobAdmin(ActionAdmin):
+    columns = {
+        "work": pgettext_lazy("notifications", "Job"),
+        "about": EVENT,
+        "last_error": _("Error"),
+        "buttons": _("Action"),
+    }
+    list_filter = (StateFilter, BY_LANE, BY_EVENT)
+    tabs = {
+        "queued": Tab(pgettext_lazy("notifications", "Queued"), Q(due_at__isnull=False)),
+        "failed": Tab(_("Failed"), Q(due_at=None), RETRY_JOB),
+        "all": Tab(_("All"), Q()),
+    }
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return super().get_queryset(request).defer("users", "excluded", "cursor")
 
-    def prepare(self, request: HttpRequest, rows: list[Any]) -> None:
-        self.link_events(request, rows)
+    def cells(self, request: HttpRequest, rows: list[Any]) -> Iterator[Sequence[object]]:
+        events, may_change = self.event_links(request, rows), may(request, "change", self.model)
         for row in rows:
-            offered = may(request, "change", self.model) and row.due_at is None
-            row.button = button(_("Retry"), self.url("retry", row.pk)) if offered else ""
-
-    def bulk_action(self, request: HttpRequest) -> str:
-        failed = JobStateFilter.chosen(request) == "failed"
-        return self.button_for_all(request, _("Retry all"), "retry") if failed else ""
-
-    @admin.display(description=pgettext_lazy("notifications", "Job"))
-    def work(self, row: Any) -> str:
-        return format_html('{}<br><span class="quiet">{}</span>', row.get_kind_display(), row.lane)
-
-    @admin.display(description=_("Error"))
-    def last_error(self, row: Any) -> str:
-        attempts, time = _("Attempts"), shown_time(row.due_at or row.created_at)
-        return format_html(
-            '<code>{}</code><div class="quiet">{} · {}: {}</div>', row.error, time, attempts, row.attempts
-        )
+            attempts = gettext("Attempts")
+            when = f"{shown_time(row.due_at or row.created_at)} · {attempts}: {row.attempts}"
+            error = two_lines(format_html("<code>{}</code>", row.error), when)
+            retry = RETRY_JOB.button(self, row) if may_change and row.due_at is None else ""
+            yield two_lines(row.get_kind_display(), row.lane), events.get(row.event_id), error, retry

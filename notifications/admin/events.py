@@ -1,60 +1,55 @@
 """What was sent, to whom, how far its fan-out has come, and taking it back."""
 
 import json
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from django.contrib import admin
 from django.contrib.admin.models import ADDITION, CHANGE, DELETION, LogEntry
-from django.contrib.admin.utils import quote
 from django.contrib.contenttypes.models import ContentType
-from django.db.models import QuerySet
+from django.db.models import Count, Func, IntegerField, Q, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.loader import render_to_string
 from django.urls import URLPattern
+from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.utils.translation import gettext, pgettext_lazy
 from django.utils.translation import gettext_lazy as _
 
 from notifications.admin import people
-from notifications.admin.base import ChoiceFilter, ListAdmin, TenantFilter, TextFilter, may, shown_time, typed
-from notifications.db import host, transactions
+from notifications.admin.base import ListAdmin, filter_by, may, shown_time, two_lines, typed
+from notifications.db import host, sql, transactions
 from notifications.inbox import retracting
-from notifications.models import Delivery, Event, InboxState, Job, Notification
-from notifications.monitoring import health, inspecting, render_check
+from notifications.models import Delivery, Event, Job, Notification, Retraction, State
+from notifications.monitoring import health, render_check, statistics
 from notifications.public.announcement import Announcement
-from notifications.types import registry
+from notifications.types import ids, registry
 
 NAMES_SHOWN = 30
+# Counting stops at these, so that the pages stay quick in full tables.
+COUNTED_IN_LISTS = 1_000
+COUNTED_IN_EACH_STATE = 250_000
 
 
-class TypeFilter(ChoiceFilter):
-    title = _("type")
-    parameter_name = "type"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(name, name) for name in sorted(registry.declared)]
-
-
-class KeyFilter(TextFilter):
-    title = pgettext_lazy("notifications", "key")
-    parameter_name = "key"
-
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return inspecting.with_key(rows, text, typed(request, "tenant") or None)
-
-
-class EventTenantFilter(TenantFilter):
-    def narrow(self, request: HttpRequest, rows: QuerySet[Any], text: str) -> QuerySet[Any]:
-        return rows.filter(tenant_id=text)
+def with_key(request: HttpRequest, key: str) -> Q:
+    """Match a key. It is indexed only together with its type and tenant, so the recent events are searched too."""
+    tenant = typed(request, "tenant") or None
+    slots = [ids.slot_for(one.name, one.priority_group, key, tenant) for one in registry.declared.values()]
+    recent = render_check.recent_events().filter(key=key).values_list("slot", flat=True)
+    return Q(sql.Among("slot", {*slots, *recent}), key=key)
 
 
 class EventAdmin(ListAdmin):
-    list_display = ("text", "type_and_tenant", "inboxes", "status")
-    list_filter = (KeyFilter, EventTenantFilter, TypeFilter)
+    columns = {"text": _("Text"), "type": _("Type"), "inboxes": _("Inboxes"), "status": _("Fan-out")}
+    list_filter = (
+        filter_by("key", pgettext_lazy("notifications", "key"), with_key),
+        filter_by("tenant", _("tenant id"), lambda request, text: Q(tenant_id=text)),
+        filter_by("type", _("type"), options=lambda: sorted(registry.declared)),
+    )
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -65,118 +60,93 @@ class EventAdmin(ListAdmin):
             self.action("<int:id>/retract/", self.retract, "retract", needs="delete"),
         ]
 
-    def prepare(self, request: HttpRequest, rows: list[Any]) -> None:
-        rendered, progress = render_check.render(rows, self.isolation), inspecting.progress(rows)
-        withdrawals = logged(rows, DELETION)
+    def cells(self, request: HttpRequest, rows: list[Any]) -> Iterator[Sequence[object]]:
+        rendered, progress = render_check.render(rows, self.isolation), progress_of(rows)
         for row in rows:
-            row.rendered, row.progress = rendered[row.pk], progress[row.pk]
-            row.withdrawal = withdrawals.get(row.pk)
-
-    @admin.display(description=_("Text"))
-    def text(self, row: Any) -> str:
-        item, fault = row.rendered.item, row.rendered.fault
-        return format_html(
-            '<a href="{}">{}</a> {}<div class="quiet">{}</div>',
-            self.url("change", row.pk),
-            (item and Truncator(item.text).chars(140)) or row,
-            format_html('<span class="tag bad">{}</span>', fault.label) if fault else "",
-            shown_time(row.created_at),
-        )
-
-    @admin.display(description=_("Type"))
-    def type_and_tenant(self, row: Event) -> str:
-        return format_html('{}<br><span class="quiet">{}</span>', row.type, row.tenant_name or "")
-
-    @admin.display(description=_("Inboxes"))
-    def inboxes(self, row: Any) -> str:
-        return f"{row.progress.reached}{'+' * row.progress.capped}"
-
-    @admin.display(description=_("Fan-out"))
-    def status(self, row: Any) -> str:
-        context = {"progress": row.progress, "withdrawal": row.withdrawal}
-        return render_to_string("admin/notifications/status.html", context)
+            item, fault, one = rendered[row.pk].item, rendered[row.pk].fault, progress[row.pk]
+            text = self.link(request, (item and Truncator(item.text).chars(140)) or row, Event, row.pk)
+            if fault:
+                text = format_html('{} <span class="tag bad">{}</span>', text, fault.label)
+            yield (
+                two_lines(text, shown_time(row.created_at)),
+                two_lines(row.type, row.tenant_name),
+                f"{COUNTED_IN_LISTS}+" if one.reached > COUNTED_IN_LISTS else str(one.reached),
+                render_to_string("admin/notifications/status.html", {"progress": one}),
+            )
 
     def event(self, request: HttpRequest, id: int) -> HttpResponse:
         event = get_object_or_404(Event, pk=id)
-        # An announcement's payload only repeats what the page says in words.
-        payload = None if event.type == Announcement.name else indented(event.payload)
         return self.render(
             request,
             "event",
             title=str(event),
-            rendered=render_check.render([event], self.isolation)[event.pk],
-            payload=payload,
-            announced=logged([event], ADDITION).get(event.pk),
+            rendered=render_check.render([event], self.isolation)[id],
+            # An announcement's payload only repeats what the page says in words.
+            payload=None if event.type == Announcement.name else indented(event.payload),
+            announced=logged([event], ADDITION).get(id),
             **self.progress_context(request, event),
         )
 
     def progress(self, request: HttpRequest, id: int) -> HttpResponse:
-        """The part of an event's page that admin.js keeps up to date."""
-        return self.render(
-            request, "progress", **self.progress_context(request, get_object_or_404(Event, pk=id))
-        )
+        """Render the part of an event's page that admin.js keeps up to date."""
+        event = get_object_or_404(Event, pk=id)
+        return self.render(request, "progress", **self.progress_context(request, event))
 
     def progress_context(self, request: HttpRequest, event: Event) -> dict[str, Any]:
-        progress, states = inspecting.progress([event])[event.pk], inspecting.states_of(event)
-        waiting, listing = inspecting.still_to_reach(event)
-        outcomes, reached = inspecting.outcomes_of(event), sum(states.values())
-        counted, names = sum(count for *_place, count in outcomes), self.recipients(request, event)
-        withdrawal = logged([event], DELETION).get(event.pk)
+        progress, states = progress_of([event])[event.pk], count_states(event)
+        (waiting, listing), names = count_waiting(event), self.recipients(request, event)
+        limit = statistics.rows_at_once()
+        outcomes = Counter(Delivery.objects.filter(event=event).values_list("channel", "state")[:limit])
         unsent = any(
-            state in (Delivery.State.WAITING, Delivery.State.SENDING) for _channel, state, _ in outcomes
+            state in (Delivery.State.WAITING, Delivery.State.SENDING) for _channel, state in outcomes
         )
         return {
             "event": event,
             "progress": progress,
-            "withdrawal": withdrawal,
-            "may_retract": may(request, "delete", Event) and not (withdrawal or progress.retracted),
+            "may_retract": may(request, "delete", Event) and not (progress.withdrawal or progress.retracted),
             "live": progress.under_way or unsent,
             "no_worker": (progress.jobs or progress.retracting or unsent) and not health.worker_alive(),
             "states": states.items(),
-            "reached": reached,
-            "capped": inspecting.COUNTED_IN_EACH_STATE in states.values(),
-            "known": reached + waiting,
+            "reached": sum(states.values()),
+            "capped": COUNTED_IN_EACH_STATE in states.values(),
+            "known": sum(states.values()) + waiting,
             "listing": listing,
             "names": names[:NAMES_SHOWN],
             "more_names": len(names) > NAMES_SHOWN,
-            "outcomes": outcomes,
-            "sampled": counted if counted == inspecting.DELIVERIES_COUNTED else None,
+            "outcomes": [(name, Delivery.State(state), n) for (name, state), n in sorted(outcomes.items())],
+            "sampled": limit if outcomes.total() == limit else None,
         }
 
     def recipients(self, request: HttpRequest, event: Event) -> list[str]:
-        """Some of those who have it or are about to get it. A bare address is cut short."""
-        limit = NAMES_SHOWN + 1
-        ids = list(
-            Notification.objects.filter(event=event).order_by("state").values_list("user", flat=True)[:limit]
-        )
+        """Name some of those who have the event or are about to get it. A bare address is cut short."""
+        holders = Notification.objects.filter(event=event).order_by("state").values_list("user", flat=True)
+        keys = list(holders[: NAMES_SHOWN + 1])
         if job := Job.objects.filter(event=event, kind=Job.Kind.SEND).order_by("pk").first():
-            ids += host.primary_keys(host.split(job.users)[0][:limit])
-        found = sorted(people.by_id(ids).values(), key=people.name_of)
-        bare = Delivery.objects.filter(event=event).values_list("user", "device_name")[:1_000]
-        return [
-            *(self.link(request, people.name_of(user), InboxState, quote(user.pk)) for user in found),
-            *(label for user, label in bare if user is None),
-        ]
+            keys += host.primary_keys(host.split(job.users)[0][: NAMES_SHOWN + 1])
+        users = sorted(people.everyone().filter(pk__in=keys), key=people.name_of)
+        deliveries = Delivery.objects.filter(event=event).values_list("user", "device_name")
+        bare = [label for user, label in deliveries[:COUNTED_IN_LISTS] if user is None]
+        return [self.link_to_inbox(request, user) for user in users] + bare
 
     def retract(self, request: HttpRequest, id: int) -> HttpResponse:
-        """From everyone, or from the one user that the form names."""
+        """Retract an event from everyone, or from the one user that the form names."""
         event = get_object_or_404(Event, pk=id)
         user = people.in_url(request.POST["user"]) if "user" in request.POST else None
         if logged([event], DELETION):
-            return self.done(request, gettext("This was already withdrawn."), self.url("change", event.pk))
+            return self.done(request, gettext("This was already withdrawn."), self.url("change", id))
         with transactions.atomic():
             if user:
-                retracting.retract_events([event.pk], [host.key(user.pk)])
+                retracting.retract_events([id], [host.key(user.pk)])
                 message = gettext("Retracted from {user}.").format(user=people.name_of(user))
             else:
-                retracting.retract_events([event.pk])
+                retracting.retract_events([id])
                 message = gettext("Retracted from everyone.")
             self.log(request, event, message, flag=CHANGE if user else DELETION)
-        return self.done(request, message, self.url("change", event.pk))
+        return self.done(request, message, self.url("change", id))
 
 
 def logged(events: Collection[Event], flag: int) -> dict[int, LogEntry]:
-    """By event, the history's entry for announcing it (ADDITION) or for withdrawing it from everyone (DELETION)."""
+    """Find each event's history entry for announcing it (ADDITION), or for withdrawing it from all (DELETION)."""
     entries = LogEntry.objects.filter(
         content_type=ContentType.objects.get_for_model(Event),
         object_id__in=[str(event.pk) for event in events],
@@ -189,3 +159,69 @@ def indented(payload: str) -> str:
     with suppress(ValueError, RecursionError):
         return json.dumps(json.loads(payload), indent=2, ensure_ascii=False)
     return payload
+
+
+@dataclass
+class Progress:
+    """How far an event has come."""
+
+    scheduled: bool
+    expired: bool
+    withdrawal: LogEntry | None
+    retracting: bool
+    retracted: bool = False  # from everyone whom it reached
+    reached: int = 0  # inboxes, counted up to one more than COUNTED_IN_LISTS
+    jobs: int = 0
+    failed_jobs: int = 0
+
+    @property
+    def under_way(self) -> bool:
+        return self.retracting or (self.jobs > self.failed_jobs and not self.scheduled)
+
+
+def progress_of(events: Collection[Event]) -> dict[int, Progress]:
+    now, event_ids, withdrawals = timezone.now(), [event.pk for event in events], logged(events, DELETION)
+    of_events = sql.Among("event", event_ids)
+    in_retraction = set(Retraction.objects.filter(of_events).values_list("event", flat=True))
+    found = {
+        event.pk: Progress(
+            scheduled=event.scheduled and event.created_at > now,
+            expired=bool(event.expires_at and event.expires_at <= now),
+            withdrawal=withdrawals.get(event.pk),
+            retracting=event.pk in in_retraction,
+        )
+        for event in events
+    }
+    jobs = Job.objects.filter(of_events).values_list("event")
+    for id, total, failed in jobs.annotate(total=Count("pk"), failed=Count("pk", filter=Q(due_at=None))):
+        found[id].jobs, found[id].failed_jobs = total, failed
+    # Raw SQL, as the ORM cannot stop a count at a limit for each row.
+    where, packed = sql.among("e.id", event_ids, "bigint")
+    rows = "SELECT state FROM belfry_notification n WHERE n.event_id = e.id ORDER BY n.state"
+    for id, reached, lowest_state in sql.run(
+        f"""SELECT e.id, (SELECT count(*) FROM ({rows} LIMIT {COUNTED_IN_LISTS + 1}) part), ({rows} LIMIT 1)
+            FROM belfry_event e WHERE {where}""",
+        [packed],
+    ):
+        found[id].reached, found[id].retracted = reached, lowest_state == State.RETRACTED
+    return found
+
+
+def count_states(event: Event) -> dict[State, int]:
+    counts = [
+        f"""(SELECT count(*) FROM (SELECT 1 FROM belfry_notification WHERE event_id = %s AND state = {state:d}
+                                   ORDER BY event_id, state LIMIT {COUNTED_IN_EACH_STATE}) part)"""
+        for state in State
+    ]
+    [found] = sql.run(f"SELECT {', '.join(counts)}", [event.pk] * len(counts))
+    return {state: count for state, count in zip(State, found, strict=True) if count}
+
+
+def count_waiting(event: Event) -> tuple[int, bool]:
+    """Count the recipients who wait in jobs, and say whether the audience is still being listed."""
+    length = f"json_array_length(%(expressions)s{'::json' if sql.is_postgresql() else ''})"
+    found = Job.objects.filter(event=event).aggregate(
+        waiting=Sum(Func("users", template=length, output_field=IntegerField()), default=0),
+        listing=Count("pk", filter=Q(kind=Job.Kind.PUBLISH)),
+    )
+    return found["waiting"], bool(found["listing"])

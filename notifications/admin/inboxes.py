@@ -1,5 +1,6 @@
 """Find a user, and see their inbox, addresses, devices and choices, and what became of each notification."""
 
+from collections import defaultdict
 from typing import Any
 from uuid import UUID
 
@@ -18,16 +19,19 @@ from notifications.db import host, sql, transactions
 from notifications.delivery import addresses
 from notifications.inbox import ledger, listing
 from notifications.models import (
+    HELD,
     LIVE,
     Answer,
+    Delivery,
     Device,
     Event,
     InboxState,
     Mute,
+    Notification,
     Preference,
     TenantCount,
 )
-from notifications.monitoring import inspecting, render_check
+from notifications.monitoring import render_check
 from notifications.public.inbox import Inbox
 from notifications.types import ids
 
@@ -65,7 +69,7 @@ class InboxAdmin(BaseAdmin):
         return self.render(
             request,
             "inbox",
-            title=_("Inbox of {user}").format(user=people.name_of(inbox.user)),
+            title=title_of(inbox),
             owner=inbox.user,
             is_active=host.active_users().filter(pk=inbox.user.pk).exists(),
             address=host.address_of(inbox.user),
@@ -87,18 +91,23 @@ class InboxAdmin(BaseAdmin):
         )
 
     def described(self, inbox: Inbox, slots: list[int]) -> list[Any]:
-        """The notifications in these slots, each with its public `id`, its `rendered` event and its `deliveries`."""
-        rows: list[Any] = inspecting.in_slots(inbox.key, slots)
+        """Load the notifications in these slots, each with its public `id`, `rendered` event and `deliveries`."""
+        in_slots = Q(sql.Among("slot", slots), user=inbox.key)
+        # Given a filter on the state or an order, a planner may walk the whole inbox.
+        rows: list[Any] = [row for row in Notification.objects.filter(in_slots) if row.state in HELD]
+        rows.sort(key=lambda row: -row.position)
         events = Event.objects.filter(sql.Among("id", {row.event_id for row in rows})).order_by("-pk")
         rendered = render_check.render(list(events), self.isolation)
-        deliveries = inspecting.deliveries_of(inbox.key, rows)
+        deliveries = defaultdict(list)
+        for delivery in Delivery.objects.filter(in_slots).order_by("pk"):
+            deliveries[delivery.slot, delivery.born].append(delivery)
         for row in rows:
             row.id = ids.notification_id(inbox.key, row.slot, row.born)
             row.rendered, row.deliveries = rendered.get(row.event_id), deliveries[row.slot, row.born]
         return rows
 
     def notification(self, request: HttpRequest, key: str, id: UUID) -> HttpResponse:
-        """Also one that was deleted or retracted, whose deliveries say why they never left."""
+        """Show a notification, also a deleted or retracted one, whose deliveries say why they never left."""
         inbox = Inbox(people.in_url(key))
         row = next((row for row in self.described(inbox, [ids.slot_of(id)]) if row.id == id), None)
         if row is None:
@@ -125,11 +134,14 @@ class InboxAdmin(BaseAdmin):
                 message = _("Recounted: the count was wrong, and is corrected.")
             else:
                 message = _("Recounted: the count was right.")
-            label = _("Inbox of {user}").format(user=people.name_of(inbox.user))
-            self.log(request, InboxState(user_id=inbox.user.pk), message, label=label)
+            self.log(request, InboxState(user_id=inbox.user.pk), message, title_of(inbox))
         return self.done(request, message, self.url("change", quote(inbox.user.pk)))
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        """For the history page: a user who was never notified has no row yet."""
+        """Make up the row for the history page, since a user who was never notified has none."""
         user = people.with_key(object_id)
         return user and InboxState(user_id=user.pk)
+
+
+def title_of(inbox: Inbox) -> str:
+    return _("Inbox of {user}").format(user=people.name_of(inbox.user))

@@ -32,10 +32,8 @@ class OverviewAdmin(BaseAdmin):
     def overview(self, request: HttpRequest) -> HttpResponse:
         now, daily = health(), statistics.daily()
         chosen = name if (name := request.GET.get("type")) in daily.names() else None
-        # Each customer's webhook host is a lane, so there may be thousands.
-        lanes = sorted(
-            now.lanes.items(), key=lambda pair: (not pair[1].paused, not self.warns(pair[1]), pair[0])
-        )
+        # Each customer's webhook host is a lane, so there may be thousands. Those in trouble come first.
+        lanes = sorted(now.lanes.items(), key=lambda pair: (not pair[1].paused, not self.warns(pair[1])))
         return self.render(
             request,
             "overview",
@@ -63,7 +61,7 @@ class OverviewAdmin(BaseAdmin):
 
 
 def chart(by_day: dict[date, list[int]]) -> dict[str, Any]:
-    """Each bar's height in percent of a round top. Anything above zero stays visible."""
+    """Scale each bar to a percentage of a round maximum. Anything above zero stays visible."""
     highest = max(2, *(count for counts in by_day.values() for count in counts))
     step = max(2, 10 ** (len(str(highest)) - 1))
     top = -(-highest // step) * step

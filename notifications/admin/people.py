@@ -1,6 +1,5 @@
 """Finds users by what support staff know of them, whatever the user model."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -21,19 +20,15 @@ def name_of(user: Any) -> str:
     return str(user.get_username())
 
 
-def by_id(ids: Iterable[Any]) -> dict[Any, Any]:
-    return everyone().in_bulk({id for id in ids if id is not None})
-
-
 def other_email_fields() -> list[EmailField]:
-    """Those that get no mail, such as one for an address that is not confirmed yet."""
+    """List the address fields that get no mail, such as one for an address that is not confirmed yet."""
     model = get_user_model()
     fields = (field for field in model._meta.concrete_fields if isinstance(field, EmailField))
     return [field for field in fields if field.name != model.get_email_field_name()]
 
 
 def other_addresses(user: Any) -> list[tuple[object, str]]:
-    """Each with its field's name."""
+    """List the user's addresses that get no mail, each with its field's name."""
     values = ((field.verbose_name, getattr(user, field.attname)) for field in other_email_fields())
     return [(label, address) for label, address in values if address]
 
@@ -67,13 +62,13 @@ def in_url(quoted_key: str) -> Any:
 
 
 def named(text: str, *more_fields: str) -> list[Any]:
-    """Those whose id, login or address this is. More than one means that it is ambiguous."""
+    """Find the users with this id, login or address. It returns two at most, which shows that the text is ambiguous."""
     exact = everyone().filter(equal("pk", text) | equal(get_user_model().USERNAME_FIELD, text))
     return list(exact[:2]) or list(everyone().filter(in_any("iexact", text, *more_fields))[:2])
 
 
 def search(text: str, limit: int) -> list[Any]:
-    """Exact matches first. With no text, the users with the highest keys, who are usually the newest."""
+    """Find users, exact matches first. With no text it lists the highest keys, which are usually the newest."""
     emails, similar = [field.name for field in other_email_fields()], everyone().order_by("-pk")
     for word in text.split()[:MAX_WORDS]:
         similar = similar.filter(in_any("icontains", word, "first_name", "last_name", "name", *emails))

@@ -13,7 +13,7 @@ from django.db import DEFAULT_DB_ALIAS, connection, router
 
 from notifications import conf
 from notifications.db import sql
-from notifications.legacy import old_table
+from notifications.legacy import importing
 from notifications.models import InboxState
 from notifications.preferences import choices
 from notifications.types import registry
@@ -139,10 +139,10 @@ def default_isolation() -> Iterator[CheckMessage]:
 
 
 def old_table_in_the_way() -> Iterator[CheckMessage]:
-    if old_table.blocks_deleting_users():
+    if importing.blocks_deleting_users():
         yield Warning(
-            f"The table of django-notifications, {old_table.TABLE}, still refers to users, so they cannot be deleted.",
-            f"Run `manage.py notifications_import`, check the result, and then: DROP TABLE {old_table.TABLE};",
+            f"The table of django-notifications, {importing.TABLE}, still refers to users, so they cannot be deleted.",
+            f"Run `manage.py notifications_import`, check the result, and then: DROP TABLE {importing.TABLE};",
             id="notifications.W026",
         )
 

@@ -47,7 +47,7 @@ class Message(NotificationType):
 
 
 def payload_of(own: dict[str, Any], data: object) -> dict[str, Any]:
-    """The caller's data lies beside our own keys, or under "data" where it cannot."""
+    """Put the caller's data beside our own keys, or under "data" if it is no dict or would clash with them."""
     if data is None:
         return own
     if isinstance(data, Mapping) and OWN_KEYS.isdisjoint(data):
@@ -69,11 +69,8 @@ def draft_message(
 ) -> Draft:
     if verb is None:
         raise InvalidInput("verb", "notify.send() needs a notification_type or a verb.")
-    own = {
-        "verb": str(verb),
-        "description": None if description is None else str(description),
-        "level": level,
-    }
+    description = None if description is None else str(description)
+    own = {"verb": str(verb), "description": description, "level": level}
     things = []
     for role, thing in {"action_object": action_object, "target": target}.items():
         if thing is not None:
@@ -97,14 +94,12 @@ def draft_message(
 
 
 def aware(timestamp: object) -> object:
-    """Whatever a DateTimeField takes, as the old package handed it to one."""
+    """Parse a timestamp as a DateTimeField does, since the old package handed it to one."""
     try:
         moment = DateTimeField().to_python(timestamp)
     except (TypeError, ValidationError):
         return timestamp
-    return (
-        timezone.make_aware(moment, timezone.get_default_timezone()) if timezone.is_naive(moment) else moment
-    )
+    return moment if timezone.is_aware(moment) else moment.replace(tzinfo=timezone.get_default_timezone())
 
 
 @receiver(notify)

@@ -1,6 +1,6 @@
 """Counts what became of the last two weeks' notifications, by day of sending, type and channel.
 
-A little is counted on the spot. More is counted by a worker, and only while somebody asks for the figures.
+A few rows are counted while the page loads. More are counted by a worker, and only while somebody asks for the figures.
 """
 
 from collections import Counter, defaultdict
@@ -12,6 +12,7 @@ from typing import Any
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
+from notifications import conf
 from notifications.db import sql, transactions
 from notifications.models import Delivery, Event, Job, Notification, Preference, State, Tally
 from notifications.work import jobs, queue
@@ -19,8 +20,6 @@ from notifications.work import jobs, queue
 DAYS = 14
 TODAY_FRESH_FOR = timedelta(minutes=10)
 EARLIER_DAYS_FRESH_FOR = timedelta(hours=3)
-EVENTS_AT_ONCE = 2_000
-ROWS_AT_ONCE = 20_000  # notifications and deliveries together
 CHOICES_COUNTED = 50_000
 
 TOTALS = ("sent", "read", "failed")
@@ -36,7 +35,7 @@ class Daily:
     counted_at: datetime | None  # None while a worker has yet to count some day
 
     def by_day(self, type_name: str | None = None) -> dict[date, list[int]]:
-        """The TOTALS of one type, or of all."""
+        """Sum the TOTALS of one type, or of all, for each day."""
         names = [type_name] if type_name else self.names()
         return {
             day: [sum(counts[name, "", figure] for name in names) for figure in TOTALS]
@@ -44,7 +43,7 @@ class Daily:
         }
 
     def by_type(self) -> dict[str, list[int]]:
-        """The TOTALS, with the type that was sent most coming first."""
+        """Sum the TOTALS for each type. The type that was sent most comes first."""
         found = {name: self.figures(name, "", TOTALS) for name in self.names()}
         return dict(sorted(found.items(), key=lambda pair: -pair[1][0]))
 
@@ -59,10 +58,16 @@ class Daily:
         return [sum(counts[name, channel, figure] for counts in self.days.values()) for figure in figures]
 
 
+def rows_at_once() -> int:
+    """Say how many rows a page may read in one query without an index to narrow them."""
+    return 4 * conf.chunk_size()
+
+
 def daily() -> Daily:
+    """Count the last days now if that is quick, and otherwise return what a worker has counted."""
     days = last_days()
-    events = list(events_of(days[0], days[-1])[: EVENTS_AT_ONCE + 1])
-    if len(events) <= EVENTS_AT_ONCE and has_few_rows([id for id, _, _ in events]):
+    events = list(events_of(days[0], days[-1])[: conf.chunk_size() + 1])
+    if len(events) <= conf.chunk_size() and has_few_rows([id for id, _, _ in events]):
         counted = count(events)
         return Daily({day: counted[day] for day in days}, timezone.now())
 
@@ -75,20 +80,12 @@ def daily() -> Daily:
     )
 
 
-def switched_off(type_name: str) -> tuple[dict[str, int], int, bool]:
-    """How many users have switched a type off: by channel, on any channel, and whether there are more than that."""
+def switched_off(type_name: str) -> tuple[Counter[str], int, bool]:
+    """Count the users who have switched a type off: by channel, on any channel, and whether there are more."""
     choices = Preference.objects.filter(type=type_name, topic="", enabled=False, user__isnull=False)
-    text, params = choices.values("channel", "user")[:CHOICES_COUNTED].query.sql_with_params()
-    *by_channel, (_, users, rows) = sorted(
-        sql.run(
-            f"""WITH choice (channel, user_id) AS ({text})
-                SELECT channel, count(DISTINCT user_id), count(*) FROM choice GROUP BY channel
-                UNION ALL SELECT NULL, count(DISTINCT user_id), count(*) FROM choice""",
-            params,
-        ),
-        key=lambda row: row[0] is None,
-    )
-    return {channel: count for channel, count, _ in by_channel}, users, rows == CHOICES_COUNTED
+    found = list(choices.values_list("channel", "user")[:CHOICES_COUNTED])
+    by_channel = Counter(channel for channel, _ in set(found))  # A user may have one choice in each tenant.
+    return by_channel, len({user for _, user in found}), len(found) == CHOICES_COUNTED
 
 
 def last_days() -> list[date]:
@@ -104,7 +101,7 @@ def events_of(first: date, last: date) -> QuerySet[Event, tuple[int, str, dateti
 
 
 def has_few_rows(event_ids: list[int]) -> bool:
-    of_events, room = sql.Among("event", event_ids), ROWS_AT_ONCE
+    of_events, room = sql.Among("event", event_ids), rows_at_once()
     for rows in (Notification.objects, Delivery.objects):
         room -= rows.filter(of_events).values("event")[: room + 1].count()
         if room < 0:
@@ -138,7 +135,7 @@ def count(events: Sequence[tuple[int, str, datetime]]) -> dict[date, Counts]:
 
 
 def delivered(event_ids: list[int]) -> list[Any]:
-    """Rows of event, channel and BY_CHANNEL. A user with several devices counts once."""
+    """Count the BY_CHANNEL figures for each event and channel. A user with several devices counts once."""
     where, packed = sql.among("event_id", event_ids, "bigint")
     notification = (
         "FROM belfry_notification n WHERE n.slot = d.slot AND n.user_id = d.user_id AND n.born = d.born"
@@ -158,7 +155,7 @@ def delivered(event_ids: list[int]) -> list[Any]:
 
 
 def stale_days(tallies: dict[date, Tally]) -> list[date]:
-    """Newest first."""
+    """List the days that need counting, newest first."""
     days, now = last_days(), timezone.now()
     return [
         day
@@ -170,6 +167,7 @@ def stale_days(tallies: dict[date, Tally]) -> list[date]:
 
 def ask_for_tally() -> None:
     queued = Job.objects.filter(kind=Job.Kind.TALLY)
+    # Checked before the transaction too, so that loading a page does not wait for SQLite's write lock.
     if not queued.exists():
         with transactions.atomic():
             transactions.lock("tally")
@@ -188,11 +186,11 @@ def tally(batch: list[Job]) -> None:
     if "after" in cursor:
         id, created_at = cursor["after"]
         remaining = remaining.filter(created_at__gte=created_at).exclude(created_at=created_at, pk__lte=id)
-    events = list(remaining[:EVENTS_AT_ONCE])
+    events = list(remaining[: conf.chunk_size()])
     counts = packed(unpacked(cursor.get("counts", [])) + count(events)[day])
 
     def record(locked: Job) -> bool:
-        if len(events) == EVENTS_AT_ONCE:
+        if len(events) == conf.chunk_size():
             id, _, created_at = events[-1]
             locked.cursor = {"days": days, "after": [id, created_at.isoformat()], "counts": counts}
             return True

@@ -9,7 +9,6 @@ from django.contrib.admin.models import LogEntry
 from notifications import Action, Address, Inbox
 from notifications.delivery import bounces
 from notifications.models import Delivery
-from notifications.monitoring import statistics
 from notifications.testing import run_jobs
 from tests.admin.pages import buttons, press, rows, url, words
 from tests.admin.test_status import status
@@ -172,7 +171,7 @@ def test_a_push_whose_subscription_ended_is_not_retried(boss, ana, subscribe, sm
 
 @pytest.mark.parametrize("by_worker", [False, True])
 def test_a_types_page_says_what_each_channel_achieved(
-    boss, ana, ben, subscribe, smtp, monkeypatch, by_worker
+    boss, ana, ben, subscribe, smtp, monkeypatch, configure, by_worker
 ):
     monkeypatch.setattr(Receipt, "actions", [Action("pay", "Pay")])
     cleo, dan = UserFactory.create_batch(2)
@@ -187,7 +186,7 @@ def test_a_types_page_says_what_each_channel_achieved(
     for user in (ben, cleo):
         Inbox(user).mark_all_read()
     if by_worker:
-        monkeypatch.setattr(statistics, "ROWS_AT_ONCE", 1)
+        configure(CHUNK_SIZE=1)  # The one event is within the limit, and its rows are not.
         assert "A worker is counting" in words(boss.get(url("declaredtype_change", Receipt.name)))
         run_jobs()
 

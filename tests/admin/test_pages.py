@@ -14,7 +14,6 @@ from notifications import Actor, Inbox
 from notifications.admin.base import BaseAdmin
 from notifications.delivery import addresses
 from notifications.models import Device, Event, Job, Tally
-from notifications.monitoring import inspecting, statistics
 from notifications.types.registry import declared
 from tests.admin.pages import content, rows, url, words
 from tests.admin.test_status import status
@@ -139,13 +138,17 @@ def test_support_sees_why_a_push_failed(boss, ana, failed_push):
         assert expected in detail
 
 
-@pytest.mark.parametrize("recent", [0, 1, 1_000])
-def test_older_leads_through_every_row_once(boss, ana, failed_push, failed_job, monkeypatch, recent):
+@pytest.mark.parametrize("gap", [1, 10, 100])
+def test_older_leads_through_every_row_once(boss, ana, failed_push, failed_job, monkeypatch, configure, gap):
     monkeypatch.setattr(BaseAdmin, "list_per_page", 2)
-    monkeypatch.setattr(inspecting, "RECENT_ROWS", recent)
     for _ in range(3):
         failed_push(ana)
         failed_job()
+    # A list looks through the last 4 ids, then through 40 more, and then through all the rest.
+    configure(CHUNK_SIZE=1)
+    Event.objects.create(
+        pk=Event.objects.last().pk + gap, type="hello", slot=1, digest=1, created_at=timezone.now()
+    )
 
     def walk(path, query=""):
         page = boss.get(path + query)
@@ -213,21 +216,21 @@ def test_preview_shows_a_real_event_only_to_those_who_may_see_events(boss, staff
         assert "41.00" not in staff_with("view_declaredtype").get(url(name, "invoiced")).text
 
 
-@pytest.mark.parametrize("limit", [None, "EVENTS_AT_ONCE", "ROWS_AT_ONCE"])
-def test_chart_counts_by_day_and_type(boss, ana, ben, failed_push, monkeypatch, limit):
+@pytest.mark.parametrize("by_worker", [False, True])
+def test_chart_counts_by_day_and_type(boss, ana, ben, failed_push, configure, by_worker):
     for days in (2, 20):
         with time_machine.travel(timezone.now() - timedelta(days=days), tick=False):
             Hello.send([ana, ben])
             Nag.send(ana)
     Inbox(ana).mark_all_read()
     failed_push(ben)
-    if limit:
-        monkeypatch.setattr(statistics, limit, 1)
+    if by_worker:
+        configure(CHUNK_SIZE=1)
         for _ in range(2):
             assert "A worker is counting" in boss.get(url("overview_changelist")).text
         assert Job.objects.filter(kind=Job.Kind.TALLY).count() == 1
         run_due_jobs()
-    assert Tally.objects.exists() == bool(limit)
+    assert Tally.objects.exists() == by_worker
 
     context = boss.get(url("overview_changelist")).context
     assert dict(context["by_type"]) == {"hello": [2, 1, 0], "nag": [1, 1, 0], "invoiced": [1, 0, 1]}

@@ -15,7 +15,7 @@ from notifications.admin.base import BaseAdmin
 from notifications.inbox import sweep
 from notifications.management.commands.notifications_status import Command
 from notifications.models import Event
-from notifications.monitoring.isolation import Call, Fault, Isolation
+from notifications.monitoring.render_check import Call, Fault, Isolation
 from tests.admin.pages import url, words
 from tests.admin.test_status import status
 from tests.support.types.admin import Invoiced

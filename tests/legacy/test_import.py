@@ -15,7 +15,6 @@ from notifications import Inbox
 from notifications.db import sql
 from notifications.inbox import ledger
 from notifications.legacy import importing
-from notifications.legacy.wording import OldMessages
 from notifications.models import Event, Import, InboxState, Job
 from notifications.signals import notifications_created, notify
 from notifications.testing import run_jobs
@@ -198,7 +197,7 @@ def test_interrupted_import_goes_on(ana, ben, monkeypatch):
 
 def test_two_imports_at_once_share_the_work(ana, ben):
     fill_old_table(10)
-    first, second = (importing.run(TABLE, OldMessages().describe) for _ in range(2))
+    first, second = (importing.run(TABLE) for _ in range(2))
     taken = [next(run, (0,))[0] for _ in range(6) for run in (first, second)]
     assert sum(taken) == len(everything(ana) + everything(ben)) == 10
 

@@ -6,8 +6,7 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 from tqdm import tqdm
 
 from notifications import conf
-from notifications.legacy import importing, old_table
-from notifications.legacy.wording import OldMessages
+from notifications.legacy import importing
 from notifications.types.errors import InvalidInput
 
 
@@ -19,11 +18,11 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--dry-run", action="store_true", help="read every row, and write nothing")
-        parser.add_argument("--table", default=old_table.TABLE, help="the table of a swapped-in model")
+        parser.add_argument("--table", default=importing.TABLE, help="the table of a swapped-in model")
 
     def handle(self, *args: Any, table: str, dry_run: bool, verbosity: int, **options: Any) -> None:
         try:
-            left = old_table.count_left(importing.progress_of(table))
+            left = importing.count_left(importing.progress_of(table))
         except InvalidInput as error:
             raise CommandError(error) from None
         counts: Counter[str] = Counter()
@@ -31,7 +30,7 @@ class Command(BaseCommand):
         stream = options.get("stderr") or sys.stderr
         try:
             with tqdm(total=left, unit=" rows", file=stream, disable=not verbosity or not left) as bar:
-                for rows, outcomes in importing.run(table, OldMessages().describe, dry=dry_run):
+                for rows, outcomes in importing.run(table, dry=dry_run):
                     counts += outcomes
                     bar.update(rows)
         except KeyboardInterrupt:

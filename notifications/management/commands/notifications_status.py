@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DEFAULT_DB_ALIAS, DatabaseError
+from django.db.models import Count, Min
 from django.utils import timezone
 
 from notifications.checks.database import check_contents
 from notifications.db import host, sql
 from notifications.delivery import outbox
 from notifications.inbox import ledger
-from notifications.models import InboxState, Job
-from notifications.monitoring import inspecting, render_check, statistics
+from notifications.models import Delivery, InboxState, Job
+from notifications.monitoring import render_check, statistics
 from notifications.monitoring.health import Health, health
-from notifications.monitoring.isolation import Fault, Isolation
-from notifications.monitoring.render_check import Rendered
+from notifications.monitoring.render_check import Fault, Isolation, Rendered
 from notifications.work import queue
 
 JOBS_SHOWN = 5
@@ -109,7 +109,7 @@ def waiting(what: str, count: int, seconds: float, max_wait: int) -> Finding:
 
 
 def troubled_lanes(now: Health) -> Iterator[Finding]:
-    for name, lane in sorted(now.lanes.items()):
+    for name, lane in now.lanes.items():
         if lane.paused or lane.retrying:
             state = "paused" if lane.paused else "running"
             words = f"Lane {name}: {state}, with {lane.waiting} waiting and {lane.retrying} retrying."
@@ -126,9 +126,15 @@ def failed_jobs(now: Health) -> Finding:
 
 
 def failed_deliveries() -> Finding:
-    found = inspecting.failures_since(timezone.now() - timedelta(days=1))
+    since = timezone.now() - timedelta(days=1)
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__gte=since)
+    found = (
+        failed.values_list("channel", "reason")
+        .annotate(count=Count("pk"), sample=Min("detail"))
+        .order_by("-count")
+    )
     lines = [f"{count} by {channel} ({reason}) {sample}" for channel, reason, count, sample in found]
-    heading = f"Deliveries that failed in the last 24 hours: {sum(row[2] for row in found)}."
+    heading = f"Deliveries that failed in the last 24 hours: {sum(count for _, _, count, _ in found)}."
     return Finding(all(reason in outbox.NO_FAULT for _, reason, _, _ in found), listed(heading, *lines))
 
 
@@ -149,5 +155,5 @@ def texts(faults: list[Rendered]) -> Finding:
 
 
 def listed(*lines: str) -> str:
-    """An error may quote a remote server or a user, so it must not reach the terminal's control codes."""
+    """Join lines without their control codes, since an error may quote a remote server or a user."""
     return "\n".join("".join(char if char.isprintable() else " " for char in line).strip() for line in lines)
