@@ -3,7 +3,8 @@
 These names can be imported before Django's apps are loaded.
 """
 
-from notifications.public.health import health
+from typing import TYPE_CHECKING
+
 from notifications.public.inbox import Inbox, get_defaults, set_default
 from notifications.public.types import NotificationType, aretract, erase, refresh, retract
 from notifications.signals import notify
@@ -11,6 +12,9 @@ from notifications.types.base import ALWAYS, OFF, ON, Action, Actor, Address, Re
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
 from notifications.types.items import Item, Links
 from notifications.types.tenants import Tenants
+
+if TYPE_CHECKING:
+    from notifications.monitoring.health import Health
 
 __all__ = [
     "ALWAYS",
@@ -38,3 +42,10 @@ __all__ = [
     "retract",
     "set_default",
 ]
+
+
+def health() -> "Health":
+    """Report how the workers are keeping up. Cheap enough for a health endpoint."""
+    from notifications.monitoring.health import health  # Needs Django's apps to be loaded.
+
+    return health()

@@ -15,9 +15,11 @@ from django.db import transaction
 from django.db.models import CompositePrimaryKey, Model
 from django.db.models.signals import pre_init, pre_save
 
+from notifications.models import Event, Job
+
 
 class UsersRenumbered(DeserializationError, CommandError):
-    """Of both classes, so that the deserializers pass it on and `manage.py` prints it without a traceback."""
+    """Has both bases, so that the deserializers pass it on and `manage.py` prints it without a traceback."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -48,9 +50,14 @@ class Load:
 
 
 def guard() -> None:
+    """Watch the saving of users, and of our rows that name one."""
     pre_save.connect(check_load, sender=get_user_model())
     for model in apps.get_app_config("notifications").get_models():
-        pre_save.connect(check_load, sender=model)
+        # Events and jobs hold their users' ids as text.
+        if model in (Event, Job) or any(
+            field.related_model is get_user_model() for field in model._meta.fields
+        ):
+            pre_save.connect(check_load, sender=model)
         if isinstance(model._meta.pk, CompositePrimaryKey) and model._meta.pk.field_names[0] == "user":
             pre_init.connect(clear_wrong_owner, sender=model)
             pre_save.connect(check_owner, sender=model)
@@ -67,9 +74,9 @@ def check_load(sender: type[Model], instance: Model, raw: bool, using: str, **kw
 
 
 def clear_wrong_owner(kwargs: dict[str, Any], **others: Any) -> None:
-    """Catches users who exist already. Such a row names its owner twice: by the old id, and by natural key.
+    """Mark a row whose owner exists under another id. The dump names them twice: by old id, and by natural key.
 
-    It is refused only when it is saved, as `loaddata --exclude` also builds the rows that it leaves out.
+    `check_owner` refuses it only when it is saved, as `loaddata --exclude` also builds the rows that it skips.
     """
     if "pk" in kwargs and "user_id" in kwargs and str(kwargs["pk"][0]) != str(kwargs["user_id"]):
         kwargs["pk"] = (None, *kwargs["pk"][1:])

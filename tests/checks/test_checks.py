@@ -8,7 +8,7 @@ from django.db import connection
 from django.utils.translation import gettext_lazy
 
 from notifications import ON, conf
-from notifications.checks import database
+from notifications.checks import postgresql_mistakes
 from tests.support.processes import ROOT
 from tests.support.types.engine import Hello
 
@@ -132,7 +132,7 @@ def test_sqlite_needs_its_options(monkeypatch, option, named):
 
 def test_postgresql_options(monkeypatch):
     def ids(**options):
-        return [message.id for message in database.postgresql_mistakes(options)]
+        return [message.id for message in postgresql_mistakes(options)]
 
     assert ids(pool=True, isolation_level=2) == []
     assert ids(isolation_level=4) == ["notifications.W024"]

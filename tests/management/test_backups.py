@@ -5,8 +5,10 @@ from io import StringIO
 import pytest
 from django.contrib.auth import get_user_model
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 
 from notifications import Inbox
+from notifications.models import Lane
 from tests.support.factories import UserFactory
 from tests.support.types.upgrade import Liked, Memo
 
@@ -79,6 +81,14 @@ def test_a_dump_that_renumbers_users_loads_nothing(people, dump, format, ours):
 
     load(path, exclude=["notifications"])
     assert [items for items, *_ in inboxes().values()] == [[], []]
+
+
+def test_rows_that_name_no_user_load_beside_renumbered_users(people, dump):
+    Lane.objects.create(name="email", opens_at=timezone.now())
+    path = dump("accounts.User", "notifications.Lane", **NATURAL)
+    empty()
+    load(path)
+    assert (User.objects.count(), Lane.objects.count()) == (2, 1)
 
 
 def test_users_who_already_have_other_ids_get_nobodys_notifications(people, dump):

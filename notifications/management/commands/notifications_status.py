@@ -10,7 +10,7 @@ from django.db import DEFAULT_DB_ALIAS, DatabaseError
 from django.db.models import Count, Min
 from django.utils import timezone
 
-from notifications.checks.database import check_contents
+from notifications.checks import check_contents
 from notifications.db import host, sql
 from notifications.delivery import outbox
 from notifications.inbox import ledger
