@@ -18,7 +18,8 @@ class NotificationsConfig(AppConfig):
     def ready(self) -> None:
         # These need the models, and connect receivers or register job handlers as they are imported.
         from notifications import checks  # noqa: F401
-        from notifications.delivery import bare, bounces, device_logins, outbox  # noqa: F401
+        from notifications.delivery import bare, devices, outbox  # noqa: F401
+        from notifications.delivery.channels import email  # noqa: F401
         from notifications.inbox import erasing, marking, refreshing, retention, sending  # noqa: F401
         from notifications.legacy import signal  # noqa: F401
         from notifications.live import feed  # noqa: F401

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from hashlib import sha256
 from typing import Any
 
 from django.conf import settings
@@ -155,13 +154,13 @@ class Belfry(InboxSide, MailSide, PushSide):
 
     def add_devices(self, given: dict[int, dict[str, Any]]) -> None:
         """Store what each user's browser or app would register, in bulk."""
-        from notifications.delivery import subscriptions, vapid  # An earlier revision has them elsewhere.
+        from notifications.delivery import devices, vapid  # An earlier revision has them elsewhere.
 
-        parsed = {user: subscriptions.parse(one) for user, one in given.items()}
+        parsed = {user: devices.parse_subscription(one) for user, one in given.items()}
         Device.objects.bulk_create(
             Device(
                 user_id=user,
-                endpoint_hash=sha256(one.endpoint.encode()).hexdigest(),
+                endpoint_hash=devices.hash_of(one.endpoint),
                 vapid_key=(one.platform == "web" and vapid.public_key()) or "",
                 **one._asdict(),
             )

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 
 from notifications.api import inputs, outputs
 from notifications.api.base import OneRoute, Route, json_response
-from notifications.delivery import addresses, device_logins, devices, vapid
+from notifications.delivery import addresses, devices, vapid
 from notifications.preferences.choices import Choices
 from notifications.types.base import ALWAYS, OFF, BaseType
 from notifications.types.errors import InvalidInput
@@ -115,11 +115,11 @@ class Subscriptions(Route):
         return self.tagged(self.devices())
 
     def post(self, request: Request) -> HttpResponse:
-        device, created = device_logins.register(
+        device, created = devices.register_from_request(
             request, self.given(inputs.Subscription), by_cookie=self.by_cookie
         )
         response = json_response(device.as_json(), 201 if created else 200)
-        device_logins.set_cookie(request, response)
+        devices.set_login_cookie(request, response)
         return response
 
     def delete(self, request: Request) -> HttpResponse:

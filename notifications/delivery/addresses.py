@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.db.models import QuerySet
+from django.dispatch import receiver
 
 from notifications.db import host, sql
 from notifications.delivery.channels.base import (
     Channel,
     Dropped,
+    address_ended,
     channel_paths,
     describe,
     find_channel,
@@ -80,7 +82,8 @@ def block(name: str, ended: list[Envelope]) -> None:
         )
 
 
-def mark_gone(name: str, address: str, reason: str = "") -> None:
+@receiver(address_ended)
+def mark_gone(name: str, address: str, reason: str = "", **kwargs: Any) -> None:
     """Stop using an address, as when a bounce is reported later. Raises `InvalidInput` if it is malformed."""
     channel = make_channel(name)
     save([gone(channel, channel.clean_address(address), reason, None)])

@@ -1,29 +1,89 @@
-"""The browsers and apps that each user can be reached on by push."""
+"""The browsers and apps that each user can be reached on by push, and the checks of what they register with.
+
+A device is tied to the login that registered it, so that a shared browser stops getting its last user's pushes. A
+random mark stands for the login. It is kept in the session, and in a cookie of its own: Django empties the session
+before it signals that someone else has signed in, and by then the session may also have expired.
+"""
 
 import re
-from collections.abc import Collection
+import secrets
+from collections.abc import Collection, Mapping
 from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
+from cryptography.hazmat.primitives.asymmetric import ec
+from django.conf import settings
+from django.contrib.auth.signals import user_logged_in, user_logged_out
 from django.db.models import OuterRef, QuerySet
 from django.dispatch import receiver
+from django.http import HttpRequest, HttpResponseBase
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.db import locks, sql, transactions
+from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.delivery import outbox, subscriptions, vapid
+from notifications.delivery import outbox, vapid
 from notifications.delivery.channels import push
+from notifications.delivery.channels.base import stripped
 from notifications.inbox import ledger
 from notifications.models import Device, InboxState
+from notifications.models.deliveries import APNS, APNS_SANDBOX, FCM
+from notifications.preferences.settings import note_browser_language
 from notifications.types.arguments import label
 from notifications.types.errors import InvalidInput
 
+LOGIN_COOKIE = "belfry_browser"
+MARK = re.compile("[0-9a-f]{32}")
+COOKIE_SECONDS = 400 * 24 * 3600  # the longest that browsers allow
+
+MAX_ENDPOINT_LENGTH = 4096
+
+# Narrower than a URL. Parsers disagree on where the host ends once there is a backslash or an @.
+ENDPOINT = re.compile(
+    r"https://(?P<host>[a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){0,9})(?::(?P<port>[1-9][0-9]{0,4}))?"
+    r"(?P<path>/[a-z0-9._~:/?!$&'()*+,;=%-]*)?",
+    re.IGNORECASE | re.ASCII,
+)
+
+TOKENS = {
+    "fcm": re.compile(r"[\w:.-]+", re.ASCII),
+    "apns": re.compile(r"(?:[0-9a-f]{2}){32,200}"),  # 32 bytes today, and Apple says that it may grow
+}
+APP_NAMES = {"fcm": "Android", "apns": "iOS"}
+YES_OR_NO = {"true": True, "1": True, "false": False, "0": False, "none": False, "": False}
+
+# The first that a User-Agent mentions wins: Edge also says Chrome, and Chrome also says Safari.
+BROWSERS = {
+    "Edg": "Edge",
+    "OPR/": "Opera",
+    "SamsungBrowser": "Samsung Internet",
+    "Firefox": "Firefox",
+    "Chrome": "Chrome",
+    "Safari": "Safari",
+}
+SYSTEMS = {
+    "Android": "Android",
+    "iPhone": "iPhone",
+    "iPad": "iPad",
+    "Windows": "Windows",
+    "CrOS": "ChromeOS",
+    "Macintosh": "macOS",
+    "Linux": "Linux",
+}
+
+
+class Subscription(NamedTuple):
+    platform: str
+    endpoint: str  # or an app's token
+    service: str
+    p256dh: str = ""
+    auth: str = ""
+
 
 def of(user: Key) -> list[Device]:
-    """The one that was seen last comes first."""
+    """List a user's devices, with the one that was seen last first."""
     return list(Device.objects.filter(user=user).order_by("-seen_at", "-pk"))
 
 
@@ -34,14 +94,14 @@ def register(
 
     `replaces` is the endpoint or the token that it renews.
     """
-    subscription = subscriptions.parse(given)
+    subscription = parse_subscription(given)
     in_browser = subscription.platform == "web"
     name = " ".join(label("name", given.get("name")).split())
     if in_browser:
-        name = name or subscriptions.device_name(user_agent)
+        name = name or device_name(user_agent)
     replaces = replaces or given.get("replaces")
-    replaced = replaces and (endpoint_hash(replaces) if in_browser else token_hash(replaces))
-    digest = sha256(subscription.endpoint.encode()).hexdigest()
+    replaced = replaces and hash_of(parse_endpoint(replaces)[0] if in_browser else parse_token(replaces))
+    digest = hash_of(subscription.endpoint)
     same, mine = Device.objects.filter(endpoint_hash=digest), Device.objects.filter(user=user)
     with transactions.atomic():
         locks.inbox(user)
@@ -56,7 +116,7 @@ def register(
         if (device.endpoint, device.service) != (subscription.endpoint, subscription.service):
             device.vapid_key, device.refused_since = (in_browser and vapid.public_key()) or "", None
         device.platform, device.endpoint, device.service, device.p256dh, device.auth = subscription
-        device.name = name or device.name or subscriptions.APP_NAMES.get(device.platform, device.service)
+        device.name = name or device.name or APP_NAMES.get(device.platform, device.service)
         device.endpoint_hash, device.login, device.seen_at = digest, login, timezone.now()
         device.save()
         if created:
@@ -68,8 +128,12 @@ def remove(user: Key, *, endpoint: object = None, token: object = None, id: obje
     """Delete the device that one of the three names, and say whether the user had it."""
     if id is not None:
         return bool(numbered(user, id).delete()[0])
-    digest = endpoint_hash(endpoint) if token is None else token_hash(token)
+    digest = hash_of(parse_endpoint(endpoint)[0] if token is None else parse_token(token))
     return bool(Device.objects.filter(user=user, endpoint_hash=digest).delete()[0])
+
+
+def hash_of(endpoint: str) -> str:
+    return sha256(endpoint.encode()).hexdigest()
 
 
 def numbered(user: Key, id: object) -> QuerySet[Device]:
@@ -99,15 +163,135 @@ def lower_badges(users: Collection[Key]) -> None:
         outbox.add_empty("push", stale, purpose="badge")
 
 
-def end_logins(logins: Collection[str], *, but_for: Key | None = None) -> None:
-    """Remove the devices that these logins registered."""
-    if logins:
-        Device.objects.filter(sql.Among("login", logins)).exclude(user=but_for).delete()
+def register_from_request(request: Any, subscription: object, *, by_cookie: bool) -> tuple[Device, bool]:
+    """Store a device for the request's user. Then call `set_login_cookie` with the response."""
+    user = host.key_of(request.user, "user")
+    login = next(iter(marks(request)), secrets.token_hex(16)) if by_cookie else ""
+    registered = register(user, subscription, user_agent=request.headers.get("User-Agent", ""), login=login)
+    if login:
+        request.session[LOGIN_COOKIE] = login
+    note_language(request, user)
+    return registered
 
 
-def endpoint_hash(endpoint: object) -> str:
-    return sha256(subscriptions.parse_endpoint(endpoint)[0].encode()).hexdigest()
+def set_login_cookie(request: Any, response: HttpResponseBase) -> None:
+    if login := getattr(request, "session", {}).get(LOGIN_COOKIE):
+        response.set_cookie(
+            LOGIN_COOKIE,
+            login,
+            max_age=COOKIE_SECONDS,
+            domain=settings.SESSION_COOKIE_DOMAIN,
+            secure=settings.SESSION_COOKIE_SECURE,
+            httponly=True,
+            samesite=settings.SESSION_COOKIE_SAMESITE or None,
+        )
 
 
-def token_hash(token: object) -> str:
-    return sha256(subscriptions.parse_token(token).encode()).hexdigest()
+def marks(request: HttpRequest | None) -> list[str]:
+    found = (getattr(request, place, {}).get(LOGIN_COOKIE, "") for place in ("session", "COOKIES"))
+    return [mark for mark in found if MARK.fullmatch(mark)]
+
+
+def note_language(request: HttpRequest | None, user: int | str) -> None:
+    """Store the request's language, because push and mail have no request to take one from."""
+    if language := getattr(request, "LANGUAGE_CODE", None):
+        note_browser_language(user, language)
+
+
+def end_login(request: HttpRequest | None, *, but_for: Key | None = None) -> None:
+    """Remove the devices that this browser's login registered."""
+    if found := marks(request):
+        Device.objects.filter(login__in=found).exclude(user=but_for).delete()
+
+
+@receiver(user_logged_in)
+def signed_in(request: HttpRequest | None, user: Any, **kwargs: Any) -> None:
+    key = host.key(user.pk)
+    end_login(request, but_for=key)
+    note_language(request, key)
+
+
+@receiver(user_logged_out)
+def signed_out(request: HttpRequest | None, **kwargs: Any) -> None:
+    end_login(request)
+
+
+def parse_subscription(given: object) -> Subscription:
+    if not isinstance(given, Mapping):
+        raise InvalidInput("endpoint", _("A subscription is an object with an endpoint and keys."))
+    platform = label("platform", given.get("platform")).strip().lower()
+    if platform in TOKENS:
+        return parse_app(platform, given)
+    if platform != "web" and (platform or given.get("token")):
+        raise InvalidInput("platform", _("platform must be fcm or apns, or be left out for a browser."))
+    if not vapid.is_on():
+        raise InvalidInput("push", _("Push is not set up on this site."))
+    endpoint, service = parse_endpoint(given.get("endpoint"))
+    if not vapid.is_allowed(service):
+        message = _("{service} is not a push service that this site sends to.")
+        raise InvalidInput("endpoint", message.format(service=service))
+    return Subscription("web", endpoint, service, *parse_keys(given.get("keys")))
+
+
+def parse_app(platform: str, given: Mapping[str, object]) -> Subscription:
+    if not conf.setting(platform.upper()):
+        message = _("Push through {platform} is not set up on this site.")
+        raise InvalidInput("platform", message.format(platform=platform))
+    token = parse_token(given.get("token"))
+    if not TOKENS[platform].fullmatch(token):
+        raise InvalidInput("token", _("An APNs token is 64 or more hexadecimal digits."))
+    sandbox = YES_OR_NO.get(str(given.get("sandbox")).strip().lower())
+    if sandbox is None:
+        raise InvalidInput("sandbox", _("sandbox must be true or false."))
+    return Subscription(platform, token, FCM if platform == "fcm" else APNS_SANDBOX if sandbox else APNS)
+
+
+def parse_token(given: object) -> str:
+    """Give a token of either platform its one spelling. Only Apple's ignore case."""
+    token = stripped("token", given, MAX_ENDPOINT_LENGTH)
+    # Xcode prints a token as <0a1b2c3d 4e5f…>.
+    if TOKENS["apns"].fullmatch(digits := token.strip("<>").replace(" ", "").lower()):
+        return digits
+    if not TOKENS["fcm"].fullmatch(token):
+        raise InvalidInput("token", _("token must be the text that FCM or APNs gave the app."))
+    return token
+
+
+def parse_endpoint(given: object) -> tuple[str, str]:
+    """Give an endpoint its one spelling, and name its service: the host, with the port unless that is 443."""
+    match = ENDPOINT.fullmatch(stripped("endpoint", given, MAX_ENDPOINT_LENGTH))
+    if not match or len(match["host"]) > 253 or int(match["port"] or 0) > 65535:
+        raise InvalidInput("endpoint", _("endpoint must be the https URL that the browser gave."))
+    service = match["host"].lower() + ("" if match["port"] in (None, "443") else f":{match['port']}")
+    return f"https://{service}{match['path'] or '/'}", service
+
+
+def parse_keys(given: object) -> tuple[str, str]:
+    """Check the keys. RFC 8291 asks for an uncompressed point on P-256, and a secret of 16 bytes."""
+    p256dh, auth = (given.get(name) if isinstance(given, Mapping) else None for name in ("p256dh", "auth"))
+    point, secret = raw_key(p256dh, 65), raw_key(auth, 16)
+    try:
+        ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), point if point[:1] == b"\x04" else b"")
+    except ValueError:
+        raise InvalidInput("keys", _("keys.p256dh must be a P-256 public key, in base64url.")) from None
+    if not secret:
+        raise InvalidInput("keys", _("keys.auth must be 16 bytes, in base64url."))
+    return vapid.encode(point), vapid.encode(secret)
+
+
+def raw_key(given: object, length: int) -> bytes:
+    """Decode a key. The result is empty unless the key is base64 of that many bytes."""
+    try:
+        raw = vapid.decode(given) if isinstance(given, str) else b""
+    except ValueError:
+        return b""
+    return raw if len(raw) == length else b""
+
+
+def device_name(user_agent: str) -> str:
+    """Name a browser, as in "Firefox, Linux", which needs no translation. Empty if neither part is known."""
+    found = (
+        next((name for mark, name in names.items() if mark in user_agent), "")
+        for names in (BROWSERS, SYSTEMS)
+    )
+    return ", ".join(filter(None, found))

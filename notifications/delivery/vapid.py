@@ -1,8 +1,9 @@
-"""The key by which push services know this site (RFC 8292)."""
+"""Web Push's settings: the key by which push services know this site (RFC 8292), and the services that it may call."""
 
 import re
 import time
 from base64 import b64decode, urlsafe_b64encode
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -20,7 +21,7 @@ def encode(raw: bytes) -> str:
 
 
 def decode(text: str) -> bytes:
-    """Either base64 alphabet, padded or not. Raises ValueError."""
+    """Decode either base64 alphabet, padded or not. Raises ValueError."""
     bare = text.strip().rstrip("=")
     return b64decode(bare + "=" * (-len(bare) % 4), altchars=b"-_", validate=True)
 
@@ -38,7 +39,7 @@ def load(private_key: str) -> ec.EllipticCurvePrivateKey:
 
 
 def problem() -> str | None:
-    """What is wrong with the two settings. Leaving out both is not wrong: push is then off."""
+    """Say what is wrong with the two settings. Leaving out both is not wrong: push is then off."""
     key, subject = conf.setting("VAPID_PRIVATE_KEY"), conf.setting("VAPID_SUBJECT")
     if not key and not subject:
         return None
@@ -56,7 +57,7 @@ def is_on() -> bool:
 
 
 def public_key() -> str | None:
-    """What a browser takes as `applicationServerKey`. None while push is off."""
+    """Give the key that a browser takes as `applicationServerKey`. None while push is off."""
     if not is_on():
         return None
     key = load(conf.setting("VAPID_PRIVATE_KEY")).public_key()
@@ -64,7 +65,7 @@ def public_key() -> str | None:
 
 
 def authorization(service: str) -> str:
-    """The header for one push service. It changes once an hour, which is as often as Apple allows."""
+    """Make the header for one push service. It changes once an hour, which is as often as Apple allows."""
     expires = (int(time.time()) // HOUR + 12) * HOUR
     return sign(conf.setting("VAPID_PRIVATE_KEY"), conf.setting("VAPID_SUBJECT"), service, expires)
 
@@ -74,3 +75,16 @@ def sign(private_key: str, subject: str, service: str, expires: int) -> str:
     # Its strict mode refuses an https subject that has a path, which the RFC allows.
     signer = Vapid02(load(private_key), conf={"no-strict": True})
     return str(signer.sign({"aud": f"https://{service}", "sub": subject, "exp": expires})["Authorization"])
+
+
+def is_allowed(service: str) -> bool:
+    """Say whether a push service is in PUSH_HOSTS."""
+
+    def host_and_port(text: str) -> tuple[str, str]:
+        host, _colon, port = text.lower().partition(":")
+        return host, port or "443"
+
+    return any(
+        all(map(fnmatchcase, host_and_port(service), host_and_port(pattern)))
+        for pattern in conf.setting("PUSH_HOSTS")
+    )

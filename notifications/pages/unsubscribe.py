@@ -12,7 +12,8 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
 from notifications import Inbox, InvalidInput
-from notifications.delivery import addresses, unsubscribing
+from notifications.delivery import addresses
+from notifications.delivery.channels.email import composing
 from notifications.preferences import switches
 from notifications.types import registry, tenants
 
@@ -24,7 +25,7 @@ from notifications.types import registry, tenants
 @require_http_methods(["GET", "HEAD", "POST"])
 def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     """Stop the mail's types, or with `all` every optional type. GET only asks, because scanners fetch every link."""
-    link = unsubscribing.read(token)
+    link = composing.read_unsubscription(token)
     if link is None:
         return page(request, {}, status=404)
     user = link.user and get_user_model()._base_manager.using(DEFAULT_DB_ALIAS).filter(pk=link.user).first()

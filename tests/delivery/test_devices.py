@@ -4,7 +4,7 @@ from django.contrib.sessions.models import Session
 from django.test import Client
 
 from notifications import Inbox, InvalidInput, conf
-from notifications.delivery import devices, subscriptions
+from notifications.delivery import devices, vapid
 from notifications.models import Delivery, Device, UserSettings
 from notifications.testing import run_jobs
 from tests.support.credentials import jwt_headers
@@ -38,7 +38,7 @@ def test_default_list_takes_the_vendors_services_and_no_lookalike(configure):
 
     def is_taken(endpoint):
         try:
-            return subscriptions.is_allowed(subscriptions.parse_endpoint(endpoint)[1])
+            return vapid.is_allowed(devices.parse_endpoint(endpoint)[1])
         except InvalidInput:
             return False
 

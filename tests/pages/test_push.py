@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from notifications import Actor, Inbox
 from notifications.delivery import devices
 from notifications.delivery.channels import base
-from notifications.delivery.channels.base import message_of
 from notifications.delivery.channels.push import content
 from notifications.delivery.channels.push import web as web_push
 from notifications.testing import run_jobs
@@ -43,7 +42,7 @@ def endpoints(user):
 
 
 def push_of(item, unread_count=1):
-    message, site = message_of(item), base.site_for(None)
+    message, site = base.Message.of(item), base.site_for(None)
     message.unread_count = unread_count
     return web_push.payload(message, site, content.of(message, site))
 

@@ -9,18 +9,16 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext as _
 
-from notifications.delivery.channels import base
 from notifications.delivery.channels.base import (
+    MAX_URL_LENGTH,
     Message,
     OutcomeUnknown,
     Retry,
     SiteChannel,
     Undeliverable,
-    link_of,
 )
 from notifications.types.errors import InvalidInput
 
-MAX_URL_LENGTH = 2048
 # Apprise passes these on as mentions in Slack and Discord. A zero-width space makes them plain text.
 MENTION = re.compile(r"<(?=[!@#])|@(?=\w)(?<!\w@)")
 
@@ -48,9 +46,9 @@ class Apprise(SiteChannel):
 
     def deliver(self, user: Any, message: Message) -> None:
         apprise = import_module("apprise")  # It is optional, and slow to load.
-        text = MENTION.sub("\\g<0>\u200b", base.plain_text(message))
+        text = MENTION.sub("\\g<0>\u200b", message.full_text)
         result = apprise.Apprise(apprise.Apprise.instantiate(message.address)).notify(
-            f"{text}\n{link_of(message)}".strip(), body_format="text", timeout=message.timeout
+            f"{text}\n{message.link}".strip(), body_format="text", timeout=message.timeout
         )
         if result.status == apprise.AppriseResultStatus.TIMEOUT:
             raise OutcomeUnknown("The service did not answer.")

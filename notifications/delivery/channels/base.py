@@ -1,4 +1,4 @@
-"""What a channel is: the class to subclass, the message that it is given, and the errors that it may raise."""
+"""What a channel is: the class to subclass, the message and the site that it is given, and its errors."""
 
 from __future__ import annotations
 
@@ -12,15 +12,17 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
+from django.dispatch import Signal
 from django.urls import reverse
 from django.utils.module_loading import import_string
 from django.utils.text import capfirst
-from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from notifications import conf
 from notifications.types import registry, tenants
 from notifications.types.arguments import storable
+from notifications.types.errors import InvalidInput
 from notifications.types.items import Button, Item
 from notifications.types.rendering import origin_of
 from notifications.types.text import isolate
@@ -34,13 +36,16 @@ if TYPE_CHECKING:
     from notifications.types.base import BaseType
 
 
-URL = re.compile(r"(\w{1,20}://)(?:[^/\s]*@)?([^/?\s]*)\S*")
-TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
-
 BUILT_IN = {
     "push": "notifications.delivery.channels.push.Push",
     "email": "notifications.delivery.channels.email.Email",
 }
+MAX_URL_LENGTH = 2048
+URL = re.compile(r"(\w{1,20}://)(?:[^/\s]*@)?([^/?\s]*)\S*")
+TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
+
+# Sent with a channel's `name`, an `address` and a `reason`, when a service reports later that the address has ended.
+address_ended = Signal()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -61,6 +66,14 @@ class Message(list[Item]):
     prepared: Any = None  # what the channel's `prepare` returned
     deadline: float = field(default_factory=lambda: time.monotonic() + 60)
 
+    @classmethod
+    def of(cls, item: Item) -> Message:
+        """Make the message that one notification would leave in, for a preview."""
+        declared = registry.declared.get(item.type)
+        message = cls(tenant=item.tenant, types={declared} if declared else set(), in_inbox=True)
+        message.append(item)
+        return message
+
     @property
     def text(self) -> str:
         """The items' texts, one to a line."""
@@ -70,6 +83,41 @@ class Message(list[Item]):
     def timeout(self) -> float:
         """How many more seconds the worker can wait for this message to be answered."""
         return max(0.1, self.deadline - time.monotonic())
+
+    @property
+    def only_item(self) -> Item | None:
+        """The notification or bundle, if there is just one."""
+        return self[0] if len(self) == 1 and not self.more else None
+
+    @property
+    def link(self) -> str:
+        """The absolute link of the only item, or else nothing."""
+        return (self.only_item and self.only_item.links.email) or ""
+
+    @property
+    def summary(self) -> str:
+        total = self.more + sum(item.bundle_size for item in self)
+        return ngettext("{count} new notification", "{count} new notifications", total).format(count=total)
+
+    @property
+    def and_more(self) -> str:
+        more = self.more
+        return ngettext("and {count} more", "and {count} more", more).format(count=more) if more else ""
+
+    @property
+    def full_text(self) -> str:
+        """All that the message says, as plain text with no link."""
+        item = self.only_item
+        lines = [item.text, item.body] if item else [self.text, self.and_more]
+        return storable(self.with_tenant("\n".join(filter(None, lines))))
+
+    @property
+    def tenant_name(self) -> str:
+        return isolate(self.tenant.name) if self.tenant else ""
+
+    def with_tenant(self, text: str) -> str:
+        name = self.tenant_name
+        return _("{tenant}: {text}").format(tenant=name, text=text) if name else text
 
 
 class Channel:
@@ -154,15 +202,73 @@ class Channel:
         return None
 
 
+@dataclass(frozen=True, slots=True)
+class Site:
+    """Where a message's links lead, and who sends its mail: the project's own site, or a tenant's."""
+
+    url: str | None
+    from_email: str | None = None
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url or "").hostname or "localhost"
+
+    def absolute(self, link: str) -> str:
+        """Put the site's origin before a path. A site with no URL leaves it a path."""
+        return origin_of(self.url) + link if self.url and link.startswith("/") else link
+
+    def adopt(self, item: Item) -> Item:
+        """Make an item's link for mail lead to this site, where it led to SITE_URL."""
+        link = item.links.email or item.links.web
+        if not link:
+            return item
+        if (usual := conf.setting("SITE_URL")) and link.startswith(origin_of(usual) + "/"):
+            link = link.removeprefix(origin_of(usual))
+        return replace(item, links=replace(item.links, email=self.absolute(link)))
+
+    def page(self, name: str, *arguments: object) -> str:
+        """Link to one of the app's own pages."""
+        return self.absolute(reverse(f"notifications:{name}", args=arguments))
+
+    def buttons(self, item: Item) -> list[tuple[Button, str]]:
+        """Pair each of an item's actions with the page on which it is confirmed."""
+        return [(action, self.page("answer", item.id, action.name)) for action in item.actions]
+
+
+def site_for(tenant_id: str | None) -> Site:
+    """Find a tenant's site, or with None the project's own. It runs the host's code, which may query."""
+    own, tenant = conf.setting("SITE_URL"), tenant_id and tenants.load(tenant_id)
+    if not tenant:
+        return Site(own)
+    declared = tenants.configured()
+    return Site(declared.site_url(tenant) or own, declared.from_email(tenant))
+
+
+class SiteChannel(Channel):
+    """A channel whose messages link to their tenant's site, which `deliver` finds in `message.prepared`."""
+
+    @cached_property
+    def site_of(self) -> Callable[[str | None], Site]:
+        return cache(site_for)
+
+    def prepare(self, user: Any, message: Message) -> Any:
+        site = self.site_of(message.tenant and message.tenant.id)
+        if site.url != conf.setting("SITE_URL"):
+            message[:] = map(site.adopt, message)
+        return site
+
+
 class DeliveryError(Exception):
     """Says why a message did not get through. `code` is the reason as `Inbox.explain` gives it."""
 
     code = "error"
-    after: timedelta | None = None
 
-    def __init__(self, reason: object = "", *, code: str = "") -> None:
+    def __init__(
+        self, reason: object = "", after: timedelta | float | None = None, *, code: str = ""
+    ) -> None:
         super().__init__(reason)
         self.reason, self.code = str(reason), code or self.code
+        self.after = after if isinstance(after, timedelta | None) else timedelta(seconds=min(after, 10**9))
 
 
 class Retry(DeliveryError):
@@ -173,20 +279,13 @@ class Retry(DeliveryError):
     def __init__(
         self, after: timedelta | float | None = None, reason: object = "", *, code: str = ""
     ) -> None:
-        super().__init__(reason, code=code)
-        self.after = as_timedelta(after)
+        super().__init__(reason, after, code=code)
 
 
 class Unavailable(DeliveryError):
     """Nothing was sent, and no other message would be. The lane pauses, for `after` if that is given."""
 
     code = "unreachable"
-
-    def __init__(
-        self, reason: object = "", after: timedelta | float | None = None, *, code: str = ""
-    ) -> None:
-        super().__init__(reason, code=code)
-        self.after = as_timedelta(after)
 
 
 class OutcomeUnknown(DeliveryError):
@@ -221,21 +320,6 @@ class Outcome:
     error: DeliveryError | None
 
 
-def as_timedelta(after: timedelta | float | None) -> timedelta | None:
-    return after if after is None or isinstance(after, timedelta) else timedelta(seconds=min(after, 10**9))
-
-
-def redact_text(text: object) -> str:
-    """Make text fit for the log: one short line, with URLs cut down to their host, and nothing like a token."""
-    line = " ".join(storable(str(text)[:2000]).split())
-    return TOKEN.sub("…", URL.sub(r"\1\2", line))[:300]
-
-
-def describe(error: BaseException) -> str:
-    """Give an exception's class and text, fit for the log."""
-    return redact_text(traceback.format_exception_only(error)[0])
-
-
 def channel_paths() -> dict[str, str]:
     """Map each channel's name to its class's dotted path. A host's class takes the place of a built-in one."""
     return {**BUILT_IN, **conf.as_mapping(conf.setting("DELIVERY_CHANNELS"))}
@@ -264,106 +348,21 @@ def channel_label(name: str) -> str:
     return str((find_channel(name) or Channel).label or capfirst(name.replace("_", " ")))
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
-    url: str | None
-    from_email: str | None = None
-    known_pages: dict[tuple[str, str | None], str] = field(default_factory=dict, repr=False)
-
-    @property
-    def host(self) -> str:
-        return urlsplit(self.url or "").hostname or "localhost"
-
-    def absolute(self, link: str) -> str:
-        """Put the site's origin before a path. A site with no URL leaves it a path."""
-        return origin_of(self.url) + link if self.url and link.startswith("/") else link
-
-    def adopt(self, item: Item) -> Item:
-        """Make an item's link for mail lead to this site, where it led to SITE_URL."""
-        link = item.links.email or item.links.web
-        if not link:
-            return item
-        if (usual := conf.setting("SITE_URL")) and link.startswith(origin_of(usual) + "/"):
-            link = link.removeprefix(origin_of(usual))
-        return replace(item, links=replace(item.links, email=self.absolute(link)))
-
-    def page(self, name: str, *arguments: object) -> str:
-        """Link to one of the app's own pages."""
-        return self.absolute(reverse(f"notifications:{name}", args=arguments))
-
-    def fixed_page(self, name: str) -> str:
-        """Link to a page that is the same in every message, without reversing its route each time."""
-        if (key := (name, get_language())) not in self.known_pages:
-            self.known_pages[key] = self.page(name)
-        return self.known_pages[key]
-
-    def buttons(self, item: Item) -> list[tuple[Button, str]]:
-        """Pair each of an item's actions with the page on which it is confirmed."""
-        return [(action, self.page("answer", item.id, action.name)) for action in item.actions]
+def redact_text(text: object) -> str:
+    """Make text fit for the log: one short line, with URLs cut down to their host, and nothing like a token."""
+    line = " ".join(storable(str(text)[:2000]).split())
+    return TOKEN.sub("…", URL.sub(r"\1\2", line))[:300]
 
 
-def site_for(tenant_id: str | None) -> Site:
-    """Find a tenant's site, or with None the project's own. It runs the host's code, which may query."""
-    own, tenant = conf.setting("SITE_URL"), tenant_id and tenants.load(tenant_id)
-    if not tenant:
-        return Site(own)
-    declared = tenants.configured()
-    return Site(declared.site_url(tenant) or own, declared.from_email(tenant))
+def describe(error: BaseException) -> str:
+    """Give an exception's class and text, fit for the log."""
+    return redact_text(traceback.format_exception_only(error)[0])
 
 
-class SiteChannel(Channel):
-    """A channel whose messages link to their tenant's site, which `deliver` finds in `message.prepared`."""
-
-    @cached_property
-    def site_of(self) -> Callable[[str | None], Site]:
-        return cache(site_for)
-
-    def prepare(self, user: Any, message: Message) -> Any:
-        site = self.site_of(message.tenant and message.tenant.id)
-        if site.url != conf.setting("SITE_URL"):
-            message[:] = map(site.adopt, message)
-        return site
-
-
-def message_of(item: Item) -> Message:
-    """Make the message that one notification would leave in, for a preview."""
-    declared = registry.declared.get(item.type)
-    message = Message(tenant=item.tenant, types={declared} if declared else set(), in_inbox=True)
-    message.append(item)
-    return message
-
-
-def only_item(message: Message) -> Item | None:
-    """Give the message's notification or bundle, if it has just one."""
-    return message[0] if len(message) == 1 and not message.more else None
-
-
-def count_in_words(items: list[Item], more: int = 0) -> str:
-    total = more + sum(item.bundle_size for item in items)
-    return ngettext("{count} new notification", "{count} new notifications", total).format(count=total)
-
-
-def and_more(more: int) -> str:
-    return ngettext("and {count} more", "and {count} more", more).format(count=more) if more else ""
-
-
-def tenant_name(message: Message) -> str:
-    return isolate(message.tenant.name) if message.tenant else ""
-
-
-def with_tenant(message: Message, text: str) -> str:
-    name = tenant_name(message)
-    return _("{tenant}: {text}").format(tenant=name, text=text) if name else text
-
-
-def plain_text(message: Message) -> str:
-    """Write the whole message as text, with no link."""
-    item = only_item(message)
-    lines = [item.text, item.body] if item else [message.text, and_more(message.more)]
-    return storable(with_tenant(message, "\n".join(filter(None, lines))))
-
-
-def link_of(message: Message) -> str:
-    """Give the absolute link of a message with one notification. Empty if there is none."""
-    item = only_item(message)
-    return (item and item.links.email) or ""
+def stripped(field: str, given: object, limit: int) -> str:
+    """Take the spaces off a typed address, and refuse one that is too long. What is not text becomes empty."""
+    text = given.strip() if isinstance(given, str) else ""
+    if len(text) > limit:
+        message = _("{field} is longer than the limit of {limit} characters.")
+        raise InvalidInput(field, message.format(field=field, limit=limit))
+    return text

@@ -5,17 +5,8 @@ from hashlib import sha256
 from html import escape
 from typing import Any
 
-from notifications.delivery.channels import base
-from notifications.delivery.channels.base import (
-    AddressGone,
-    Message,
-    OutcomeUnknown,
-    Retry,
-    Unavailable,
-    Undeliverable,
-    link_of,
-)
-from notifications.delivery.channels.posting import UrlChannel, as_json
+from notifications.delivery.channels.base import AddressGone, Message
+from notifications.delivery.channels.http import UrlChannel, as_json
 
 MAX_LENGTH = 4000  # Slack splits a longer text.
 GONE = {
@@ -42,22 +33,14 @@ class Slack(UrlChannel):
         return f"{super().lane(address)}#{sha256(address.encode()).hexdigest()[:12]}"
 
     async def deliver(self, user: Any, message: Message) -> None:
-        link = escape(link_of(message), quote=False)
+        text, link = escape(message.full_text, quote=False), escape(message.link, quote=False)
         link = f"\n{link}" if 0 < len(link) < MAX_LENGTH // 2 else ""
-        text = shortened(escape(base.plain_text(message), quote=False), MAX_LENGTH - len(link))
+        if len(text + link) > MAX_LENGTH:
+            # The cut may have left half of an escape, such as &am.
+            text = re.sub(r"&\w*$", "", text[: MAX_LENGTH - len(link) - 1]) + "…"
         # Escaping stops mentions and disguised links, and `mrkdwn` stops *bold*. Slack links a bare URL by itself.
         body = {"text": text + link, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         response = await self.post(message, as_json(body), {})
-        if response.ok:
-            return
-        if response.text.strip() in GONE or response.status == 410:
-            raise AddressGone(response)
-        if response.status == 429:
-            raise Unavailable(response, response.retry_after, code="busy")
-        if response.status == 504:
-            raise OutcomeUnknown(response, code="busy")
-        raise Retry(response.retry_after, response) if response.status >= 500 else Undeliverable(response)
-
-
-def shortened(escaped: str, limit: int) -> str:
-    return escaped if len(escaped) <= limit else re.sub(r"&\w*$", "", escaped[: limit - 1]) + "…"
+        if not response.ok:
+            is_gone = response.text.strip() in GONE or response.status == 410
+            raise AddressGone(response) if is_gone else response.error()

@@ -10,18 +10,15 @@ from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from notifications.delivery.channels import base, http
+from notifications.delivery.channels import http
 from notifications.delivery.channels.base import (
     AddressGone,
     DeliveryError,
     Message,
     OutcomeUnknown,
-    Retry,
     Unavailable,
-    Undeliverable,
-    link_of,
 )
-from notifications.delivery.channels.posting import HttpChannel
+from notifications.delivery.channels.http import HttpChannel
 from notifications.types.errors import InvalidInput
 
 E164 = re.compile(r"\+[1-9][0-9]{6,14}")
@@ -62,7 +59,7 @@ class Twilio(HttpChannel):
         form = {
             "To": message.address,
             "MessagingServiceSid" if re.fullmatch("MG[0-9a-f]{32}", self.sender) else "From": self.sender,
-            "Body": shortened(base.plain_text(message), link_of(message), self.max_segments),
+            "Body": shortened(message.full_text, message.link, self.max_segments),
         }
         headers = {
             "Authorization": "Basic " + b64encode(f"{self.account_sid}:{self.auth_token}".encode()).decode(),
@@ -80,29 +77,23 @@ class Twilio(HttpChannel):
         if not wrong:
             return []
         hint = f"Subclass Twilio, and set account_sid, auth_token and sender. max_segments is 1 to {MAX_SEGMENTS}."
-        return [
-            Error(
-                f"The channel {self.name!r} has no valid {', '.join(wrong)}.", hint, id="notifications.E045"
-            )
-        ]
+        problem = f"The channel {self.name!r} has no valid {', '.join(wrong)}."
+        return [Error(problem, hint, id="notifications.E045")]
 
 
 def refusal(response: http.Response) -> DeliveryError:
     status, error = response.status, response.json()
     code = error.get("code")
-    # Twilio's words quote the number.
-    detail = (
-        f"HTTP {status} {code or ''} {re.sub(r'[+]?[0-9X]{6,}', '…', str(error.get('message', '')))}".strip()
-    )
+    said = re.sub(r"[+]?[0-9X]{6,}", "…", str(error.get("message", "")))  # Twilio's words quote the number.
+    detail = f"HTTP {status} {code or ''} {said}".strip()
     if code in GONE:
         return AddressGone(detail)
     if status in (401, 403, 404) or code in SENDER_REFUSED:
         return Unavailable(detail, code="key_refused")
-    if status == 429 or code == QUEUE_FULL:
+    if code == QUEUE_FULL:
         return Unavailable(detail, response.retry_after, code="busy")
-    if status == 503:
-        return Retry(response.retry_after, detail)
-    return OutcomeUnknown(detail, code="busy") if status >= 500 else Undeliverable(detail)
+    # Only a 503 is sure not to have been sent and billed.
+    return OutcomeUnknown(detail, code="busy") if status >= 500 and status != 503 else response.error(detail)
 
 
 def segments(text: str) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext_lazy
 
-from notifications.delivery.channels.base import AddressGone, Message, Retry, Unavailable, Undeliverable
-from notifications.delivery.channels.posting import UrlChannel, as_json
+from notifications.delivery.channels.base import AddressGone, Message, Undeliverable
+from notifications.delivery.channels.http import UrlChannel, as_json
 
 
 class Webhook(UrlChannel):
@@ -48,16 +48,13 @@ class Webhook(UrlChannel):
             "webhook-signature": " ".join(signatures),
         }
         response = await self.post(message, body, headers)
-        if response.ok:
-            return
         if response.status == 410:
             raise AddressGone(response)
-        if response.status in (429, 502, 503, 504):
-            raise Unavailable(response, response.retry_after, code="busy")
-        if response.status < 400:
+        if 300 <= response.status < 400:
             raise Undeliverable(f"HTTP {response.status}. Redirects are not followed.")
-        # Even a 4xx is retried: the receiver's owner may yet mend its route or its secret.
-        raise Retry(response.retry_after, response)
+        if not response.ok:
+            # Even a 4xx is retried: the receiver's owner may yet mend its route or its secret.
+            raise response.error(pauses=(429, 502, 503, 504), retried=range(400, 500))
 
     def check(self) -> list[CheckMessage]:
         if type(self).secrets is not Webhook.secrets:

@@ -121,6 +121,13 @@ def test_body_image_and_buttons_are_in_mail_and_push(ana, ben, mail, subscribe, 
     assert Inbox(ana).page().items[0].answer is None
 
 
+@pytest.mark.parametrize("image", ["/ben.svg", "https://example.com/ben.SVG?v=2"])
+def test_svg_picture_is_left_out_of_mail(ana, ben, mail, monkeypatch, image):
+    monkeypatch.setattr(Siren, "image", lambda self, actor: image)
+    [sent] = mail(ana, actor=ben)
+    assert "<img" not in html(sent)
+
+
 def test_digest_lists_all_that_the_inbox_does_not_show(ana, mailoutbox, clock):
     Inbox(ana).configure(digest="daily")
     Inbox(ana).set_preference(Mailed, "inbox", enabled=False)

@@ -86,7 +86,10 @@ def test_fault_of_the_lane_pauses_it_and_all_go_once_it_is_put_right(smtp, clock
 @pytest.mark.parametrize(
     ("stage", "reply", "expected"),
     [
-        ("answer", "550 5.1.1 <ana@example.com>: User unknown in relay recipient table", "failed refused"),
+        ("answer", "550 5.1.1 <ana@example.com>: User unknown in relay table", "failed address_gone"),
+        ("answer", "550 5.1.10 Null MX", "failed refused"),
+        ("answer", "550 5.1.1 Sender address rejected", "failed refused"),
+        ("data_answer", "550 5.1.1 Unknown", "failed refused"),
         ("answer", "550 <relay@example.com> is unknown", "failed refused"),
         ("answer", "552 5.2.2 Mailbox full", "failed refused"),
         ("answer", "450 4.7.1 Greylisted", "retried"),
@@ -100,6 +103,17 @@ def test_fault_of_one_mail_pauses_nothing(ana, smtp, fate, stage, reply, expecte
     tell(ana)
     assert fate() == expected
     assert "@" not in Delivery.objects.get().detail
+
+
+def test_mailbox_that_does_not_exist_gets_no_more_mail_until_it_is_restored(ana, smtp):
+    smtp.answers[ana.email] = ["550 5.1.1 No such mailbox"]
+    tell(ana)
+    tell(ana)
+    assert (len(smtp.asked_for), smtp.received) == (1, [])
+    [gone] = addresses.gone_for(ana)
+    addresses.restore(ana, gone.pk)
+    tell(ana)
+    assert len(smtp.received) == 1
 
 
 def test_wrong_password_is_tried_a_handful_of_times(smtp, mail_to, clock):

@@ -6,7 +6,7 @@ import pytest
 
 from notifications import Address, Inbox, InvalidInput
 from notifications.delivery import Webhook
-from notifications.delivery.channels import http_client
+from notifications.delivery.channels import http
 from notifications.models import Delivery
 from notifications.testing import run_jobs
 from tests.support.https_server import HANG_UP
@@ -160,8 +160,8 @@ def test_ranges_that_are_public():
         224.0.0.1 240.0.0.1 255.255.255.255 :: ::1 ::10.0.0.1 ::ffff:127.0.0.1 ::ffff:100.64.0.1 64:ff9b::a00:1
         64:ff9b:1::1 100::1 2001::1 2001:db8::1 2002:a00:1:: 3fff::1 fc00::1 fd00:ec2::254 fe80::1%lo fec0::1 ff0e::1"""
     public = "1.2.3.4 100.128.0.1 172.15.255.255 172.32.0.1 223.255.255.255 2600::1 ::ffff:1.2.3.4 64:ff9b::102:304"
-    assert [address for address in private.split() if http_client.is_public(address)] == []
-    assert [address for address in public.split() if not http_client.is_public(address)] == []
+    assert [address for address in private.split() if http.is_public(address)] == []
+    assert [address for address in public.split() if not http.is_public(address)] == []
 
 
 @pytest.mark.parametrize("by_proxy", [False, True])
@@ -185,7 +185,7 @@ def test_listed_host_opens_neither_another_port_nor_a_redirect(receiver, fate):
 
 
 def test_proxy_is_given_the_address_that_was_checked(receiver, monkeypatch, fate):
-    monkeypatch.setattr(http_client, "is_public", lambda address: address == "127.0.0.1")
+    monkeypatch.setattr(http, "is_public", lambda address: address == "127.0.0.1")
     with Proxy(receiver) as proxy:
         monkeypatch.setenv("HTTPS_PROXY", proxy.url)
         post(f"https://localhost:{receiver.port}/")

@@ -1,13 +1,16 @@
-"""Writes one mail for all that is due, from templates that a host may override."""
+"""Writes one mail for all that is due, from templates that a host may override, with its link to unsubscribe."""
 
+import re
 import secrets
 from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime, tzinfo
 from email.policy import Policy
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
+from django.core import signing
 from django.core.mail import EmailMultiAlternatives
 from django.template import Context
 from django.template.loader import select_template
@@ -16,17 +19,7 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db.host import address_of
-from notifications.delivery.channels import base
-from notifications.delivery.channels.base import (
-    Channel,
-    Message,
-    Site,
-    and_more,
-    count_in_words,
-    message_of,
-    only_item,
-)
-from notifications.delivery.unsubscribing import Unsubscription
+from notifications.delivery.channels.base import Channel, Message, Site
 from notifications.preferences import switches
 from notifications.types import registry
 from notifications.types.arguments import storable
@@ -35,6 +28,9 @@ from notifications.types.items import Item
 from notifications.types.text import isolate
 
 SUBJECT_LENGTH = 150
+SALT = "notifications.unsubscribe"
+# Common mail clients do not show an SVG picture.
+SVG = re.compile(r"\.svgz?($|[?#])|^data:image/svg", re.IGNORECASE)
 
 
 class Mail(EmailMultiAlternatives):
@@ -83,11 +79,11 @@ def recipient(user: Any, address: str | None) -> str:
 
 def preview(user: Any, item: Item) -> Mail:
     """Write the mail of one notification, for the admin. It has no `email_context`, which may hold a secret."""
-    return compose(user, message_of(item), Site(conf.setting("SITE_URL")))
+    return compose(user, Message.of(item), Site(conf.setting("SITE_URL")))
 
 
 def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
-    item = None if message.digest else only_item(message)
+    item = None if message.digest else message.only_item
     zone, language = timezone.get_current_timezone(), translation.get_language()
     has_account = user is not None
     lines = [
@@ -109,14 +105,14 @@ def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
         "user": user,
         "notification": item,
         "lines": lines,
-        "more": and_more(message.more),
+        "more": message.and_more,
         "title": item.text if item else title(message),
-        "image": image and site.absolute(image),
-        "tenant": base.tenant_name(message),
+        "image": site.absolute(image) if image and not SVG.search(image) else None,
+        "tenant": message.tenant_name,
         "sent_to": sent_to(user, message, site, zone),
         "action_label": registry.declared.get(message[0].type, BaseType).action_label,
-        "inbox_url": site.fixed_page("inbox") if has_account else None,
-        "preferences_url": site.fixed_page("preferences") if has_account else None,
+        "inbox_url": site.page("inbox") if has_account else None,
+        "preferences_url": site.page("preferences") if has_account else None,
         "unsubscribe_url": unsubscribe_url(user, message, site),
         "language": language,
         "direction": "rtl" if translation.get_language_bidi() else "ltr",
@@ -131,21 +127,18 @@ def written(moment: datetime, zone: tzinfo, language: str | None) -> str:
 
 
 def title(message: Message) -> str:
-    news = count_in_words(message, message.more)
     if message.digest is None:
-        return news
+        return message.summary
     heading = _("Your daily digest: {news}") if message.digest == "daily" else _("Your weekly digest: {news}")
-    return heading.format(news=news)
+    return heading.format(news=message.summary)
 
 
 def sent_to(user: Any, message: Message, site: Site, zone: tzinfo) -> str:
     if user is None:
-        sentence, account = _("{site} sent this to {account}. Times are in {zone}."), message.address
+        sentence = _("{site} sent this to {account}. Times are in {zone}.")
     else:
-        sentence, account = (
-            _("{site} sent this to the account {account}. Times are in {zone}."),
-            user.get_username(),
-        )
+        sentence = _("{site} sent this to the account {account}. Times are in {zone}.")
+    account = message.address if user is None else user.get_username()
     return sentence.format(site=site.host, account=isolate(str(account)), zone=zone)
 
 
@@ -178,14 +171,10 @@ def headers_of(message: Message, site: Site, unsubscribe_url: str | None) -> dic
 
 def thread_of(message: Message) -> str | None:
     """Name the thread of a mail that is all about one subject. Mail clients need no mail of that id to exist."""
-    subjects = {subject_of(item) for item in message}
+    subjects = {(item.subject and item.subject.ref) or None for item in message}
     if message.digest or message.more or len(subjects) > 1 or None in subjects:
         return None
     return sha256(repr((*subjects, message.tenant and message.tenant.id)).encode()).hexdigest()[:32]
-
-
-def subject_of(item: Item) -> str | None:
-    return (item.subject and item.subject.ref) or None
 
 
 def render(name: str, folders: list[str], context: dict[str, Any]) -> str:
@@ -197,3 +186,31 @@ def one_line(subject: str) -> str:
     # A word joiner, or a mail client would decode text that looks like an RFC 2047 word.
     line = " ".join(subject.split()).replace("=?", "=\u2060?")
     return line if len(line) <= SUBJECT_LENGTH else line[: SUBJECT_LENGTH - 1] + "…"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unsubscription:
+    """Whose mail a link stops: a user's, or that to a bare address, which it holds only as a key and cut short."""
+
+    types: list[str]
+    user: str | None = None
+    key: int | None = None
+    address: str = ""
+    tenant: str | None = None
+
+    def token(self) -> str:
+        # Links never expire, so a user with no tenant keeps the list that release 0.1 signed.
+        fields = {name: given for name, given in asdict(self).items() if given}
+        value = [self.user, *self.types] if self.user is not None and self.tenant is None else fields
+        # Compressed only when it is long, because a header's line has a limit.
+        return signing.Signer(salt=SALT).sign_object(value, compress=len(self.types) > 4)
+
+
+def read_unsubscription(token: str) -> Unsubscription | None:
+    """Read a token. None if this site did not sign it."""
+    try:
+        value = signing.Signer(salt=SALT).unsign_object(token)
+    except signing.BadSignature:
+        return None
+    fields = {"user": value[0], "types": value[1:]} if isinstance(value, list) else value
+    return Unsubscription(**fields)

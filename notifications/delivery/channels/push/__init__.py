@@ -104,6 +104,7 @@ def acceptance_key(service: str) -> int:
 
 
 def note_accepted(devices: list[Device]) -> None:
+    """Record that these devices, and so their services, take the site's pushes."""
     until = timezone.now() + REFUSED_FOR
     timers = [
         Timer(key=acceptance_key(name), until=until) for name in sorted({one.service for one in devices})
@@ -114,6 +115,7 @@ def note_accepted(devices: list[Device]) -> None:
 
 
 def note_badges(accepted: list[Message]) -> None:
+    """Record the count that each iPhone now shows."""
     by_count = defaultdict(list)
     for message in accepted:
         if message.device and message.device.platform == "apns":
@@ -156,9 +158,8 @@ def web_error() -> CheckMessage | None:
         hint = (
             f"{problem} Push needs both VAPID_PRIVATE_KEY and VAPID_SUBJECT. To switch it off, remove both."
         )
-        return Error(
-            "Push is set up by half, or with a wrong value, so it is off.", hint, id="notifications.E004"
-        )
+        summary = "Push is set up by half, or with a wrong value, so it is off."
+        return Error(summary, hint, id="notifications.E004")
     if UNREACHABLE_SUBJECT.search(conf.setting("VAPID_SUBJECT") or ""):
         return Warning(
             "Apple refuses this VAPID_SUBJECT, so Safari will get no push.",
@@ -169,6 +170,7 @@ def web_error() -> CheckMessage | None:
 
 
 def app_error(platform: str) -> Error | None:
+    """Find what keeps FCM or APNs from working: a missing package, a malformed setting or an unusable key."""
     name = platform.upper()
     try:
         module = module_of(platform)

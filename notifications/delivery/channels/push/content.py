@@ -8,14 +8,7 @@ from typing import Any
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from notifications.delivery.channels.base import (
-    Message,
-    Site,
-    count_in_words,
-    message_of,
-    only_item,
-    with_tenant,
-)
+from notifications.delivery.channels.base import Message, Site
 from notifications.types.arguments import storable
 from notifications.types.items import Button, Item
 
@@ -47,10 +40,10 @@ def of(message: Message, site: Site) -> Content:
     resurfaces = any(one.resurface for one in message.types)
     urgent = any(one.urgent for one in message.types)
     ttl = max(map(seconds_to_live, message))
-    if item := only_item(message):
+    if item := message.only_item:
         image = item.actor and item.actor.image
         return Content(
-            title=with_tenant(message, item.text),
+            title=message.with_tenant(item.text),
             body=item.body or "",
             image=site.absolute(image) if image else None,
             link=item.links.mobile,
@@ -62,7 +55,7 @@ def of(message: Message, site: Site) -> Content:
             ttl=ttl,
         )
     return Content(
-        title=with_tenant(message, count_in_words(message, message.more)),
+        title=message.with_tenant(message.summary),
         body="\n".join(shortened(item.text, LINE_BYTES) for item in message[:LINES]),
         link=None if message.in_inbox else message[0].links.mobile,
         tag=message.id or message[0].id.hex,
@@ -73,11 +66,11 @@ def of(message: Message, site: Site) -> Content:
 
 def preview(item: Item) -> Content:
     """Word the push of one notification, for the admin."""
-    return of(message_of(item), Site(None))
+    return of(Message.of(item), Site(None))
 
 
 def seconds_to_live(item: Item) -> int:
-    """Never 0, which Windows refuses."""
+    """Say how long a service should keep the push. It is never 0, which Windows refuses."""
     left = (item.expires_at - timezone.now()).total_seconds() if item.expires_at else TTL_SECONDS
     return int(max(1, min(TTL_SECONDS, left)))
 

@@ -13,12 +13,11 @@ from google.auth.transport.requests import Request
 from google.oauth2.service_account import Credentials
 
 from notifications import conf
-from notifications.delivery.channels import http, http_client
+from notifications.delivery.channels import http
 from notifications.delivery.channels.base import (
     AddressGone,
     DeliveryError,
     Message,
-    OutcomeUnknown,
     Retry,
     Unavailable,
     Undeliverable,
@@ -41,9 +40,8 @@ def credentials() -> Credentials:
     return load(json.dumps(dict(given)) if isinstance(given, Mapping) else Path(given).read_text())
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=2)  # A process keeps its access token from one task to the next.
 def load(text: str) -> Credentials:
-    """Cached, so that a process keeps its access token from one task to the next."""
     account = json.loads(text)
     if not isinstance(account, dict) or not account.get("project_id"):
         raise ValueError("CREDENTIALS is not the JSON key of a service account: it has no project_id.")
@@ -75,25 +73,24 @@ class Sender:
         self.credentials = credentials()
         origin = (conf.setting("FCM").get("URL") or ORIGIN).rstrip("/")
         self.url = f"{origin}/v1/projects/{self.credentials.project_id}/messages:send"
-        self.client = http_client.Client()
+        self.client = http.Client()
         self.signing_in: asyncio.Task[None] | None = None
 
     async def send(self, device: Device, message: Message, content: Content) -> None:
         fields = fitted(content, partial(payload, message), MAX_BYTES)
         body = b'{"message":{"token":%b,%b}' % (packed(device.endpoint), fields[1:])
-        refused = None
-        for _try in range(2):  # Google may have ended a token before its time.
-            token = await self.access_token(refused)
-            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-            response = await self.client.post(self.url, body, headers, seconds=message.timeout)
-            if response.ok:
-                return
-            if response.status != 401 or error_code(response):
-                break
-            refused = token
-        raise refusal(response)
 
-    async def access_token(self, refused: str | None) -> str:
+        async def post(token: str) -> http.Response:
+            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+            return await self.client.post(self.url, body, headers, seconds=message.timeout)
+
+        response = await post(token := await self.access_token())
+        if response.status == 401 and not error_code(response):  # Google has ended the token before its time.
+            response = await post(await self.access_token(refused=token))
+        if not response.ok:
+            raise refusal(response)
+
+    async def access_token(self, refused: str | None = None) -> str:
         """Give a valid token. All the pushes that need a new one wait for the same sign-in."""
         if not self.credentials.valid or self.credentials.token == refused:
             if self.signing_in is None or self.signing_in.done():
@@ -142,10 +139,9 @@ def refusal(response: http.Response) -> DeliveryError:
         return Retry(reason=detail, code="key_refused")
     if status in (401, 403, 404):
         return Unavailable(detail, code="key_refused")
+    refused = response.error(detail)
     if status == 429:
-        return Unavailable(detail, response.retry_after or QUOTA_WAIT, code="busy")
-    if status == 504:
-        return OutcomeUnknown(detail, code="busy")
-    if status >= 500:
-        return Retry(response.retry_after and max(response.retry_after, SHORTEST_WAIT), detail)
-    return Undeliverable(detail)
+        refused.after = refused.after or QUOTA_WAIT
+    elif refused.after:
+        refused.after = max(refused.after, SHORTEST_WAIT)
+    return refused

@@ -6,19 +6,9 @@ from typing import Any
 from django.utils import translation
 from pywebpush import WebPusher
 
-from notifications.delivery import subscriptions, vapid
-from notifications.delivery.channels import http, http_client
-from notifications.delivery.channels.base import (
-    AddressGone,
-    DeliveryError,
-    Message,
-    OutcomeUnknown,
-    Retry,
-    Site,
-    Unavailable,
-    Undeliverable,
-    only_item,
-)
+from notifications.delivery import vapid
+from notifications.delivery.channels import http
+from notifications.delivery.channels.base import AddressGone, DeliveryError, Message, Site, Undeliverable
 from notifications.delivery.channels.push.content import Content, fitted
 from notifications.models import Device
 
@@ -30,7 +20,7 @@ def payload(message: Message, site: Site, content: Content) -> dict[str, Any]:
     """Give a push the declarative shape, which Safari shows without a service worker."""
     if not message:
         page = site.page("preferences")
-    elif message.in_inbox and not only_item(message):
+    elif message.in_inbox and not message.only_item:
         page = site.page("inbox")
     else:
         page = site.page("open", message[0].id)
@@ -61,13 +51,13 @@ def payload(message: Message, site: Site, content: Content) -> dict[str, Any]:
 
 class Sender:
     def __init__(self) -> None:
-        self.client = http_client.Client()
+        self.client = http.Client()
 
     async def send(self, device: Device, message: Message, content: Content) -> None:
         # The settings may have changed since the device was stored.
         if not vapid.is_on():
             raise Undeliverable(vapid.problem() or "Web Push is off.", code="not_configured")
-        if not subscriptions.is_allowed(device.service):
+        if not vapid.is_allowed(device.service):
             raise Undeliverable(f"{device.service} is not in PUSH_HOSTS.", code="not_configured")
         headers = {
             "Authorization": vapid.authorization(device.service),
@@ -100,8 +90,4 @@ def refusal(device: Device, response: http.Response) -> DeliveryError:
         if device.vapid_key != vapid.public_key():
             detail += " (it subscribed under another VAPID key)"
         return Undeliverable(detail, code="key_refused")
-    if status in (406, 429):  # Windows throttles with 406.
-        return Unavailable(detail, response.retry_after, code="busy")
-    if status == 504:  # A gateway that gave up waiting may have passed the push on.
-        return OutcomeUnknown(detail, code="busy")
-    return Retry(response.retry_after, detail) if status == 408 or status >= 500 else Undeliverable(detail)
+    return response.error(detail, pauses=(406, 429), retried=[408])  # Windows throttles with 406.
