@@ -149,8 +149,8 @@ def queue_test(user: Key, device_id: object = None) -> int:
     return len(chosen)
 
 
-@receiver([ledger.changed, push.badges_sent])
-def on_count_changed(users: Collection[Key], **kwargs: Any) -> None:
+@receiver([ledger.count_fell, push.badges_sent])
+def check_badges(users: Collection[Key], **kwargs: Any) -> None:
     # After the commit, so that of a read and a push that overlap, the later one sees both.
     if conf.setting("APNS"):
         transactions.after_commit(partial(lower_badges, users))
