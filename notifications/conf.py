@@ -54,7 +54,7 @@ def setting(name: str) -> Any:
 
 
 def as_mapping(value: object) -> Mapping[str, Any]:
-    """Types are declared before the system checks run, and it is those that explain a wrong setting."""
+    """Take anything but a mapping as empty. Types are declared before the system checks can explain a wrong setting."""
     return value if isinstance(value, Mapping) else {}
 
 
@@ -63,7 +63,7 @@ def retention() -> timedelta:
 
 
 def chunk_size() -> int:
-    """Recipients or rows in one transaction: enough to be cheap a row, and so few that other writers barely wait."""
+    """Say how many rows one transaction takes: enough to be cheap a row, and so few that others barely wait."""
     return setting("CHUNK_SIZE")
 
 

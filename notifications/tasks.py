@@ -43,116 +43,79 @@ PROCESSES = "worker processes"  # No real lane. A process has a seat in it, whos
 
 
 class Worker:
-    """Does the work that is due. The arguments are those of `Timings`, and overrule NOTIFICATIONS["WORKER"]."""
+    """Does the work that is due, for one time slice.
+
+    Its arguments are those of `Timings`, and overrule NOTIFICATIONS["WORKER"]. Jobs run in the caller's thread, and
+    while one takes long a second thread looks after the rest.
+    """
 
     def __init__(self, **timings: float) -> None:
         self.runner = queue.current_runner()
         self.timings = Timings(**{"timeout": self.runner.timeout, **conf.setting("WORKER"), **timings})
-
-    def run_task(self, *, sweeping: bool = False) -> None:
-        """Work for one time slice, as a task of the runner's, and queue a task for what is left."""
-        if not sweeping:
-            queue.note_start()
-        task = Task(self, sweeping=sweeping, from_queue=True)
-        try:
-            task.run()
-            task.pass_on()
-        finally:
-            queue.flush()
-            task.close()
-
-    def run_slice(self) -> bool:
-        """Work for a while, outside any queue. Says whether more is due."""
-        if connection.in_atomic_block:  # No other thread could see what the caller's transaction holds.
-            self.run_here()
-            return False
-        task = Task(self, sweeping=True, from_queue=False)
-        try:
-            task.run()
-        finally:
-            task.close()
-        return not task.ran_dry
-
-    def run_here(self) -> list[Exception]:
-        """Do all that is due, in this thread alone. Returns what the host's code has raised."""
-        dispatcher, errors = Dispatcher(new_holder(), self.timings, threads=False), []
-        with jobs.signals_as_jobs():
-            while sweep_step(self.timings):
-                pass
-            try:
-                while True:
-                    errors += self.run_jobs_here()
-                    if not dispatcher.step(serve=True, rescan=True):
-                        return errors + dispatcher.preparer.bugs
-            finally:
-                dispatcher.step(serve=False)
-
-    def run_jobs_here(self) -> list[Exception]:
-        """Do the jobs that are due, and no deliveries. Returns what they have raised."""
-        leases, errors = jobs.Leases(new_holder(), self.timings), list[Exception]()
-        with jobs.signals_as_jobs():
-            while leases.take():
-                errors += filter(None, [leases.run()])
-        return errors
-
-
-def new_holder() -> int:
-    return secrets.randbits(60)
-
-
-def sweep_step(timings: Timings) -> bool:
-    """Move a chunk of what is timed, and of what a crash left behind. Says whether more is due."""
-    lanes.prune(timings)
-    queue.forget_lost()
-    return move_timed() | outbox.prune() | settling.give_up_on_dead_lanes(timings)
-
-
-class Task:
-    """One time slice. Jobs run in its own thread, and while one takes long a second thread looks after the rest."""
-
-    def __init__(self, worker: Worker, *, sweeping: bool, from_queue: bool) -> None:
-        self.runner, self.timings = worker.runner, worker.timings
-        self.sweeping, self.from_queue = sweeping, from_queue
-        self.holder = new_holder()
+        self.holder = secrets.randbits(60)  # names this worker in its leases and seats
         self.leases = jobs.Leases(self.holder, self.timings)
         self.dispatcher = Dispatcher(self.holder, self.timings)
+        self.pool = Pool(self.timings)
         self.started = self.renewed_at = self.asked_at = self.rested_at = time.monotonic()
-        self.slice_ends = self.started + (self.timings.time_slice if from_queue else self.timings.timeout / 6)
-        self.helpers = Helpers(self.timings)
-        self.tending, self.ended = RLock(), Event()
-        self.slice_ended: float | None = None  # when the task noticed
+        self.upkeep_lock, self.ended = RLock(), Event()
+        self.slice_ended: float | None = None  # when the worker noticed
         self.job_started: float | None = None
         self.next_job_poll = 0.0
         self.ran_dry = False
 
-    def run(self) -> None:
+    def run_task(self, *, sweeping: bool = False) -> None:
+        """Work as a task of the runner's, and queue a task behind those of the host's for what is left."""
+        if not sweeping:
+            queue.note_start()
+        self.run(self.timings.time_slice, sweeping=sweeping, from_queue=True)
+
+    def run_slice(self) -> bool:
+        """Work outside any queue. Says whether more is due."""
+        self.run(self.timings.timeout / 6, sweeping=True, from_queue=False)
+        return not self.ran_dry
+
+    def run(self, seconds: float, *, sweeping: bool, from_queue: bool) -> None:
+        self.slice_ends, self.sweeping, self.from_queue = self.started + seconds, sweeping, from_queue
         standby = in_thread(self.stand_by)
         try:
             with jobs.signals_as_jobs():
-                while self.step():
-                    pass
+                try:
+                    while self.step():
+                        pass
+                finally:
+                    self.ended.set()
+                    standby.join()
+                    self.finish_calls()
+            if from_queue and self.sweeping:
+                queue.enqueue("sweep")
+            elif from_queue and not self.ran_dry:
+                queue.add_task()
         finally:
-            self.ended.set()
-            standby.join()
-            self.finish_calls()
+            queue.flush()
+            self.dispatcher.close(wait_until=self.started + self.timings.timeout * 1.1)
+
+    def sweep(self) -> bool:
+        """Move a chunk of what is timed, and of what a crash left behind. Says whether more is due."""
+        lanes.prune(self.timings)
+        queue.forget_lost()
+        return move_timed() | outbox.prune() | settling.give_up_on_dead_lanes(self.timings)
 
     def step(self) -> bool:
-        """Say whether the task goes on."""
+        """Do a batch of jobs, and move the deliveries on. Says whether the worker goes on."""
         dispatcher, serving = self.dispatcher, self.is_serving()
         was_idle, looked_at = not dispatcher.lanes, timezone.now()
         worked = serving and (was_idle or time.monotonic() >= self.next_job_poll) and self.do_job()
-        with self.tending:
-            moved = self.tend(rescan=was_idle and not worked)
+        with self.upkeep_lock:
+            moved = self.upkeep(rescan=was_idle and not worked)
         if time.monotonic() > dispatcher.deadline():
             return False
         if worked:
             return True
         if dispatcher.lanes:
             if not moved:
-                # Connections that are closing signal nothing.
-                dispatcher.attention.wait(
-                    POLL if any(lane.held for lane in dispatcher.lanes.values()) else POLL / 5
-                )
+                # Connections that are closing signal nothing, so they are looked at more often.
+                is_sending = any(lane.held for lane in dispatcher.lanes.values())
+                dispatcher.attention.wait(POLL if is_sending else POLL / 5)
             return True
         if not serving:
             return False
@@ -170,7 +133,7 @@ class Task:
         now = time.monotonic()
         if now > self.started + self.timings.timeout * 5 / 6:
             return False
-        with self.tending:
+        with self.upkeep_lock:
             if self.slice_ended is None and now < self.slice_ends:
                 return True
             ended = self.slice_ended = self.slice_ended or now
@@ -183,7 +146,7 @@ class Task:
         swept = self.sweeping
         self.job_started = time.monotonic()
         try:
-            self.sweeping = self.sweeping and sweep_step(self.timings)
+            self.sweeping = self.sweeping and self.sweep()
             if batch := self.leases.take():
                 if batch[0].attempts and batch[0].lane:
                     queue.add_task()  # It may be what kills its worker, and the jobs behind it then need another.
@@ -199,17 +162,18 @@ class Task:
         return bool(batch) or swept
 
     def stand_by(self) -> None:
+        """Do the upkeep in a second thread, whenever a job keeps the first one busy."""
         with jobs.signals_as_jobs():
             while not self.ended.wait(POLL):
                 if time.monotonic() - (self.job_started or time.monotonic()) > POLL:
                     try:
-                        with self.tending:
-                            self.tend()
+                        with self.upkeep_lock:
+                            self.upkeep()
                     except DatabaseError:
                         logger.exception("A worker could not reach the database, and tries again.")
                         connection.close()
 
-    def tend(self, *, rescan: bool = False) -> bool:
+    def upkeep(self, *, rescan: bool = False) -> bool:
         """Move the deliveries on, keep the leases, and call for other workers. Says whether anything has moved."""
         self.renew()  # First, or after a long wait for the database the step would take its own leases for lost.
         moved = self.dispatcher.step(serve=self.is_serving(), rescan=rescan)
@@ -224,7 +188,7 @@ class Task:
             lanes.renew_seats(self.holder, self.timings)
             self.dispatcher.renew()
             self.leases.renew()
-            self.helpers.note(busy=True)
+            self.pool.note(busy=True)
 
     def ask_for_help(self) -> None:
         """Queue tasks while there is work that another worker could take, and fit the slice to those that wait."""
@@ -235,10 +199,10 @@ class Task:
             if has_spare_work:
                 queue.add_task()
             return
-        waiting = self.helpers.call() if has_spare_work else queue.waiting(timezone.now()).count()
+        waiting = self.pool.call() if has_spare_work else queue.waiting(timezone.now()).count()
         if self.from_queue:
             # A task of the host's waits for this slice, and for those of our tasks that are ahead of it.
-            self.slice_ends = self.started + self.timings.time_slice / (1 + waiting / self.helpers.known)
+            self.slice_ends = self.started + self.timings.time_slice / (1 + waiting / self.pool.known)
 
     def wait_for_more(self, looked_at: datetime) -> bool:
         """Wait for what has come due since the last look or is about to, or leave it to a delayed task.
@@ -269,33 +233,29 @@ class Task:
     def finish_calls(self) -> None:
         """Wait for the calls under way and record them, however the loop has ended, and then give up the seats."""
         dispatcher = self.dispatcher
-        with jobs.signals_as_jobs():
-            while dispatcher.lanes and time.monotonic() < dispatcher.deadline():
-                try:
-                    dispatcher.step(serve=False)
-                    self.renew()
-                except DatabaseError as error:
-                    logger.warning("A worker cannot record what it has sent yet: %s", error)
-                    connection.close()
-                    time.sleep(1)
-                dispatcher.attention.wait(POLL)
-            if dispatcher.lanes:
-                dispatcher.give_up()
+        while dispatcher.lanes and time.monotonic() < dispatcher.deadline():
+            try:
+                dispatcher.step(serve=False)
+                self.renew()
+            except DatabaseError as error:
+                logger.warning("A worker cannot record what it has sent yet: %s", error)
+                connection.close()
+                time.sleep(1)
+            dispatcher.attention.wait(POLL)
+        if dispatcher.lanes:
+            dispatcher.give_up()
         lanes.leave(self.holder)
-        self.helpers.note(busy=False)
-
-    def pass_on(self) -> None:
-        """Queue a task behind those of the host's, if the slice was over before the work."""
-        if self.sweeping:
-            queue.enqueue("sweep")
-        elif not self.ran_dry:
-            queue.add_task()
-
-    def close(self) -> None:
-        self.dispatcher.close(wait_until=self.started + self.timings.timeout * 1.1)
+        self.pool.note(busy=False)
 
 
-class Helpers:
+class Pool:
+    """Gets other workers to share a backlog.
+
+    One waiting task is enough for one queue. But a cluster whose workers are all busy fetches tasks ahead, and so
+    keeps them from another cluster. More are therefore queued while a backlog is new, or a worker that had a share
+    of it has nothing to do.
+    """
+
     def __init__(self, timings: Timings) -> None:
         self.timings = timings
         self.process = ids.fingerprint(socket.gethostname(), os.getpid())

@@ -39,7 +39,7 @@ from benchmarks.sides.belfry import Belfry
 from notifications import Inbox, tasks
 from notifications.inbox import retention
 from notifications.models import InboxState, Notification
-from notifications.tasks import Worker
+from notifications.testing.worker import run_all_due
 from tests.support import legacy
 from tests.support.processes import Process
 
@@ -48,7 +48,7 @@ OLD = timedelta(days=100)
 
 def work_here() -> float:
     """Time what a worker would do now, in this process."""
-    return timed(lambda: expect("errors", Worker().run_here(), []))
+    return timed(lambda: expect("errors", run_all_due(), []))
 
 
 @contextmanager

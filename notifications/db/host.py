@@ -54,7 +54,7 @@ def key_of(user: object, field: str) -> Key:
 
 
 def keys_of(to: Any, field: str = "to") -> list[Key]:
-    """The distinct users of a `to` argument."""
+    """List the distinct users of a `to` argument."""
     if isinstance(to, QuerySet | Manager):
         keys = chain.from_iterable(chunks_of(user_queryset(to, field)))
     elif isinstance(to, Model) or not isinstance(to, Iterable):
@@ -66,7 +66,7 @@ def keys_of(to: Any, field: str = "to") -> list[Key]:
 
 
 def chunks_of(users: QuerySet[Any]) -> Iterator[list[Key]]:
-    """From the driver's own rows: the ORM's work on each would take longer than the query."""
+    """Yield users' keys straight from the driver, since the ORM's work on each would take longer than the query."""
     with suppress(EmptyResultSet), connections[users.db].cursor() as cursor:
         cursor.execute(*users.values_list("pk").query.get_compiler(users.db).as_sql())
         while rows := cursor.fetchmany(conf.chunk_size()):
@@ -85,7 +85,7 @@ def user_queryset(users: object, field: str) -> QuerySet[Any]:
 
 
 def refinable(users: QuerySet[Any]) -> QuerySet[Any]:
-    """The same users, in a QuerySet that can be filtered and ordered again."""
+    """Select the same users, in a QuerySet that can be filtered and ordered again."""
     query = users.query
     if query.is_sliced or query.combinator or query.distinct_fields:
         return get_user_model()._base_manager.using(users.db).filter(pk__in=users.values("pk"))
@@ -102,7 +102,7 @@ def among_users(column: str, keys: Collection[Key]) -> tuple[str, Any]:
 
 
 def listed(keys: Collection[Key]) -> tuple[str, Any]:
-    """The keys as a subquery with the one column `user_id`."""
+    """Write the keys as a subquery with the one column `user_id`."""
     text, [packed] = sql.subquery({"user_id": (key_type(), list(keys))}, ["user_id"] * (len(keys) != 1))
     return text, packed
 
@@ -113,7 +113,7 @@ def key_type() -> str | None:
 
 
 def active_users() -> QuerySet[Any]:
-    """The users who may be notified. One whom the default manager hides, as after a soft deletion, may not."""
+    """Select the users who may be notified. One whom the default manager hides, as after a soft deletion, may not."""
     return only_active(get_user_model()._default_manager.using(DEFAULT_DB_ALIAS))
 
 
@@ -123,7 +123,7 @@ def only_active(users: QuerySet[Any]) -> QuerySet[Any]:
 
 
 def active_sql() -> tuple[str, tuple[Any, ...]]:
-    """The active users, as a subquery with the one column `belfry_user`."""
+    """Write the active users as a subquery with the one column `belfry_user`."""
     # A manager's filter may depend on the time or the request, so only the plain case is compiled once.
     filtered = get_user_model()._default_manager.all().query.has_filters()
     return as_subquery(active_users()) if filtered else plain_active_sql()
@@ -140,7 +140,7 @@ def as_subquery(users: QuerySet[Any]) -> tuple[str, tuple[Any, ...]]:
 
 
 def members(tenant_id: str, keys: Collection[Key]) -> set[Key] | None:
-    """Those of the users who may be notified in a tenant. None if the tenant has been deleted."""
+    """Find those of the users who may be notified in a tenant. None if the tenant has been deleted."""
     tenant = tenants.load(tenant_id)
     if tenant is None:
         return None
@@ -163,7 +163,7 @@ def split(to: Sequence[Recipient]) -> tuple[list[Key], list[Address]]:
 
 
 def load_rows(wanted: Iterable[Reference], declared: type[Model] | None = None) -> dict[Reference, Model]:
-    """The rows that still exist, each as an instance of the `declared` class if there is one."""
+    """Load the rows that still exist, each as an instance of the `declared` class if there is one."""
     return {
         (label, ids.key_of(instance)): instance
         for label, rows in queries(wanted, declared)
@@ -172,7 +172,7 @@ def load_rows(wanted: Iterable[Reference], declared: type[Model] | None = None) 
 
 
 def missing_rows(wanted: Iterable[Reference]) -> set[Reference]:
-    """Those of the rows that have been deleted."""
+    """Find those of the rows that have been deleted."""
     doubtful = set(wanted)
     if len(doubtful) <= FEW:
         doubtful = {one for one in doubtful if not is_in_default_database(*one)}
@@ -184,7 +184,7 @@ def missing_rows(wanted: Iterable[Reference]) -> set[Reference]:
 
 
 def is_in_default_database(label: str, key: str) -> bool:
-    """Every send asks this of its actor and subject, and the ORM would take three times as long."""
+    """Look for one row in raw SQL. Every send does so twice, and the ORM would take three times as long."""
     model, database = ids.model_of(label)
     meta, connection = model._meta, connections[DEFAULT_DB_ALIAS]
     if database != DEFAULT_DB_ALIAS or meta.is_composite_pk:
@@ -212,7 +212,7 @@ def queries(
 
 
 def about(field: str, instance: Any) -> Q:
-    """The filter for the events whose `field`, "actor" or "subject", is this row, under whatever class."""
+    """Build the filter for the events whose `field`, "actor" or "subject", is this row, under whatever class."""
     ids.reference(field, instance)
     database, found = ids.database_of(instance), Q()
     for model, key in dict(keys_by_root(instance, database)).items():
@@ -221,7 +221,7 @@ def about(field: str, instance: Any) -> Q:
 
 
 def keys_by_root(instance: Model, database: str) -> Iterator[tuple[type[Model], str]]:
-    """More than one only where a multi-table child has a key of its own, or several parents."""
+    """Yield a row's keys. It has several only as a multi-table child with a key of its own, or several parents."""
     model = ids.concrete(instance._meta.model)
     yield ids.root(model), ids.key_of(instance)
     for other in apps.get_models():
@@ -235,7 +235,7 @@ def keys_by_root(instance: Model, database: str) -> Iterator[tuple[type[Model], 
 
 
 def orphaned(events: Sequence[Event]) -> set[int]:
-    """The ids of the events whose actor or subject has been deleted, where that takes a notification along."""
+    """Find the ids of the events whose actor or subject has been deleted, where that takes a notification along."""
     by_party: dict[tuple[str | None, str | None, type[Model] | None], list[int]] = defaultdict(list)
     for event in events:
         subject_model = registry.declared.get(event.type, BaseType).subject_model
@@ -249,7 +249,7 @@ def orphaned(events: Sequence[Event]) -> set[int]:
 
 
 def followed_label(label: str, declared: type[Model] | None) -> str | None:
-    """The label of the class whose deletion counts: a multi-table child may be gone while its parent stays."""
+    """Find the label of the class whose deletion counts: a multi-table child may be gone while its parent stays."""
     model, database = ids.model_of(label)
     followed = get_user_model() if issubclass(model, get_user_model()) else declared
     if followed is None:

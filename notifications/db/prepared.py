@@ -12,7 +12,7 @@ direct: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
 
 
 def can_keep(database: Any) -> bool:
-    """Not through a pooler such as PgBouncer, where the next transaction may reach another server process."""
+    """Say whether plans can be kept. Behind a pooler, the next transaction may reach another server process."""
     if database.vendor != "postgresql" or database.Database.__name__ != "psycopg":
         return False
     if database.queries_logged:  # Django's query log would have no text for a prepared statement.
@@ -30,7 +30,7 @@ def can_keep(database: Any) -> bool:
 
 @contextmanager
 def kept(database: Any) -> Iterator[None]:
-    """Only for the block: the host's own queries stay as the host has configured them."""
+    """Prepare statements within the block only, so that the host's own queries stay as it has configured them."""
     connection = database.connection
     configured = connection.cursor_factory, connection.prepare_threshold
     connection.cursor_factory, connection.prepare_threshold = database.Database.Cursor, THRESHOLD

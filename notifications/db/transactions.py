@@ -41,7 +41,7 @@ def after_commit(action: Callable[[], object], using: str = DEFAULT_DB_ALIAS) ->
 
 
 def other_open_databases(databases: Iterable[str]) -> set[str]:
-    """Those in which the host has a transaction open, apart from the one that holds our tables."""
+    """Find the databases, apart from ours, in which the host has a transaction open."""
     return {
         database for database in databases if database != DEFAULT_DB_ALIAS and in_host_transaction(database)
     }
@@ -87,7 +87,7 @@ def write_lock_at_begin() -> Iterator[None]:
 
 @contextmanager
 def with_lock_timeout() -> Iterator[None]:
-    """A transaction that gives up when it has to wait long for a lock."""
+    """Open a transaction that gives up when it has to wait long for a lock."""
     with atomic():
         if sql.is_postgresql():
             sql.run(LOCK_TIMEOUT)

@@ -12,7 +12,7 @@ from inspect import isawaitable
 from threading import Condition, Event, Lock, Thread, current_thread
 from typing import TypeVar
 
-from asgiref.sync import ThreadSensitiveContext, async_to_sync, sync_to_async
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
 from notifications.db import host
@@ -53,14 +53,18 @@ def log_unexpected(error: BaseException) -> None:
 
 
 def drained(shared: deque[T]) -> Iterator[T]:
-    """Other threads may take from it too."""
+    """Empty a queue that other threads may take from too."""
     with suppress(IndexError):
         while True:
             yield shared.popleft()
 
 
 class Preparer:
-    """Passes each envelope on to `ready`, or to `finished` if it has its outcome already."""
+    """Runs the host's code that a message needs before it can leave: `addresses`, `members`, `render` and so on.
+
+    It has one thread, so that it needs one database connection, and a lane's few connections are never held by code
+    that hangs. It passes each envelope on to `ready`, or to `finished` if it has its outcome already.
+    """
 
     def __init__(
         self,
@@ -76,7 +80,7 @@ class Preparer:
         self.running: dict[Thread, tuple[Envelope, float]] = {}  # what each thread is at, and since when
         self.threads: list[Thread] = []
         self.changed, self.closed = Condition(), False
-        self.bugs: list[Exception] = []  # what `should_deliver` has raised
+        self.errors: list[Exception] = []  # what `should_deliver` has raised
 
     def add(self, envelopes: list[Envelope]) -> None:
         with self.changed:
@@ -199,7 +203,7 @@ class Preparer:
                 if not notification_type().should_deliver(envelope.user, batch.item(due)):
                     unwanted.append(due)
             except Exception as error:
-                self.bugs.append(error)
+                self.errors.append(error)
                 raise
         if len(unwanted) == len(envelope.deliveries):
             raise Dropped()
@@ -368,26 +372,18 @@ class PlainCaller:
 
 
 class AsyncCaller:
-    """Calls a channel whose `deliver` is async: all of its lanes on one instance, and on one event loop.
+    """Calls a channel whose `deliver` is async: all of its lanes on one instance, and on one event loop."""
 
-    Without `start` there is no thread, and each batch is sent before `feed` returns.
-    """
+    channel: Channel | None = None
 
-    def __init__(self, start: Callable[..., object] | None) -> None:
-        self.channel: Channel | None = None
-        self.in_thread = start is not None
-        if start:
-            self.running = Event()
-            start(asyncio.run, self.serve())
-            self.running.wait()
+    def __init__(self, start: Callable[..., object]) -> None:
+        self.running = Event()
+        start(asyncio.run, self.serve())
+        self.running.wait()
 
     def feed(self, lane: LaneCalls) -> None:
-        if not (count := lane.add_callers()):
-            return
-        if self.in_thread:
+        if count := lane.add_callers():
             self.loop.call_soon_threadsafe(self.orders.put_nowait, [lane] * count)
-        else:
-            async_to_sync(self.call_now)([lane] * count)
 
     async def serve(self) -> None:
         self.loop = asyncio.get_running_loop()
@@ -401,10 +397,6 @@ class AsyncCaller:
                         callers.create_task(self.call_all(lane))
             await self.close_channel()
             await sync_to_async(connections.close_all)()
-
-    async def call_now(self, lanes: list[LaneCalls]) -> None:
-        await asyncio.gather(*map(self.call_all, lanes))
-        await self.close_channel()
 
     async def call_all(self, lane: LaneCalls) -> None:
         while envelope := lane.next_call():
@@ -426,5 +418,4 @@ class AsyncCaller:
         pass
 
     def close(self) -> None:
-        if self.in_thread:
-            self.loop.call_soon_threadsafe(self.orders.put_nowait, [])
+        self.loop.call_soon_threadsafe(self.orders.put_nowait, [])

@@ -25,17 +25,15 @@ MAX_LANES = 100  # of one channel, with messages under way in one task
 # In seconds.
 SCAN_EVERY = 0.1
 KEEP_IDLE = 0.2  # how long a lane's connections wait for the next chunk of a fan-out
-KEEP_UNSENT = (
-    3.0  # after which a message that is still in hand goes back, for a fresh check of its notification
-)
-QUICK_CALL = 0.025
+KEEP_UNSENT = 3.0  # after which a message still in hand goes back, to be checked against its inbox again
+QUICK_CALL = 0.025  # With calls this short, the worker and not the server sets the pace.
 
 
 class Dispatcher:
-    """With `threads=False` each step sends what it leases, in the caller's thread, as a test's transaction needs."""
+    async_caller = AsyncCaller
 
-    def __init__(self, holder: int, timings: Timings, *, threads: bool = True) -> None:
-        self.holder, self.timings, self.uses_threads = holder, timings, threads
+    def __init__(self, holder: int, timings: Timings) -> None:
+        self.holder, self.timings = holder, timings
         self.started, self.started_cpu = time.monotonic(), time.process_time()
         self.lanes: dict[str, LaneCalls] = {}
         self.callers: dict[str, PlainCaller | AsyncCaller] = {}  # by channel
@@ -50,15 +48,15 @@ class Dispatcher:
         self.is_serving = True
 
     def deadline(self) -> float:
-        """When a call must have its answer, so that it can be recorded before the runner ends the task."""
-        start = self.started if self.uses_threads else time.monotonic()
-        return start + self.timings.timeout - min(2, self.timings.timeout / 5)
+        """Say when a call must have its answer, so that it can be recorded before the runner ends the task."""
+        return self.started + self.timings.timeout - min(2, self.timings.timeout / 5)
 
     def start(self, work: Callable[..., object], *args: object) -> None:
-        if self.uses_threads:
-            self.threads.append(in_thread(work, *args))
-        else:
-            work(*args)
+        self.threads.append(in_thread(work, *args))
+
+    def start_calls(self) -> None:
+        self.preparer.keep_running()
+        self.feed_all()
 
     def step(self, *, serve: bool, rescan: bool = False) -> bool:
         """Record, lease and tidy up. Says whether the outbox has changed, so that another step may find more."""
@@ -70,11 +68,7 @@ class Dispatcher:
             if rescan or time.monotonic() >= self.next_scan:
                 self.scan()
             changed |= self.lease()
-        if self.uses_threads:
-            self.preparer.keep_running()
-            self.feed_all()
-        else:
-            self.preparer.work()
+        self.start_calls()
         self.update_seats()
         return changed
 
@@ -95,42 +89,37 @@ class Dispatcher:
         by_channel: dict[str, dict[str, leasing.Request]] = defaultdict(dict)
         for name, channel in self.open_lanes.items():
             lane = self.lanes.get(name)
-            if lane and not self.has_appetite(lane):
+            if lane and not self.wants_more(lane):
                 continue
             if (lane and lane.held) or busy[channel] + len(by_channel[channel]) < MAX_LANES:
                 by_channel[channel][name] = self.request_for(lane)
         changed = False
         for channel, requests in by_channel.items():
-            if any(one.has_suspect for one in self.lanes.values()):
-                for request in requests.values():
-                    request.takes_suspect = False
+            has_suspect = any(one.has_suspect for one in self.lanes.values())
             if requests:
-                leasing.Claim(channel, requests, self.holder, self.timings).run()
+                leasing.Claim(channel, requests, self.holder, self.timings).run(takes_suspect=not has_suspect)
             for name, request in requests.items():
                 changed |= bool(request.envelopes or request.removed)
                 self.accept(name, channel, request)
         return changed
 
     def request_for(self, lane: LaneCalls | None) -> leasing.Request:
-        request = leasing.Request()
-        if lane:
-            request = leasing.Request(
-                lane.seat, self.load_of(lane), lane.rounds_ahead(), lane.lookahead, lane.sent > 0
-            )
-        if not self.uses_threads:
-            request.rounds = leasing.MAX_BATCH
-        return request
+        if lane is None:
+            return leasing.Request()
+        return leasing.Request(
+            lane.seat, self.load_of(lane), lane.rounds_ahead(), lane.lookahead, lane.sent > 0
+        )
 
     def load_of(self, lane: LaneCalls) -> int:
         return len(lane.held.difference(envelope for envelope, _since in self.preparer.stuck()))
 
     def may_serve(self, lane: LaneCalls) -> bool:
-        """Late in a task, a slow server's next call is left to a task that can wait for it."""
-        is_late = self.uses_threads and time.monotonic() - self.started > self.timings.timeout / 3
+        """Say whether to lease for a lane. Late in a task, a slow server is left to a task that can wait for it."""
+        is_late = time.monotonic() - self.started > self.timings.timeout / 3
         return self.is_serving and not lane.fault and not (is_late and lane.is_slow())
 
-    def has_appetite(self, lane: LaneCalls) -> bool:
-        """It asks for more once half of what it had in hand is gone, so that batches are large."""
+    def wants_more(self, lane: LaneCalls) -> bool:
+        """Say whether half of what a lane had in hand is gone. Waiting until then keeps batches large."""
         if not self.may_serve(lane) or lane.has_suspect:
             return False
         return not lane.width or self.load_of(lane) < self.low_water(lane)
@@ -147,10 +136,9 @@ class Dispatcher:
         self.lanes[name] = lane
         if channel not in self.callers:
             is_async = iscoroutinefunction(lane.channel_class.deliver)
-            in_thread = self.start if self.uses_threads else None
-            self.callers[channel] = AsyncCaller(in_thread) if is_async else PlainCaller(self.start)
+            self.callers[channel] = (self.async_caller if is_async else PlainCaller)(self.start)
         lane.seat, lane.width, lane.has_room = request.seat, request.width, request.has_room
-        lane.is_probe, lane.is_warm = request.is_probe, request.is_warm or not self.uses_threads
+        lane.is_probe, lane.is_warm = request.is_probe, request.is_warm
         lane.lookahead = min(leasing.MAX_BATCH, 4 * request.removed)
         if request.envelopes or not request.width:  # Without a connection, it waits for others to make room.
             lane.used_at = time.monotonic()
@@ -166,7 +154,7 @@ class Dispatcher:
         lane = self.lanes[envelope.lane]
         with lane.lock:
             lane.waiting.append(envelope)
-        if self.uses_threads and len(lane.waiting) % 16 == 0:
+        if len(lane.waiting) % 16 == 0:
             self.callers[lane.channel].feed(lane)
 
     def feed_all(self) -> None:
@@ -178,8 +166,8 @@ class Dispatcher:
         if lane := self.lanes.get(envelope.lane):
             lane.unrecorded += 1
             left = len(lane.held) - lane.unrecorded
-            wants_more = lane.name in self.open_lanes and self.is_serving and left < self.low_water(lane)
-            if left <= 0 or wants_more or lane.fault:
+            is_low = lane.name in self.open_lanes and self.is_serving and left < self.low_water(lane)
+            if left <= 0 or is_low or lane.fault:
                 self.attention.set()
 
     # Recording
@@ -236,7 +224,7 @@ class Dispatcher:
         is_cpu_bound = time.process_time() - self.started_cpu > (now - self.started) * 0.85
         for lane in self.lanes.values():
             assert lane.seat
-            is_idle = not lane.held and self.uses_threads and now - lane.used_at > KEEP_IDLE
+            is_idle = not lane.held and now - lane.used_at > KEEP_IDLE
             stays = self.may_serve(lane) and not is_idle
             self.callers[lane.channel].close_spare(lane, lane.width if stays or lane.waiting else 0)
             count = max(lane.connections(), lane.width if stays else min(lane.width, self.load_of(lane)))

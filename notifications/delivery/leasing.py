@@ -103,7 +103,6 @@ class Request:
     rounds: float = 0  # how many more it wants in hand for each connection, to keep them all busy
     lookahead: int = 0  # how many deliveries to look at, where most turn out not to be needed
     has_worked: bool = False
-    takes_suspect: bool = True
 
     width: int = 0  # how many calls it may make at once
     is_probe: bool = False  # The lane is paused, and this is the one message that tries it.
@@ -122,7 +121,8 @@ class Claim:
         self.is_known, self.channel_class = found is not None, found or Channel
         self.limits = Limits.of(channel, self.channel_class)
 
-    def run(self) -> None:
+    def run(self, *, takes_suspect: bool = True) -> None:
+        self.takes_suspect = takes_suspect
         with transactions.atomic():
             transactions.lock("channel", self.channel)
             self.now = timezone.now()
@@ -198,14 +198,13 @@ class Claim:
         return sorted(found, key=lambda due: (due.rank is None, due.rank, due.id))
 
     def without_suspects(self, heads: list[tuple]) -> list[tuple]:
-        """A suspect goes alone in its lane, and with no other suspect, so it can take nobody down for good."""
+        """Let a delivery that may kill its worker go only alone, so that it cannot take others down with it."""
         kept = [head for head in heads if head[3] < SUSPECT_AFTER]
         busy = {head[1] for head in kept} | {name for name, one in self.requests.items() if one.held}
-        free = [head for head in heads if head[1] not in busy and self.requests[head[1]].takes_suspect]
-        return kept + free[:1]
+        return kept + [head for head in heads if head[1] not in busy and self.takes_suspect][:1]
 
     def due_for(self, recipients: set[tuple]) -> list[int]:
-        """Whole users, up to about a chunk of rows: memory stays flat however long their digests are."""
+        """Find all that is due for these users, up to about a chunk of rows, so that long digests keep memory flat."""
         # The lane as an expression, or the planner would walk the lane's whole queue to find a few users.
         due = Delivery.objects.alias(of=Concat("lane", Value("", TextField()))).filter(
             of__in={lane for lane, _user in recipients},

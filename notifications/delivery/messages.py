@@ -201,7 +201,7 @@ class Group(NamedTuple):
 
 
 def group(leaving: list[Due], merges: bool) -> dict[Group, list[Due]]:
-    """A message that may have arrived is repeated as it was. One that was turned away takes in what came since."""
+    """Group deliveries by message. One that may have arrived stays as it was, and a refused one takes in new items."""
     new_id = secrets.randbits(60)
 
     def recipient(due: Due) -> tuple[str, Key, int | None, str | None, str | None]:

@@ -117,7 +117,7 @@ def targets_sql(channel: str, channel_class: type[Channel]) -> tuple[str, tuple[
 
 
 def revive(channel: str, alerts: list[applying.Alert], now: datetime) -> bool:
-    """A retraction was undone. Only what it stopped goes out now, so nothing is repeated."""
+    """Send what a retraction had stopped, now that it is undone. What had left is not repeated."""
     if not alerts:
         return False
     places = {(user, alert.event.slot) for alert in alerts for user in alert.restored}
@@ -181,7 +181,7 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
 
 @receiver(settings.changed)
 def look_again(user: Key, **kwargs: object) -> None:
-    """The user's settings have changed, so what they held back may be due."""
+    """Reopen what a user's settings held back, now that they have changed."""
     held = Q(reason__in=DELAYS, state=Delivery.State.WAITING, finished_at=None)
     if reopen(Delivery.objects.filter(held, user=user)):
         queue.wake()

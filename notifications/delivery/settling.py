@@ -167,7 +167,7 @@ class Settlement:
             )
 
     def send_to_back(self, envelope: Envelope, error: Unavailable, lane: Lane) -> None:
-        """Another message tries the lane next, in case this one was at fault. It loses no attempt."""
+        """Put a message last, at no cost in attempts. Another tries the lane next, in case this one was at fault."""
         reason, detail = reason_of(error), redact_text(error.reason)
         for due in envelope.deliveries:
             if self.is_out_of_patience(due):

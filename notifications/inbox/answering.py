@@ -27,7 +27,7 @@ ANSWERABLE = (*LIVE, State.DELETED)
 
 
 def first_answer(row: str) -> str:
-    """SQL for the id of the answer that stands for a notification, if there is one.
+    """Write SQL for the id of the answer that stands for a notification, if there is one.
 
     An update in place gives a notification a later event but keeps its time, so either may show that it is covered.
     """
@@ -39,7 +39,7 @@ def first_answer(row: str) -> str:
 
 
 def unsettled() -> QuerySet[Notification]:
-    """The notifications that an answer covers, and that do not show it yet."""
+    """Select the notifications that an answer covers, and that do not show it yet."""
     rows = Notification.objects.alias(
         first=RawSQL(first_answer("belfry_notification"), [], IntegerField()),
         in_state=F("state") + 0,  # A sum, so that the planner finds the rows by their slot.

@@ -127,7 +127,7 @@ def reset_clients(keys: Collection[Key], *, jump: int = 1, **columns: int) -> No
 
 @receiver(settings.changed)
 def reset_for_new_zone(user: Key, old: Settings, new: Settings, **kwargs: object) -> None:
-    """The texts that clients hold may have times in them. An inbox that has never held anything is left alone."""
+    """Have clients load their list again, if they have one, since its texts may have times in them."""
     if new.timezone != old.timezone and InboxState.objects.filter(user=user, version__gt=0).exists():
         reset_clients([user])
 

@@ -50,14 +50,14 @@ class Filter:
         return where.replace("%s", f"@{column}")
 
     def on_row(self) -> str:
-        """The condition for a notification `n`."""
+        """Write the condition for a notification `n`."""
         if not self:
             return "TRUE"
         # As a value, not an EXISTS: the planner would start from the events, which all users share.
         return f"(SELECT {' AND '.join(self.conditions)} FROM belfry_event e WHERE e.id = n.event_id)"
 
     def events(self) -> str:
-        """A query for the matching events that can have reached the user."""
+        """Write a query for the matching events that can have reached the user."""
         select = f"SELECT e.id, e.slot FROM belfry_event e WHERE {' AND '.join(self.conditions)}"
         if self.by_subject:
             # The expression keeps the planner on the subject's index.
@@ -83,7 +83,7 @@ class Listing:
         return badge, found
 
     def walk(self, condition: str, bundled: bool, *, recent: bool = False) -> list[str]:
-        """Queries that step down the list, each through one range."""
+        """Write queries that step down the list, each through one range."""
         top = "SELECT CASE WHEN version < @below THEN version ELSE @below END FROM belfry_inbox WHERE user_id = @user"
         selects = []
         for state in self.states:
@@ -98,7 +98,7 @@ class Listing:
         return selects
 
     def bundle_heads(self, state: State) -> str:
-        """The newest member of each bundle, where that member is in `state`."""
+        """Select the newest member of each bundle, where that member is in `state`."""
         return f"""SELECT n.* FROM belfry_bundle b CROSS JOIN belfry_notification n
                    WHERE b.user_id = @user AND b.state = {state:d} AND b.position = {self.newest_of('b."key"')}
                    AND n.user_id = b.user_id AND n.state = b.state AND n.bundled = TRUE AND n.position = b.position"""
@@ -109,7 +109,7 @@ class Listing:
                     WHERE o.user_id = @user AND o."key" = {bundle} AND o.state IN ({numbers(self.states)}))"""
 
     def in_list(self) -> str:
-        """The condition for a row that is found by another index. The expressions keep the list's own index off."""
+        """Write the condition for a row that is found by another index. The sums keep the list's own index off."""
         states = numbers(self.states)
         return f"n.state + 0 IN ({states}) AND n.position + 0 < @below AND {reading.within(self.tenant)}"
 
@@ -138,7 +138,7 @@ class Listing:
         return self.read([f"{select} ORDER BY n.position + 0 DESC"], values)
 
     def has_rows(self, count: int, below: int) -> bool:
-        """Whether the list has at least so many rows below a position. It reads no more than those."""
+        """Say whether the list has at least so many rows below a position. It reads no more than those."""
         parts = (f"SELECT 1 FROM ({select} LIMIT @count) part" for select in self.walk("TRUE", bundled=False))
         text = f"SELECT count(*) FROM ({' UNION ALL '.join(parts)} LIMIT @count) found"
         values = {
@@ -150,7 +150,7 @@ class Listing:
         return sql.run_prepared(*sql.bind(text, values))[0][0] == count
 
     def cards(self, shown: list[reading.Row]) -> list[Item]:
-        """A bundle's card is its newest member, reworded, and unread while any member is."""
+        """Render rows as cards. A bundle's is its newest member, reworded, and unread while any member is."""
         sums = {}
         if bundles := {row.bundle for row in shown if row.bundle is not None}:
             where, packed = sql.among('"key"', bundles, "bigint")
@@ -195,7 +195,7 @@ def page(
 
 
 def held(user: Key, below: int, limit: int, tenant: str | None = None) -> list[reading.Row]:
-    """Newest first, in every state: also what no list of the user's shows."""
+    """Read rows in every state, newest first: also those that no list of the user's shows."""
     everything = Listing(user, tenant, list(HELD), below, limit - 1)
     return everything.read(everything.walk("TRUE", bundled=False), {})[1]
 
@@ -206,7 +206,7 @@ def states_for(unread: bool | None, archived: bool, snoozed: bool) -> list[State
 
 
 def position_of(cursor: object) -> int:
-    """The place below which the page starts."""
+    """Read the place below which the page starts."""
     if cursor is None or cursor == "":
         return conf.MAX_VERSION
     if (
@@ -229,7 +229,7 @@ def singles(state: State, members: bool) -> str:
 
 
 def held_by_events(wanted: Filter) -> str:
-    """A FROM clause for the user's rows `n` of the events that match, each found by its slot."""
+    """Write a FROM clause for the user's rows `n` of the events that match, each found by its slot."""
     holds = "n.slot = k.slot AND n.user_id = @user AND n.event_id + 0 = k.id"
     if sql.is_postgresql():
         # OFFSET keeps the subquery from becoming a join, for which the planner might read the whole inbox.

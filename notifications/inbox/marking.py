@@ -135,7 +135,7 @@ class Edit:
         return self.given(keys, "n.slot = k.slot AND n.born = k.born", slot="bigint", born="integer")
 
     def behind(self, cards: list[Named], *, changed_together: bool) -> Rows:
-        """The older members that each of these rows stands for, as a bundle's card in its list.
+        """Select the older members that each of these rows stands for, as a bundle's card in its list.
 
         Those that joined later were not shown, so they are left alone.
         """
@@ -322,7 +322,7 @@ def read_everything(edit: Edit) -> None:
 
 
 def emptied(user: Key, tenant: str | None, unread: int) -> ledger.Deltas:
-    """The change in each count when all `unread` rows of an inbox, or of one tenant's view of it, are gone."""
+    """Work out the change in each count when all `unread` rows of an inbox, or of one tenant's view of it, are gone."""
     by_tenant = reading.unread_by_tenant(user, tenant)
     return {(user, None): sum(by_tenant.values()) - unread} | {(user, id): -n for id, n in by_tenant.items()}
 

@@ -127,12 +127,12 @@ ROWS = "SELECT n.* FROM belfry_notification n WHERE n.user_id = @user"
 
 
 def within(tenant: str | None, table: str = "n") -> str:
-    """The condition for a row that is found some other way than by `ranges`."""
+    """Write the tenant's condition, for a row that is found some other way than by `ranges`."""
     return "TRUE" if tenant is None else f"coalesce({table}.tenant, '') IN ('', @tenant)"
 
 
 def ranges(tenant: str | None, table: str = "n") -> list[str]:
-    """Conditions that together give the rows below the position `@below`, each as one range of an index."""
+    """Write conditions that together give the rows below the position `@below`, each as one range of an index."""
     if tenant is None:
         return [f"{table}.position < @below"]
     before_tenants = """(SELECT CASE WHEN tenants_since < @below THEN tenants_since ELSE @below END

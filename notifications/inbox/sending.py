@@ -93,7 +93,7 @@ def is_one_user(to: list[Recipient]) -> bool:
 
 
 def replace_scheduled(events: list[tuple[Event, Call]]) -> None:
-    """An event with a key and a `send_at` takes the place of those with that key that still wait for their time."""
+    """Retract the events that still wait for their time, where a new one has their key and a `send_at`."""
     newer = [(event, to) for event, (draft, to) in events if event.key and draft.options.get("send_at")]
     if not newer:
         return
@@ -121,7 +121,7 @@ def replace_scheduled(events: list[tuple[Event, Call]]) -> None:
 
 
 def needs_no_job(draft: Draft, to: list[Recipient]) -> bool:
-    """One lock cannot be part of a deadlock, and one transaction needs no job to survive a crash."""
+    """Say whether one transaction can do a send. It then survives a crash, and its one lock cannot deadlock."""
     is_plain = not (draft.options.get("send_at") or draft.columns["throttle"] or draft.columns["tenant_id"])
     return is_plain and is_one_user(to)
 
@@ -178,7 +178,7 @@ def apply_after_commit(chunks: list[Chunk]) -> None:
 
 
 def waits_for_other_databases(calls: Sequence[Call], call_again: Callable[[], object]) -> bool:
-    """If an actor or a subject is in another database's open transaction, repeat the call once all have committed."""
+    """Put a call off until all have committed, if its actor or subject is in another database's open transaction."""
     labels = {draft.columns[role] for draft, _ in calls for role in ("actor_model", "subject_model")} - {None}
     if awaited := transactions.other_open_databases(ids.model_of(label)[1] for label in labels):
         transactions.with_commit_of(awaited, call_again)

@@ -23,7 +23,7 @@ logger = logging.getLogger("notifications")
 
 
 def types_in_use() -> list[type[BaseType]]:
-    """The declared types, without the built-in ones that this site has not sent."""
+    """List the declared types, without the built-in ones that this site has not sent."""
     declared = registry.declared
     built_in = [name for name in declared if registry.is_built_in(declared[name])]
     exists = ", ".join(["EXISTS (SELECT 1 FROM belfry_event WHERE type = %s)"] * len(built_in))
@@ -50,7 +50,7 @@ class Choices(Rules):
         }
 
     def types(self) -> list[type[BaseType]]:
-        """The types to list. An unused built-in one stays for as long as the user has a choice about it."""
+        """List the types to show. An unused built-in one stays for as long as the user has a choice about it."""
         listed = {one.name for one in types_in_use()} | {name for name, _topic, _channel in self.own}
         return [one for name, one in registry.declared.items() if name in listed and self.lists(one)]
 
@@ -62,14 +62,14 @@ class Choices(Rules):
             return True
 
     def is_on(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
-        """Whether the switch is on, leaving mutes aside."""
+        """Say whether the switch is on, leaving mutes aside."""
         return not self.switched_off({self.key}, notification_type, channel, self.tenant, topic or "")
 
     def has_choice(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
         return (notification_type.name, topic or "", channel) in self.own
 
     def topics(self, notification_type: type[BaseType]) -> dict[str, str]:
-        """The label of each topic that the type offers, or that the user has made a choice about."""
+        """Label each topic that the type offers, or that the user has made a choice about."""
         own = {topic: topic for name, topic, _channel in self.own if topic and name == notification_type.name}
         return dict(sorted((own | topic_labels(notification_type, self.user)).items()))
 
@@ -87,7 +87,7 @@ def topic_labels(notification_type: type[BaseType], user: Any) -> dict[str, str]
 
 
 def chosen(user: Key, tenant: str | None = None) -> list[dict[str, Any]]:
-    """The user's choices, except those about a type or a channel that no longer offers one."""
+    """List the user's choices, except those about a type or a channel that no longer offers one."""
     rows = Preference.objects.filter(user=user, tenant=tenant or "")
     declared = registry.declared
     return [
@@ -165,15 +165,18 @@ def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool |
     return (name, channel, arguments.label("topic", preference.get("topic"))), enabled
 
 
+# Carrying stored choices over when a type or a channel gets a new name
+
+
 def stored_names(field: str) -> set[str]:
-    """The types or the channels that preferences name. `migrate` asks before there is a table."""
+    """Find the types or the channels that preferences name. `migrate` asks before there is a table."""
     if Preference._meta.db_table not in connection.introspection.table_names():
         return set()
     return set(Preference.objects.values_list(field, flat=True).distinct())
 
 
 def stores(field: str) -> list[tuple[QuerySet[Any], str, str, set[str]]]:
-    """Each has its rows, the column with the name, that name's prefix, and the other columns of its unique key."""
+    """List where a name is stored: the rows, the column, the name's prefix, and the rest of the unique key."""
     switch = {"tenant", "type", "channel", "topic"} - {field}
     preferences: list[tuple[QuerySet[Any], str, str, set[str]]] = [
         (Preference.objects.filter(user__isnull=False), field, "", {"user", *switch}),
@@ -185,7 +188,7 @@ def stores(field: str) -> list[tuple[QuerySet[Any], str, str, set[str]]]:
 
 
 def rename_choices(field: str, old: str, new: str) -> int:
-    """Where a choice was already made under the new name, that one stands. Returns how many were moved."""
+    """Move choices to a new name, unless one was already made there. Returns how many were moved."""
     moved = 0
     with transactions.atomic():
         for rows, column, prefix, key in stores(field):

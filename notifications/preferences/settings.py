@@ -143,7 +143,7 @@ def parse_digest(value: object) -> Digest | None:
 
 
 def parts(field: str, value: object, names: Sequence[str]) -> list[Any]:
-    """The values of a mapping with these keys, or of a sequence in this order. What is left out is None."""
+    """Take the values of a mapping with these keys, or of a sequence in this order. What is left out is None."""
     if isinstance(value, Mapping) and all(key in names for key in value):
         return [plain(value.get(name)) for name in names]
     if isinstance(value, list | tuple) and len(value) <= len(names):

@@ -75,7 +75,7 @@ def not_before(
     *,
     digests: bool = False,
 ) -> NotBefore:
-    """When a delivery may leave. `now` matters to one that is late, which must keep to quiet hours too."""
+    """Work out when a delivery may leave. `now` matters to one that is late, which must keep to quiet hours too."""
     at, reason = queued_at, "queued"
     if is_urgent(notification_type, channel):
         return NotBefore(max(at, now), reason)
@@ -106,7 +106,7 @@ def next_digest(digest: Digest, zone: tzinfo, earliest: datetime) -> datetime:
 
 
 def quiet_until(quiet: QuietHours, zone: tzinfo, at: datetime) -> datetime:
-    """The first moment from `at` on at which the clock on the wall is outside quiet hours."""
+    """Find the first moment from `at` on at which the clock on the wall is outside quiet hours."""
     while quiet.cover((local := at.astimezone(zone)).time()):
         left = (datetime.combine(local, quiet.end) - local.replace(tzinfo=None)) % timedelta(days=1)
         if (at + left).astimezone(zone).utcoffset() == local.utcoffset():

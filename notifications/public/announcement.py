@@ -43,6 +43,6 @@ class Announcement(NotificationType):
 
 
 def members(group_id: int | None) -> QuerySet[Any]:
-    """With no group, everyone."""
+    """Select a group's users, or with no group everyone."""
     everyone = get_user_model()._base_manager.all()
     return everyone if group_id is None else everyone.filter(groups=group_id)

@@ -77,7 +77,7 @@ class Inbox:
 
     @classmethod
     def for_request(cls, request: HttpRequest, tenant: Any = None) -> Inbox:
-        """The signed-in user's inbox, confined by `Tenants.current`, or else narrowed by `tenant` or ?tenant=."""
+        """Open the signed-in user's inbox, confined by `Tenants.current`, or else narrowed by `tenant` or ?tenant=."""
         if tenant is None:
             tenant = request.GET.get("tenant", "").strip() or None
         confined_to = current_tenant(request)
@@ -88,7 +88,7 @@ class Inbox:
         return inbox
 
     def badge(self) -> Badge:
-        """The count and the version, read together."""
+        """Read the count and the version together."""
         return reading.badge(self.key, self.tenant_id)
 
     @property
@@ -100,7 +100,7 @@ class Inbox:
         return self.badge().version
 
     def unread_by_tenant(self) -> dict[str, int]:
-        """The count of each tenant that has something unread, by its id."""
+        """Count what is unread in each tenant that has any, by the tenant's id."""
         return reading.unread_by_tenant(self.key, self.tenant_id)
 
     def page(
@@ -117,7 +117,7 @@ class Inbox:
         topic: str | None = None,
         bundle: str | None = None,
     ) -> Page:
-        """Newest first. Pass a page's `next_cursor` for the one after it."""
+        """Read a page, newest first. Pass its `next_cursor` for the one after it."""
         wanted = listing.Filter(self.key, types, subject, topic)
         states = listing.states_for(unread, archived, snoozed)
         return listing.page(
@@ -135,11 +135,11 @@ class Inbox:
         return reading.get(self.key, id, tenant=self.tenant_id)
 
     def peek(self, id: UUID | str) -> Item:
-        """Like `get`, but also finds a notification that went only by push or mail."""
+        """Do as `get`, but also find a notification that went only by push or mail."""
         return reading.get(self.key, id, tenant=self.tenant_id, hidden=True)
 
     def changes(self, since: int) -> Changes:
-        """What a client that holds version `since` must apply to hold what the server holds."""
+        """List what a client that holds version `since` must apply to hold what the server holds."""
         return reading.changes(self.key, since, self.tenant_id)
 
     def open(self, id: UUID | str) -> Item:
@@ -156,7 +156,7 @@ class Inbox:
         return marking.change(self.key, self.tenant_id, ids, bundled, marking.MARK_READ)
 
     def mark_unread(self, ids: Ids, *, bundled: bool = False) -> int:
-        """Also brings back what is archived or snoozed. Members of a bundle that were read earlier stay read."""
+        """Make unread, also what is archived or snoozed. Members of a bundle that were read earlier stay read."""
         return marking.change(
             self.key, self.tenant_id, ids, bundled, marking.MARK_UNREAD, marking.MARK_UNREAD_AS_BEFORE
         )
@@ -164,7 +164,7 @@ class Inbox:
     def mark_all_read(
         self, version: int | None = None, *, subject: Any = None, types: Iterable[TypeOrName] | None = None
     ) -> int:
-        """With a version, leave alone what arrived after it."""
+        """Mark all read, except what arrived after `version`."""
         return marking.mark_all_read(
             self.key, self.tenant_id, version, listing.Filter(self.key, types, subject)
         )
@@ -195,7 +195,7 @@ class Inbox:
         return self.unread_count
 
     def preferences(self) -> list[dict[str, Any]]:
-        """The choices that the user has made, as `set_preferences` takes them."""
+        """List the choices that the user has made, as `set_preferences` takes them."""
         return choices.chosen(self.key, self.tenant_id)
 
     def set_preference(
@@ -204,7 +204,7 @@ class Inbox:
         self.set_preferences([{"type": type, "channel": channel, "enabled": enabled, "topic": topic}])
 
     def set_preferences(self, preferences: Iterable[Mapping[str, Any]]) -> None:
-        """All or nothing. An `enabled` of None forgets the choice."""
+        """Store all of these choices, or none. An `enabled` of None forgets the choice."""
         choices.choose(self.key, self.tenant_id, preferences)
 
     def mute(
@@ -234,7 +234,7 @@ class Inbox:
         return mutes.remove(self.key, self.tenant_id, id, given)
 
     def mutes(self) -> list[Mute]:
-        """Those in force, newest first."""
+        """List the mutes in force, newest first."""
         return mutes.of(self.key, self.tenant_id)
 
     def settings(self) -> Settings:
@@ -255,7 +255,7 @@ class Inbox:
         )
 
     def explain(self, id: UUID | str) -> list[Explanation]:
-        """What became of a notification on each channel and device, and why."""
+        """Say what became of a notification on each channel and device, and why."""
         if self.tenant_id is not None:
             reading.row(self.key, id, tenant=self.tenant_id, hidden=True)  # Refuses another tenant's.
         return explaining.explain(self.user, self.key, id)
@@ -297,12 +297,12 @@ def set_default(tenant: Any, type: TypeOrName, channel: str, *, enabled: bool | 
 
 
 def get_defaults(tenant: Any) -> list[dict[str, Any]]:
-    """The defaults that a tenant has set, each with `type`, `channel` and `enabled`."""
+    """List the defaults that a tenant has set, each with `type`, `channel` and `enabled`."""
     return choices.defaults(arguments.id_of_tenant(tenant))
 
 
 def current_tenant(request: HttpRequest) -> str | None:
-    """The id of the tenant that a request is confined to. If the host's code fails, the request is refused."""
+    """Find the id of the tenant that a request is confined to. If the host's code fails, the request is refused."""
     try:
         tenant = tenants.configured().current(request)
         # By class, since middleware may set a lazy object that stands for None.

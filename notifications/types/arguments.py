@@ -54,13 +54,13 @@ def storable(text: str) -> str:
 
 
 def name(value: object) -> str:
-    """The name of an actor, a subject or a tenant, as it is copied."""
+    """Cut the name of an actor, a subject or a tenant to what is copied."""
     text = str(value or "")
     return storable(text if len(text) <= conf.MAX_COPIED_NAME else text[: conf.MAX_COPIED_NAME - 1] + "…")
 
 
 def label(field: str, value: object) -> str:
-    """A key or a topic. None becomes the empty string."""
+    """Check a key or a topic. None becomes the empty string."""
     if value is None:
         return ""
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
@@ -75,7 +75,10 @@ def label(field: str, value: object) -> str:
 
 
 def party(field: str, value: object) -> tuple[str, str]:
-    """The model's label and the key in an item's actor or subject, or in "app.model:id". A bare id has no label."""
+    """Read a model's label and a key from an item's actor or subject, or from "app.model:id".
+
+    A bare id has no label.
+    """
     text = value.ref if isinstance(value, Party) else value
     text = (text if isinstance(text, str) else label(field, text)).strip()
     malformed = InvalidInput(field, _("{field} must be written as app.model:id.").format(field=field))
@@ -106,7 +109,7 @@ def future(field: str, value: object) -> datetime:
 
 
 def whole_number(field: str, value: object) -> int:
-    """A version or a limit. One too large for the database becomes the largest that it takes."""
+    """Check a version or a limit. One too large for the database becomes the largest that it takes."""
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
         raise InvalidInput(field, _("{field} must be a whole number, 0 or more.").format(field=field))
     return min(value, conf.MAX_VERSION)
@@ -169,7 +172,7 @@ def check_shape(payload: Any) -> None:
 
 
 def levels(data: Any) -> Iterator[list[Any]]:
-    """The dicts and lists of a JSON value, one level of nesting at a time, without recursion."""
+    """Yield the dicts and lists of a JSON value, one level of nesting at a time, without recursion."""
     parts: Iterable[Any] = [data]
     while level := [part for part in parts if isinstance(part, dict | list | tuple)]:
         yield level
@@ -255,7 +258,7 @@ def checked_subject(notification_type: type[BaseType], subject: object) -> objec
 
 
 def snapshot(notification_type: type[BaseType], field: str, thing: Any) -> dict[str, str | None]:
-    """The columns in which an event keeps its actor or its subject."""
+    """Fill the columns in which an event keeps its actor or its subject."""
     model = key = shown = url = None
     if isinstance(thing, Actor):
         shown, url = thing.name, thing.url
@@ -279,7 +282,7 @@ def stored_url(url: object) -> str | None:
 
 
 def tenant_of(tenant: object) -> tuple[str | None, str | None]:
-    """A tenant's id and name."""
+    """Look up a tenant's id and name."""
     if tenant is None:
         return None, None
     id = id_of_tenant(tenant)
@@ -290,7 +293,7 @@ def tenant_of(tenant: object) -> tuple[str | None, str | None]:
 
 
 def digest_of(content: dict[str, Any], payload: dict[str, Any]) -> int:
-    """A number that is equal for equal content, whichever class stood for the actor or the subject."""
+    """Work out a number that is equal for equal content, whichever class stood for the actor or the subject."""
     labels = {name: ids.identity(content[name]) for name in ("actor_model", "subject_model") if content[name]}
     compared = content | labels
     del compared["actor_image"]  # A new picture is no news.

@@ -112,42 +112,42 @@ class BaseType:
     first_answer_settles: ClassVar[bool] = False
 
     def audience(self, event: Published) -> QuerySet[Any]:
-        """The users whom `publish` notifies. Runs in a worker."""
+        """Select the users whom `publish` notifies. Runs in a worker."""
         raise NotImplementedError
 
     def addresses(self, event: Published) -> Iterable[Address]:
-        """The bare addresses that `publish` reaches. Runs in a worker."""
+        """List the bare addresses that `publish` reaches. Runs in a worker."""
         return ()
 
     def topics(self, user: Any) -> Iterable[str | tuple[str, StrOrPromise]]:
-        """The topics for which the preferences page offers this user a switch, each alone or with a label."""
+        """List the topics for which the preferences page offers this user a switch, each alone or with a label."""
         return ()
 
     def in_preferences(self, user: Any) -> bool:
-        """Whether this user's preferences and filters list the type."""
+        """Say whether this user's preferences and filters list the type."""
         return True
 
     def should_deliver(self, user: Any, notification: Item) -> bool:
-        """Asked just before a message leaves. `user` is None for a bare address."""
+        """Say whether a message may leave, just before it does. `user` is None for a bare address."""
         return True
 
     def email_context(self, user: Any, notification: Item) -> dict[str, Any]:
-        """More context for this type's mail templates, made only when the mail leaves."""
+        """Give more context for this type's mail templates, made only when the mail leaves."""
         return {}
 
     def uses_channel(self, channel: str, payload: dict[str, Any]) -> bool:
-        """Whether this one event may go by a channel other than the inbox."""
+        """Say whether this one event may go by a channel other than the inbox."""
         return True
 
     def act(self, action: str, user: Any, notification: Item) -> None:
         """Carry out an answer, in the transaction that records it. Raise `Refused` to turn it down."""
 
     def image(self, obj: Any) -> str | None:
-        """The URL of an actor's picture."""
+        """Give the URL of an actor's picture."""
         return None
 
     def display_name(self, obj: Any) -> str:
-        """An empty name is shown as "Someone", in the reader's language."""
+        """Name an actor or a subject. An empty name is shown as "Someone", in the reader's language."""
         if not isinstance(obj, get_user_model()):
             return str(obj)
         full_name = obj.get_full_name().strip() if hasattr(obj, "get_full_name") else ""
@@ -181,12 +181,12 @@ class BaseType:
 
     @classmethod
     def fills_in_text(cls) -> bool:
-        """A type's own `render` may fill `text` with values that no payload holds, or not use it."""
+        """Say whether `text` is filled from the payload. A type's own `render` may use other values, or no `text`."""
         return cls.render is BaseType.render
 
     @classmethod
     def format_strings(cls) -> dict[str, StrOrPromise]:
-        """The type's format strings, by the name under which it declares them."""
+        """List the type's format strings, by the name under which it declares them."""
         found = {"text": cls.text, "body": cls.body, "bundle_text": cls.bundle_text}
         found |= {f"actions[{index}].done": action.done for index, action in enumerate(cls.actions)}
         # A lazy one is not asked whether it is empty: it cannot be translated before the apps are loaded.

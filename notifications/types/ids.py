@@ -21,7 +21,7 @@ from notifications.types.errors import InvalidInput
 
 
 def fingerprint(*parts: object) -> int:
-    """A stable 60-bit number for strings and integers."""
+    """Hash strings and integers into a stable 60-bit number."""
     text = "\0".join(map(str, parts))
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 4
 
@@ -35,7 +35,7 @@ def slot_for(type_name: str, priority_group: str | None, key: str, tenant_id: st
 
 
 def notification_id(user: object, slot: int, born: int) -> UUID:
-    """A version 8 UUID: the slot, by which the row is found, then a fingerprint of the row."""
+    """Derive a version 8 UUID: the slot, by which the row is found, then a fingerprint of the row."""
     high = (slot >> 12) << 16 | 0x8000 | slot & 0xFFF
     return UUID(int=high << 64 | 1 << 63 | fingerprint(user, slot, born))
 
@@ -62,7 +62,7 @@ def parse_all(ids: Iterable[object]) -> set[UUID]:
 
 
 def reference(field: str, instance: object) -> tuple[str, str]:
-    """The label and the key of a model instance."""
+    """Give the label and the key of a model instance."""
     if not isinstance(instance, Model):
         raise InvalidInput(field, f"{field} must be a model instance, not {type(instance).__name__}.")
     if instance.pk is None:
@@ -82,20 +82,20 @@ def key_of(instance: Model) -> str:
 
 
 def database_of(instance: Model) -> str:
-    """The database that holds an instance's row. For one read from a replica, that is the primary."""
+    """Name the database that holds an instance's row. For one read from a replica, that is the primary."""
     model = instance._meta.model
     usual, own = router.db_for_write(model), router.db_for_write(model, instance=instance)
     return usual if own == usual or own == router.db_for_read(model) else own
 
 
 def label_of(model: type[Model], database: str) -> str:
-    """As in "shop.order", or "shop.order@archive" outside the model's usual database."""
+    """Label a model, as in "shop.order", or "shop.order@archive" outside its usual database."""
     name = concrete(model)._meta.label_lower
     return name if database == router.db_for_write(model) else f"{name}@{database}"
 
 
 def model_of(label: str) -> tuple[type[Model], str]:
-    """The model and the database. Raises LookupError if the model is no longer installed."""
+    """Find a label's model and database. Raises LookupError if the model is no longer installed."""
     name, _, database = label.partition("@")
     model = apps.get_model(name)
     return model, database or router.db_for_write(model)
@@ -106,20 +106,20 @@ def concrete(model: type[Model]) -> type[Model]:
 
 
 def root(model: type[Model]) -> type[Model]:
-    """The topmost multi-table parent from which a model has its key, or else the model."""
+    """Find the topmost multi-table parent from which a model has its key, or else the model."""
     link: Any = model._meta.pk.remote_field
     return root(link.model) if link and link.parent_link else concrete(model)
 
 
 def labels_of(model: type[Model], database: str) -> list[str]:
-    """The label of each class that can stand for a row of this model under the same key."""
+    """List the label of each class that can stand for a row of this model under the same key."""
     top = root(model)
     return sorted({label_of(other, database) for other in apps.get_models() if root(other) is top})
 
 
 @cache
 def identity(label: str) -> str:
-    """One label for all of those."""
+    """Give one label for all the classes that can stand for the same row."""
     try:
         return root(model_of(label)[0])._meta.label_lower + "".join(label.partition("@")[1:])
     except LookupError:

@@ -27,7 +27,7 @@ APP = re.compile(rf"(?!(javascript|vbscript|data|file|blob|about):)[a-z][a-z0-9+
 
 
 def plain_text() -> str:
-    """What a card says when its type's code has failed."""
+    """Give what a card says when its type's code has failed."""
     return _("This notification can no longer be shown.")
 
 
@@ -90,7 +90,7 @@ def absolute_url(url: str | None) -> str | None:
 
 @cache
 def origin_of(site: str) -> str:
-    """The site's scheme and host. A link's path already holds any prefix that the site is served under."""
+    """Give the site's scheme and host. A link's path already holds any prefix that the site is served under."""
     return urljoin(site, "/").removesuffix("/")
 
 

@@ -26,19 +26,19 @@ class Tenants:
     model: ClassVar[type[Model] | None] = None
 
     def current(self, request: HttpRequest) -> Any:
-        """The tenant that a request is confined to, or None."""
+        """Give the tenant that a request is confined to, or None."""
         return None
 
     def members(self, tenant: Any) -> QuerySet[Any] | None:
-        """The users who may be notified in a tenant. None is everyone."""
+        """Select the users who may be notified in a tenant. None is everyone."""
         return None
 
     def site_url(self, tenant: Any) -> str | None:
-        """Where a tenant's links lead. None is SITE_URL."""
+        """Say where a tenant's links lead. None is SITE_URL."""
         return None
 
     def from_email(self, tenant: Any) -> str | None:
-        """The sender of a tenant's mail. None is DEFAULT_FROM_EMAIL."""
+        """Name the sender of a tenant's mail. None is DEFAULT_FROM_EMAIL."""
         return None
 
 
@@ -55,7 +55,7 @@ def instance_of(path: str | None) -> Tenants:
 
 
 def load(id: str) -> Any:
-    """The tenant as the host's code takes it. None if its row has been deleted."""
+    """Load the tenant as the host's code takes it. None if its row has been deleted."""
     model = configured().model
     if model is None:
         return id

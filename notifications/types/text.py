@@ -111,7 +111,7 @@ def fill(template: Any, given: Mapping[str, Any]) -> str:
 
 
 def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each plain value of a payload, with its path."""
+    """Yield each plain value of a payload, with its path."""
     if isinstance(data, Mapping | list | tuple):
         for key, part in data.items() if isinstance(data, Mapping) else enumerate(data):
             yield from leaves(part, f"{path}/{key}")
@@ -124,7 +124,7 @@ def types_in(payload: Mapping[str, Any] | None) -> PayloadTypes:
 
 
 def typed(data: Any, types: PayloadTypes, path: str = "") -> Any:
-    """A copy of a decoded payload, with its dates, decimals and translations restored."""
+    """Copy a decoded payload, with its dates, decimals and translations restored."""
     if not types:
         return data
     if isinstance(data, dict):
@@ -135,13 +135,13 @@ def typed(data: Any, types: PayloadTypes, path: str = "") -> Any:
 
 
 def moved_types(before: Mapping[str, Any], types: PayloadTypes, after: Mapping[str, Any]) -> PayloadTypes:
-    """The types of an upgraded payload, in which a value may have a new path."""
+    """Find the types of an upgraded payload, in which a value may have a new path."""
     by_text = {leaf: types[path] for path, leaf in leaves(before) if path in types}
     return {path: by_text[leaf] for path, leaf in leaves(after) if leaf in by_text} | types_in(after)
 
 
 def lazy_call(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """The function and arguments of a lazy string, which it tells only to pickle."""
+    """Get the function and arguments of a lazy string, which it tells only to pickle."""
     return value.__reduce__()[1][:3]
 
 
@@ -155,7 +155,7 @@ LAZY_FUNCTIONS: dict[str, Any] = {
 
 
 def describe(value: object) -> list[Any] | None:
-    """What `restore` needs beside the value's JSON. None for a value that JSON keeps as it is."""
+    """Note what `restore` needs beside the value's JSON. None for a value that JSON keeps as it is."""
     if value is None or isinstance(value, str | int | float):
         return None
     if isinstance(value, Promise):
@@ -164,7 +164,7 @@ def describe(value: object) -> list[Any] | None:
 
 
 def recipe_of(value: object) -> Any:
-    """A lazy translation as [function, arguments, keywords]. Anything else as it reads now."""
+    """Write a lazy translation as [function, arguments, keywords], and anything else as it reads now."""
     if isinstance(value, Promise):
         function, args, keywords = lazy_call(value)
         for name, known in LAZY_FUNCTIONS.items():

@@ -166,7 +166,10 @@ class Leases:
             passed.add(first.pk)
 
     def lease(self, first: Job) -> list[Job]:
-        """The attempt is counted before it is made, so that a job that kills its worker is not tried for ever."""
+        """Lease a job and others like it.
+
+        The attempt counts at once, so a job that kills its worker is given up in time.
+        """
         now = timezone.now()
         due = Job.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
         size = handlers[first.kind].batch if first.kind in handlers else 1
@@ -306,6 +309,7 @@ def signals_as_jobs() -> Iterator[None]:
 
 
 def signal_after_commit(signal: Signal, notification_type: Any, keys: list[host.Key], **details: Any) -> None:
+    """Send an outgoing signal. In a worker each receiver gets a job, so it cannot stop the work that it hears of."""
     if not signal.has_listeners(notification_type) or not (keys or details):
         return
     if not in_worker.get():

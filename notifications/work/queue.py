@@ -155,7 +155,7 @@ def flush() -> None:
 
 
 def in_thread(work: Callable[..., object], *args: Any) -> Thread:
-    """A daemon, so that a call that never returns cannot keep its process from ending."""
+    """Start a daemon thread, so that a call that never returns cannot keep its process from ending."""
     prefix = get_script_prefix()
 
     def run() -> None:

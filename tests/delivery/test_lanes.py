@@ -17,6 +17,7 @@ from notifications.delivery import Channel, OutcomeUnknown, Unavailable, leasing
 from notifications.models import Delivery, Lane, Seat
 from notifications.tasks import Worker
 from notifications.testing import run_jobs
+from notifications.testing.worker import run_all_due
 from notifications.work.lanes import Timings
 from tests.support.types.delivery import Paged, Receipt, Siren
 from tests.support.waiting import wait_until
@@ -135,7 +136,7 @@ def test_no_minute_holds_more_than_the_rate(use, clock, per_minute):
     tell(crowd(2 * per_minute))
     totals = [0]
     for _ in range(70):
-        Worker().run_here()
+        run_all_due()
         totals.append(len(Pager.calls))
         clock.shift(seconds=1)
     in_a_minute = [later - earlier for earlier, later in zip(totals, totals[60:], strict=False)]
@@ -401,7 +402,7 @@ def test_deliveries_take_queries_by_the_batch_and_not_by_the_lane(use, clock):
     for hosts in (3, 3, 60):
         tell([Address("pager", f"host{n}.example/hook") for n in range(hosts)])
         with CaptureQueriesContext(connection) as queries:
-            Worker().run_here()
+            run_all_due()
         counts.append(len(queries))
         clock.shift(minutes=5)
     assert (sent(), counts[1]) == (66, counts[2])
@@ -426,7 +427,7 @@ def test_dead_host_with_a_long_queue_holds_up_no_other(use, gate):
 def test_sweep_takes_the_same_queries_with_5000_paused_lanes(use, clock):
     def queries():
         with CaptureQueriesContext(connection) as captured:
-            Worker().run_here()
+            run_all_due()
         return len(captured)
 
     use(Hosts)

@@ -6,19 +6,14 @@ from threading import Event, Thread
 from django.db import connections
 
 from notifications.delivery import leasing
-from notifications.tasks import Worker, new_holder
-from notifications.work import jobs
+from notifications.tasks import Worker
+from notifications.testing.worker import run_due_jobs  # noqa: F401
 from notifications.work.lanes import Timings
-
-
-def run_due_jobs():
-    """Do the jobs that are due, as a worker does: what they raise is only recorded."""
-    Worker().run_jobs_here()
 
 
 def lease_jobs():
     """Lease a batch of jobs, as a worker does that is then killed. `.run()` runs it after all."""
-    leases = jobs.Leases(new_holder(), Timings())
+    leases = Worker().leases
     return leases if leases.take() else None
 
 
@@ -26,7 +21,7 @@ def lease_deliveries(channel, holder=None):
     """Lease what is due in a channel's own lane, as a worker does that is then killed."""
     request = leasing.Request(rounds=leasing.MAX_BATCH)
     leasing.queue_due()
-    leasing.Claim(channel, {channel: request}, holder or new_holder(), Timings()).run()
+    leasing.Claim(channel, {channel: request}, holder or Worker().holder, Timings()).run()
     return request.envelopes
 
 

@@ -68,14 +68,13 @@ def run_jobs() -> None:
     """
     # Here, as these need Django's apps to be loaded, and importing this module does not.
     from notifications.inbox import retention
-    from notifications.tasks import Worker
+    from notifications.testing import worker
 
     install().run_waiting_hooks()
-    worker = Worker()
-    errors = worker.run_here()
+    errors = worker.run_all_due()
     # Last, so that it sees what the jobs wrote.
     retention.start()
-    if errors := errors + worker.run_jobs_here():
+    if errors := errors + worker.run_due_jobs():
         raise errors[0]
 
 
