@@ -12,6 +12,6 @@ def with_live_updates(application: Application, **timings: float) -> Application
     """
     # Here, because a host imports this module before Django's apps are loaded.
     from notifications.live.hub import Timings
-    from notifications.live.routing import Router
+    from notifications.live.views import Router
 
     return Router(application, Timings(**timings))

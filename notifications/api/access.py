@@ -1,7 +1,7 @@
-"""Whose inbox a request may use, and which tenant's part of it. The routes and both streams share this."""
+"""Whose inbox a request may use, and which counts it may see. The routes and both streams share this."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 from urllib.parse import parse_qs
 
 from django.contrib.auth import get_user_model
@@ -9,13 +9,30 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 from rest_framework.exceptions import AuthenticationFailed
 
-from notifications.api.outputs import Count, Tenanted
 from notifications.db import host
 from notifications.public.inbox import Inbox
-from notifications.types import tenants
+from notifications.types import ids, tenants
 from notifications.types.items import Badge
 
 INQUIRY = "notifications.inquiry"
+
+Version = Annotated[int, "Rises with every change to this inbox. Never go back to a lower one."]
+UnreadCount = Annotated[int, "Of the whole inbox or tenant, whatever the filters."]
+
+
+class Tenanted(TypedDict):
+    tenants: NotRequired[
+        Annotated[
+            dict[str, int],
+            "The unread count of each tenant that has one. Absent where the request is confined to a tenant, "
+            "and until the user has had a notification with one.",
+        ]
+    ]
+
+
+class Count(Tenanted):
+    count: UnreadCount
+    version: Version
 
 
 class Tenancy(NamedTuple):
@@ -39,6 +56,11 @@ def may_have_tenant(scope: dict[str, Any]) -> bool:
     """Say whether a stream could be confined or narrowed."""
     confines = type(tenants.configured()).current is not tenants.Tenants.current
     return confines or "tenant" in parse_qs(scope.get("query_string", b"").decode("latin-1"))
+
+
+def inbox_tag(user: host.Key, tenant_id: str | None) -> str:
+    """Name an inbox opaquely. By this a client notices that another user or tenant is signed in."""
+    return f"{ids.fingerprint('inbox', user, *filter(None, [tenant_id])):x}"
 
 
 def account_of(user: Any) -> Any:

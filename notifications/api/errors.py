@@ -125,7 +125,7 @@ def body_of(refusal: exceptions.APIException) -> dict[str, Any]:
 
 
 def faults(detail: Any, path: str = "") -> Iterator[tuple[str, str]]:
-    """DRF's nested messages, each with the path of its field."""
+    """Flatten DRF's nested messages. Each comes with the path of its field."""
     if isinstance(detail, dict):
         for key, inner in detail.items():
             if key in (api_settings.NON_FIELD_ERRORS_KEY, django.NON_FIELD_ERRORS):

@@ -29,6 +29,7 @@ Source = Mapping[str, Any]
 
 
 class Input(serializers.Serializer[Any]):
+    # It checks the form of a value, and `Inbox` checks its meaning. A docstring here would show in OpenAPI.
     pass
 
 
@@ -99,7 +100,7 @@ def is_repeated(name: str, source: Source) -> bool:
 
 @cache
 def instance(shape: type[Input]) -> Input:
-    """Building a serializer costs more than a small query, and `run_validation` keeps no state in it."""
+    """Build each serializer once. That costs more than a small query, and `run_validation` keeps no state."""
     return shape()
 
 

@@ -12,8 +12,7 @@ from rest_framework.request import Request
 
 from notifications import conf
 from notifications.api.errors import BodyTooLarge, LengthRequired
-from notifications.types import arguments
-from notifications.types.arguments import finite
+from notifications.types.arguments import finite, levels
 
 # Room for the deepest payload, inside a body that wraps it.
 MAX_DEPTH = 2 * conf.MAX_PAYLOAD_DEPTH
@@ -52,7 +51,8 @@ class JSONParser(Limited, parsers.JSONParser):
     def read(self, stream: IO[Any], media_type: str | None, context: Context) -> Any:
         try:
             data = json.loads(stream.read(), parse_float=finite, parse_constant=finite)
-            if not too_deep(data):
+            # What only just parses would overflow the stack later, in a validator or an error message.
+            if not any(islice(levels(data), MAX_DEPTH, None)):
                 return data
         except RecursionError:
             pass
@@ -67,8 +67,3 @@ class FormParser(Limited, parsers.FormParser):
 
 class MultiPartParser(Limited, parsers.MultiPartParser):
     pass
-
-
-def too_deep(data: Any) -> bool:
-    """What only just parses would overflow the stack later, in a validator or an error message."""
-    return any(islice(arguments.levels(data), MAX_DEPTH, None))

@@ -29,7 +29,7 @@ from notifications.models import News
 
 logger = logging.getLogger("notifications")
 
-GROUP = "belfry.news"
+GROUP = "belfry.feed"
 ROWS_A_POLL = 200
 MAX_GAPS = 1_000
 GAP_SECONDS = 10
@@ -95,11 +95,10 @@ class Publisher:
         self.flushing.wait(self.pause)
 
     async def send(self, layer: Any, users: list[Key]) -> None:
-        for start in range(0, len(users), conf.chunk_size()):
+        size = conf.chunk_size()
+        for start in range(0, len(users), size):
             async with asyncio.timeout(self.timeout):
-                await layer.group_send(
-                    GROUP, {"type": "news", "users": users[start : start + conf.chunk_size()]}
-                )
+                await layer.group_send(GROUP, {"type": "changed", "users": users[start : start + size]})
 
 
 publisher = Publisher()
@@ -110,7 +109,7 @@ def publish(users: list[Key], **kwargs: object) -> None:
     if layer := shared_layer():
         transactions.after_commit(lambda: publisher.publish(layer, users))
     else:
-        add(users)
+        write_to_table(users)
 
 
 async def subscribe(
@@ -136,7 +135,7 @@ async def poll(
     queries: Runner, on_change: Callable[[Iterable[Key]], None], on_start: Callable[[], None], interval: float
 ) -> None:
     """Follow the feed in the database."""
-    reader = await queries.run(Reader)
+    reader = await queries.run(TableReader)
     on_start()
     while True:
         users, more = await queries.run(reader.read)
@@ -145,22 +144,22 @@ async def poll(
             await asyncio.sleep(interval)
 
 
-def add(keys: Collection[Key]) -> None:
-    sql.insert(News, [{"users": sql.pack(keys), "created_at": timezone.now()}])
+def write_to_table(users: Collection[Key]) -> None:
+    sql.insert(News, [{"users": sql.pack(users), "created_at": timezone.now()}])
 
 
-class Reader:
-    """Reads each row once, from now on.
+class TableReader:
+    """Reads each row that is added to the feed's table from now on, once.
 
     On PostgreSQL a lower id can commit later, so an id that was stepped over is asked for again for a while.
     """
 
     def __init__(self) -> None:
         self.last: int = sql.run("SELECT max(id) FROM belfry_news")[0][0] or 0
-        self.gaps: dict[int, float] = {}
+        self.gaps: dict[int, float] = {}  # each id that was stepped over, and until when to ask for it
 
     def read(self) -> tuple[set[Key], bool]:
-        """The users in the unread news, and whether there may be more."""
+        """Read the new rows. Returns the users that they name, and whether there may be more."""
         now = time.monotonic()
         found = sql.run(
             f"SELECT id, users FROM belfry_news WHERE id > %s ORDER BY id LIMIT {ROWS_A_POLL}", [self.last]

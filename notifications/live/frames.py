@@ -1,16 +1,18 @@
-"""Turns what has happened to an inbox into WebSocket frames."""
+"""Turns what has happened to an inbox into Server-Sent Events and WebSocket frames."""
 
+import json
+import random
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, NotRequired, TypedDict
 
 from django.conf import settings
 from django.urls import set_script_prefix
 from django.utils import translation
 
-from notifications.api.access import Tenancy
-from notifications.api.outputs import Count, Frame, encode
+from notifications.api.access import Count, Tenancy, Tenanted
+from notifications.api.routes import ItemJson, encode
 from notifications.db.host import Key
 from notifications.inbox import changes
 from notifications.live import logins
@@ -21,6 +23,47 @@ from notifications.models import VISIBLE, Cause
 MAX_UPDATE_SIZE = 1024 * 1024
 
 Update = tuple[Count, list[str]]  # the count after it, and its frames
+
+
+class Event(TypedDict):
+    """The fields of one Server-Sent Event."""
+
+    event: Annotated[str, "`notifications.unread`"]
+    id: Annotated[str, "The inbox's version."]
+    data: Annotated[str, 'JSON, as in `{"count": 3}`, with `tenants` where `unread-count` has it.']
+
+
+def retry() -> str:
+    """Tell an event stream when to reconnect. The delay is random, so that clients do not all come back at once."""
+    return f"retry: {random.randint(2000, 6000)}\n\n"
+
+
+def event(count: Count) -> str:
+    data = json.dumps({name: value for name, value in count.items() if name != "version"})
+    return f"event: notifications.unread\nid: {count['version']}\ndata: {data}\n\n"
+
+
+FRAME_TYPES = """\
+* `HELLO`: The first frame. If `version` is above yours, call `changes`.
+* `NOTIFICATION_CREATED`: Put `notification` on top.
+* `NOTIFICATION_UPDATED`: Insert or replace `notification`.
+* `NOTIFICATION_SEEN`: `id` was read.
+* `NOTIFICATIONS_MARKED_SEEN`: `ids` were read.
+* `NOTIFICATIONS_ALL_SEEN`: All in the list were read.
+* `NOTIFICATION_DELETED`: `id` was deleted, retracted or replaced, or has expired.
+* `NOTIFICATIONS_RESET`: Drop all that you hold, and load the list again.
+* `TENANT_COUNTS`: Only `tenants` has changed, on a socket that `tenant` narrows."""
+
+
+class Frame(Tenanted):
+    """One text message of the WebSocket."""
+
+    type: Annotated[str, FRAME_TYPES]
+    unseenCount: Annotated[int, "The unread count."]  # noqa: N815
+    version: Annotated[int, "The last version that this frame completes. It is safe as a `since`."]
+    notification: NotRequired[ItemJson]
+    id: NotRequired[str]
+    ids: NotRequired[list[str]]
 
 
 class Locale(NamedTuple):

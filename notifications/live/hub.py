@@ -15,16 +15,15 @@ from notifications import conf
 from notifications.db.host import Key
 from notifications.inbox import changes
 from notifications.live import feed, frames, logins, streams
-from notifications.live.auth_queue import AuthQueue
 from notifications.live.servers import Application, StopSignal
 from notifications.live.streams import Stream
-from notifications.live.threads import QueryRunner, RenderRunner
+from notifications.live.threads import RenderRunner, Runner
 
 logger = logging.getLogger("notifications")
 
 USERS_A_PASS = 1_000
-# Sockets in one slice of a large update. What is made for a slice dies young, where Python collects it cheaply:
-# a full collection takes half a second in a process with 10,000 connections.
+# A large update is sent in slices, so that its objects are freed before they set off a full garbage collection.
+# That takes half a second in a process with 10,000 connections.
 SOCKETS_A_SLICE = 200
 LOGINS_A_QUERY = 500
 LOGINS_AT_ONCE = 20
@@ -52,9 +51,9 @@ class Hub:
         self.loop = asyncio.get_running_loop()
         self.stop_signal = StopSignal()
         # A thread each, so that a `render` or a login that hangs holds up no count.
-        self.queries = QueryRunner("queries", timings.query_timeout)
+        self.queries = Runner("queries", timings.query_timeout)
         self.renders = RenderRunner("renders", timings.render_timeout)
-        self.auth = AuthQueue(application, timings.query_timeout)
+        self.auth = logins.AuthQueue(application, timings.query_timeout)
         self.streams: dict[Key, list[Stream]] = {}
         self.stale: dict[Key, None] = {}  # the inboxes to read next, as a queue without repeats
         self.has_stale = asyncio.Event()
@@ -236,6 +235,7 @@ class Hub:
 
 
 async def repeat(job: Callable[[], Awaitable[None]]) -> None:
+    """Run a job over and over, until the task is cancelled. Only the first of a run of failures is logged."""
     task, failing = asyncio.current_task(), False
     # A library that is cancelled may raise an error of its own instead.
     while task and not task.cancelling():

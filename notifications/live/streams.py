@@ -11,8 +11,9 @@ from rest_framework.exceptions import APIException
 
 from notifications import conf
 from notifications.api import errors
-from notifications.api.outputs import Count
-from notifications.live import frames, views
+from notifications.api.access import Count, inbox_tag
+from notifications.db.host import Key
+from notifications.live import frames
 from notifications.live.logins import Login
 from notifications.live.servers import Application, Connection, Message, Receive, Scope, Send, replay
 
@@ -124,16 +125,28 @@ class Stream:
         pass
 
 
+def event_stream_headers(user: Key, tenant_id: str | None) -> dict[str, str]:
+    return {
+        "Content-Type": "text/event-stream",
+        "Cache-Control": "private, no-cache",
+        "Vary": "Cookie, Authorization",
+        "X-Accel-Buffering": "no",
+        "X-Content-Type-Options": "nosniff",
+        "X-Inbox": inbox_tag(user, tenant_id),
+        "Access-Control-Expose-Headers": "X-Inbox",
+    }
+
+
 class EventStream(Stream):
     """The unread count, as Server-Sent Events."""
 
     def open(self) -> None:
-        headers = encoded(views.stream_headers(self.login.user, self.login.tenancy.tenant_id))
+        headers = encoded(event_stream_headers(self.login.user, self.login.tenancy.tenant_id))
         start = {"type": "http.response.start", "status": 200, "headers": headers}
-        self.write(start, self.message(views.retry()))
+        self.write(start, self.message(frames.retry()))
 
     def show_count(self, count: Count) -> None:
-        self.advance(count, [views.event(count)])
+        self.advance(count, [frames.event(count)])
 
     def send_heartbeat(self) -> None:
         self.write(self.message(":\n\n"))

@@ -88,13 +88,7 @@ class Runner:
             self.thread = None
 
     def timed_out(self, thread: CallThread) -> None:
-        raise NotImplementedError
-
-
-class QueryRunner(Runner):
-    """For calls that only a silent database can make slow, as after a failover behind a proxy."""
-
-    def timed_out(self, thread: CallThread) -> None:
+        """Connect afresh. Only a silent database makes a query this slow, as after a failover behind a proxy."""
         logger.warning(
             "The database gave live updates no answer for %g seconds, so they connect afresh.", self.timeout
         )
@@ -103,7 +97,7 @@ class QueryRunner(Runner):
 
 
 class RenderRunner(Runner):
-    """For the host's `render`, which may never return. Past `MAX_STUCK` such threads, calls time out at once."""
+    """Runs the host's `render`, which may never return. Past `MAX_STUCK` such threads, calls time out at once."""
 
     MAX_STUCK = 3
     stuck: tuple[CallThread, ...] = ()

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.vary import vary_on_headers
 
 from notifications import Inbox, InvalidInput
-from notifications.live.views import inbox_tag
+from notifications.api.access import inbox_tag
 from notifications.pages import buttons
 from notifications.pages.access import (
     LIST_ONLY,

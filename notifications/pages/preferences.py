@@ -18,10 +18,10 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.vary import vary_on_headers
 
 from notifications import Inbox, InvalidInput
+from notifications.api.access import inbox_tag
 from notifications.db import transactions
 from notifications.delivery import addresses
 from notifications.delivery.channels.base import find_channel
-from notifications.live.views import inbox_tag
 from notifications.pages import push
 from notifications.pages.access import (
     LIST_ONLY,

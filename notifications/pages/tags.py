@@ -13,8 +13,8 @@ from django.utils.safestring import SafeString
 from django.utils.translation import gettext as _
 
 from notifications import Inbox
+from notifications.api.access import inbox_tag
 from notifications.delivery import vapid
-from notifications.live.views import inbox_tag
 from notifications.pages.caching import in_cached_fragment, keep_out_of_caches
 from notifications.public.inbox import current_tenant
 from notifications.types import arguments

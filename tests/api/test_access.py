@@ -1,12 +1,13 @@
 """Ben, and someone who is not signed in, against each route of Ana's."""
 
+from importlib import import_module
 from uuid import uuid4
 
 import pytest
 from django.test import Client
 
 from notifications import Inbox
-from notifications.api import urls
+from notifications.api import routes
 from notifications.delivery import devices
 from tests.support.credentials import cookie_headers
 from tests.support.types.engine import Cheered, Hello
@@ -15,12 +16,11 @@ DEVICES = "/push/subscriptions"
 
 
 def every_call():
-    """Taken from the URL patterns, so that a new route is covered without being listed."""
-    for pattern in (urls.urlpatterns[0], *urls.under_the_list):
-        path = "" if pattern.name == "api-list" else f"/{pattern.pattern}"
-        for method in ("get", "post", "patch", "delete"):
-            if pattern.name and hasattr(pattern.callback.cls, method):
-                yield method.upper(), path
+    """Taken from the declarations, so that a new route is covered without being listed."""
+    import_module("notifications.urls")
+    for route in routes.routes:
+        if route.name not in ("events", "websocket"):  # tests/live has the streams.
+            yield route.method.upper(), route.path.removeprefix(routes.API)
 
 
 CALLS = list(every_call())

@@ -116,9 +116,9 @@ def test_client_converges_after_any_gap(caller, first, later):
             assert client.count == sum(not item["read_at"] for item in awake(truth).values())
 
 
-def test_client_too_far_behind_or_ahead_starts_again(api, ana, monkeypatch):
-    monkeypatch.setattr(conf, "MAX_CHANGES", 3)
-    for _ in range(4):
-        Hello.send(ana)
-    resets = [api.get(f"/changes?since={since}").json()["reset"] for since in (0, 1, 4, 5, 10**30)]
+def test_client_too_far_behind_or_ahead_starts_again(api, ana):
+    Hello.send(ana)
+    Hello.send_many([{"to": ana}] * conf.MAX_CHANGES)
+    now = Inbox(ana).version
+    resets = [api.get(f"/changes?since={since}").json()["reset"] for since in (0, 1, now, now + 1, 10**30)]
     assert resets == [True, False, False, True, True]

@@ -128,8 +128,10 @@ def route_names(patterns=urls.urlpatterns):
     views = {getattr(route.callback, "cls", route.callback) for route in flat if route.name}
     for route in flat:
         view = getattr(route.callback, "cls", route.callback)
+        if route.name == "api-events":  # It only describes `events`, which has the same path.
+            continue
         if not route.name:
-            assert view in views or any(base.__name__ == "NoRoute" for base in view.__mro__), route
+            assert view in views or view.__name__ == "NoRoute", route
         elif hasattr(route.callback, "cls"):
             yield from (
                 (route.name, method.upper())

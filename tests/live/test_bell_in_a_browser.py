@@ -28,7 +28,7 @@ def test_bell_follows_the_inbox(page_for, ana, ben):
 # A page with no script of the inbox, so that only the bell moves the count.
 PAGE = "/follows/requests"
 
-# The script is the same whatever carries the news.
+# The script is the same whatever carries the change feed.
 pytestmark = pytest.mark.sqlite
 
 

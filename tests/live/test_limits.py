@@ -129,27 +129,25 @@ def test_many_inboxes_are_read_in_one_query(db, django_assert_num_queries):
     assert [len(step.changed) for step in steps.values()] == [1] * 30
 
 
-def test_inbox_that_is_far_behind_is_reset_and_the_others_are_not(ana, ben, monkeypatch):
-    monkeypatch.setattr(conf, "MAX_CHANGES", 3)
-    for _ in range(8):
-        Hello.send([ana, ben], actor=ana)
-    steps = changes.steps([(ana.pk, 0), (ana.pk, 4), (ana.pk, 5), (ben.pk, 7), (ben.pk, 8)])
+def test_inbox_that_is_far_behind_is_reset_and_the_others_are_not(ana, ben):
+    Hello.send_many([{"to": [ana, ben], "actor": ana}] * (conf.MAX_CHANGES + 5))
+    now = Inbox(ben).version
+    steps = changes.steps([(ana.pk, 0), (ana.pk, 4), (ana.pk, 5), (ben.pk, now - 1), (ben.pk, now)])
     assert {place: (step.reset, len(step.changed)) for place, step in steps.items()} == {
         (ana.pk, 0): (True, 0),
         (ana.pk, 4): (True, 0),
-        (ana.pk, 5): (False, 3),
-        (ben.pk, 7): (False, 1),
-        (ben.pk, 8): (False, 0),
+        (ana.pk, 5): (False, conf.MAX_CHANGES),
+        (ben.pk, now - 1): (False, 1),
+        (ben.pk, now): (False, 0),
     }
 
 
-def test_reading_very_many_is_still_one_step_and_reads_no_row(ana, monkeypatch):
-    monkeypatch.setattr(conf, "MAX_CHANGES", 3)
-    for _ in range(5):
-        Hello.send(ana, actor=ana)
+def test_reading_very_many_is_still_one_step_and_reads_no_row(ana):
+    Hello.send_many([{"to": ana, "actor": ana}] * (conf.MAX_CHANGES + 2))
+    before = Inbox(ana).version
     Inbox(ana).mark_all_read()
-    steps = changes.steps([(ana.pk, 4), (ana.pk, 5)])
-    assert steps[ana.pk, 5] == changes.Step(
+    steps = changes.steps([(ana.pk, before - 1), (ana.pk, before)])
+    assert steps[ana.pk, before] == changes.Step(
         (0, Inbox(ana).version, None), Cause.READ_ALL, reset=False, changed=[]
     )
-    assert steps[ana.pk, 4].reset
+    assert steps[ana.pk, before - 1].reset

@@ -40,7 +40,7 @@ def test_fan_out_in_the_worker_reaches_both_processes(web, second_web, worker, e
     assert client.frame()["notification"]["text"] == "Ben says hello"
 
 
-def test_lost_news_heals(host, events, socket, ana, monkeypatch):
+def test_lost_message_heals(host, events, socket, ana, monkeypatch):
     stream, client = events(host, cookie_headers(ana)), socket(host, jwt_headers(ana))
     assert stream.count() == client.frame()["unseenCount"] == 0
     monkeypatch.setattr(ledger, "announce", lambda keys: None)
@@ -130,9 +130,9 @@ def test_frozen_redis_stops_neither_a_send_nor_an_exit(redis_server, ana, ben):
 
 
 @pytest.mark.parametrize("layers", [{}, {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}])
-def test_without_a_shared_layer_news_goes_through_the_database(settings, layers, ana, ben):
+def test_without_a_shared_layer_the_feed_goes_through_the_database(settings, layers, ana, ben):
     settings.CHANNEL_LAYERS = layers
-    reader = feed.Reader()
+    reader = feed.TableReader()
     Hello.send([ana, ben], actor=ana)
     assert News.objects.count() == 1
     assert reader.read() == ({ana.pk, ben.pk}, False)
@@ -141,24 +141,24 @@ def test_without_a_shared_layer_news_goes_through_the_database(settings, layers,
 
 @pytest.mark.postgres
 @pytest.mark.django_db(transaction=True)
-def test_news_that_commits_after_a_higher_id_is_read():
+def test_row_that_commits_after_a_higher_id_is_read():
     def overtake():
-        feed.add([2])
+        feed.write_to_table([2])
         seen.append(reader.read()[0])
         connection.close()
 
-    reader, seen = feed.Reader(), []
+    reader, seen = feed.TableReader(), []
     with transaction.atomic():
-        feed.add([1])
+        feed.write_to_table([1])
         thread = threading.Thread(target=overtake)
         thread.start()
         thread.join()
     assert [*seen, reader.read()[0], reader.read()[0]] == [{2}, {1}, set()]
 
 
-def test_only_old_news_is_pruned(db):
-    feed.add([1])
+def test_only_old_rows_are_pruned(db):
+    feed.write_to_table([1])
     News.objects.update(created_at=timezone.now() - 2 * sweep.FEED_KEPT_FOR)
-    feed.add([2])
+    feed.write_to_table([2])
     assert not sweep.prune_feed()
     assert [row.users for row in News.objects.all()] == ["[2]"]
