@@ -1,0 +1,1 @@
+"""The HTML pages: a thin face over `Inbox`. docs/pages.md describes them."""

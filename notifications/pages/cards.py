@@ -18,7 +18,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext, ngettext_lazy, pgettext
 
 from notifications import Inbox, Item
-from notifications.pages.access import tenant_query
+from notifications.pages.base import tenant_query
 from notifications.types import base, registry
 from notifications.types.items import Party
 from notifications.types.text import isolate

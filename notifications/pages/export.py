@@ -17,11 +17,11 @@ from notifications.db.host import Key
 from notifications.delivery import addresses, devices
 from notifications.inbox import listing, reading
 from notifications.models import LIVE, Delivery, Preference, State
-from notifications.pages.access import signed_in
+from notifications.pages.base import signed_in
 from notifications.types import ids
 from notifications.types.items import timestamp
 
-BATCH = 200
+MAX_BATCH = 200  # Each notification in a batch is held in memory with its payload.
 
 
 @signed_in()
@@ -72,6 +72,10 @@ def chunks(user: Any, tenant: str | None = None) -> Iterator[str]:
     yield "}\n"
 
 
+def batch_size() -> int:
+    return min(MAX_BATCH, conf.chunk_size())
+
+
 def encode(value: object) -> str:
     return json.dumps(value, cls=DjangoJSONEncoder)
 
@@ -87,7 +91,7 @@ def array(name: str, batches: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
 
 def notifications(user: Key, tenant: str | None) -> Iterator[list[dict[str, Any]]]:
     below = conf.MAX_VERSION
-    while found := listing.held(user, below, BATCH, tenant):
+    while found := listing.held(user, below, batch_size(), tenant):
         yield [as_json(user, row) for row in found]
         below = found[-1].position
 
@@ -107,7 +111,7 @@ def as_json(user: Key, row: reading.Row) -> dict[str, Any]:
 def deliveries(user: Key, tenant: str | None) -> Iterator[list[dict[str, Any]]]:
     mine = Delivery.objects.filter(user=user).order_by("slot", "pk")
     rest = mine = mine.filter(Q(tenant=tenant) | Q(tenant=None)) if tenant else mine
-    while found := list(rest[:BATCH]):
+    while found := list(rest[: batch_size()]):
         yield [
             {
                 "notification": ids.notification_id(user, one.slot, one.born) if one.event_id else None,

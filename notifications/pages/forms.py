@@ -1,8 +1,10 @@
-"""The pages' forms."""
+"""The form of the preferences page: a switch for each channel, a grid of types by channels, and the settings."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from django import forms
 from django.conf import settings
@@ -13,53 +15,140 @@ from django.utils.formats import time_format
 from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext_lazy
-from rest_framework.fields import BooleanField
 
-from notifications import Inbox, InvalidInput
+from notifications import Inbox, InvalidInput, conf
+from notifications.delivery import addresses
+from notifications.delivery.channels import base
+from notifications.delivery.channels.base import find_channel, make_channel
+from notifications.pages.base import cleaned
+from notifications.preferences import choices, switches
+from notifications.types import ids
+from notifications.types.base import BaseType
+from notifications.types.items import Mute
 
+logger = logging.getLogger("notifications")
 
-def cleaned(form: forms.Form) -> dict[str, Any]:
-    """Give a form's values, or raise its first error, for a form that the user does not fill in."""
-    for field, errors in form.errors.items():
-        raise InvalidInput(field, f"{field}: {errors[0]}")
-    return form.cleaned_data
-
-
-class Flag(forms.CharField):
-    """True or false, spelled in any way that the API accepts."""
-
-    def clean(self, value: Any) -> bool:
-        text = super().clean(value).lower()
-        if text and text not in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES:
-            raise forms.ValidationError(_("Give true or false."))
-        return text in BooleanField.TRUE_VALUES
+INBOX = "inbox"
+Topic = tuple[type[BaseType], str, str]  # its type, its name and its label
 
 
-class Names(forms.Field):
-    widget = forms.MultipleHiddenInput
-
-    def to_python(self, value: Any) -> list[str]:
-        return [name for given in value or () if (name := given.strip())]
+def switch_name(type_name: str, channel: str, topic: str | None = None) -> str:
+    """Name a checkbox. A topic may hold any character, so a fingerprint stands for it."""
+    return f"{type_name}/{channel}" + (f"/{ids.fingerprint(topic):x}" if topic else "")
 
 
-class ListForm(forms.Form):
-    """The query string of the list."""
-
-    unread = Flag(required=False)
-    archived = Flag(required=False)
-    snoozed = Flag(required=False)
-    type = Names(required=False)
-    bundle = forms.CharField(required=False)
-    cursor = forms.CharField(required=False)
-    limit = forms.IntegerField(required=False)
+def channel_label(channel: str) -> str:
+    return _("Inbox") if channel == INBOX else base.channel_label(channel)
 
 
-def whole_number(name: str, text: str) -> int:
-    """Read the value of a button."""
+class Switch(NamedTuple):
+    """A checkbox, with the fields of a preference. One with an empty `type` stands for a whole channel."""
+
+    type: str
+    channel: str
+    topic: str | None
+    enabled: bool | None
+
+    @property
+    def name(self) -> str:
+        return switch_name(self.type, self.channel, self.topic)
+
+
+class Row(NamedTuple):
+    """A type, or one of its topics, in the grid."""
+
+    type: str
+    label: str
+    topic: str | None
+    topic_label: str
+    # For each column: its label, its switch unless the type lacks that channel, and whether that is locked.
+    cells: list[tuple[str, Switch | None, bool]]
+    reset: str  # the value of its Reset button, which only a topic with a choice of its own has
+
+    @property
+    def full_label(self) -> str:
+        return f"{self.label}, {self.topic_label}" if self.topic else self.label
+
+
+class Grid:
+    """The switches of one user: a row for each type and topic, and a column for each channel."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self.choices = choices.Choices(inbox.user, inbox.tenant_id)
+        listed = sorted(self.choices.types(), key=lambda one: str(one.label).casefold())
+        offered = {channel for one in listed for channel in one.channels}
+        self.columns = {
+            name: channel_label(name) for name in conf.channel_names() if name in offered and is_set_up(name)
+        }
+        self.types = [one for one in listed if self.columns.keys() & one.channels]
+
+    def topics(self) -> list[Topic]:
+        found = []
+        for one in self.types:
+            by_label = sorted(self.choices.topics(one).items(), key=lambda pair: pair[1].casefold())
+            found += [(one, topic, label) for topic, label in by_label]
+        return found
+
+    def categories(self, topics: list[Topic]) -> list[tuple[str, list[list[Row]]]]:
+        """Group each type's rows under its category. Types with none come last, under "Other"."""
+        groups = defaultdict(list)
+        for one in self.types:
+            own = [self.row(one, topic, label) for owner, topic, label in topics if owner is one]
+            groups[str(one.category or "")].append([self.row(one, None, ""), *own])
+        ordered = sorted(groups.items(), key=lambda group: (not group[0], group[0].casefold()))
+        return [(name or (_("Other") if len(groups) > 1 else ""), rows) for name, rows in ordered]
+
+    def row(self, owner: type[BaseType], topic: str | None, topic_label: str) -> Row:
+        cells = []
+        for channel, label in self.columns.items():
+            switch, locked = None, not switches.is_optional(owner, channel)
+            if channel in owner.channels:
+                switch = Switch(owner.name, channel, topic, self.choices.is_on(owner, channel, topic))
+            cells.append((label, switch, locked))
+        has_choice = topic and any(self.choices.has_choice(owner, name, topic) for name in owner.channels)
+        reset = switch_name(owner.name, "", topic) if has_choice else ""
+        return Row(owner.name, str(owner.label), topic, topic_label, cells, reset)
+
+
+class ChannelRow:
+    """A whole channel. It is off while it has a mute with no end, and paused while it has one with an end."""
+
+    def __init__(self, inbox: Inbox, name: str, all_mutes: list[Mute], all_gone: list[Any]) -> None:
+        self.name, self.label, self.hint = name, channel_label(name), missing_address(inbox, name)
+        self.gone = [address for address in all_gone if address.channel == name]
+        self.mutes = mutes_of_channel(inbox, all_mutes, name)
+        endless = [mute for mute in self.mutes if mute.until is None]
+        self.switch = Switch("", name, None, enabled=not endless)
+        self.off_everywhere = inbox.tenant_id is not None and any(mute.tenant is None for mute in endless)
+        self.pause = None if endless else max(self.mutes, key=lambda mute: mute.until or 0, default=None)
+
+
+def mutes_of_channel(inbox: Inbox, mutes: list[Mute], channel: str) -> list[Mute]:
+    scopes = (None, inbox.tenant_id)
+    return [
+        mute for mute in mutes if (mute.kind, mute.value) == ("channel", channel) and mute.tenant in scopes
+    ]
+
+
+def is_set_up(channel: str) -> bool:
+    return channel == INBOX or bool((found := find_channel(channel)) and found.is_configured())
+
+
+def missing_address(inbox: Inbox, name: str) -> str:
+    """Say what the user must add before a channel can reach them, if anything."""
+    if name == INBOX:
+        return ""
     try:
-        return forms.IntegerField(min_value=0).clean(text)
-    except forms.ValidationError as error:
-        raise InvalidInput(name, f"{name}: {error.messages[0]}") from None
+        channel = make_channel(name)
+        if (devices := channel.devices()) is not None:
+            return "" if devices.filter(user=inbox.key).exists() else _("Add a device below to get push.")
+        if addresses.of_user(channel, inbox.user):
+            return ""
+    except Exception:
+        logger.exception("The channel %r cannot list a user's addresses.", name)
+        return ""
+    text = _("Your account has no address for {channel} yet. Add one, or nothing can be sent.")
+    return text.format(channel=channel_label(name))
 
 
 def text_field(label: Any, widget: forms.Widget) -> forms.CharField:
@@ -67,7 +156,7 @@ def text_field(label: Any, widget: forms.Widget) -> forms.CharField:
 
 
 class SettingsForm(forms.Form):
-    """Language, time zone, quiet hours and digest. `Inbox.configure` judges the values, as it does the API's."""
+    """Edits the language, time zone, quiet hours and digest. `Inbox.configure` checks the values."""
 
     # Each setting's fields. Its errors are shown at the first.
     SETTINGS = {

@@ -1,34 +1,66 @@
-"""The list of notifications, as a page and as the bell's panel."""
+"""The list of notifications, as a page and as the bell's panel, with its buttons and the pages of one notification."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import wraps
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django import forms
+from django.core.exceptions import DisallowedRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, QueryDict
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.vary import vary_on_headers
+from rest_framework.fields import BooleanField
 
-from notifications import Inbox, InvalidInput
+from notifications import AlreadyAnswered, Inbox, InvalidInput, Item, NotificationNotFound, Refused
 from notifications.api.access import inbox_tag
-from notifications.pages import buttons
-from notifications.pages.access import (
-    LIST_ONLY,
-    Notice,
-    next_path,
-    page_url,
-    redirect_with,
-    render_list,
-    render_page,
-    signed_in,
-    tenant_query,
-)
-from notifications.pages.cards import Cards
-from notifications.pages.forms import ListForm, cleaned
+from notifications.pages import base
+from notifications.pages.base import LIST_ONLY, Notice, page_url, render_page, signed_in, tenant_query
+from notifications.pages.cards import Cards, action_label, short_name, state_of
+from notifications.pages.forms import channel_label
 from notifications.preferences import choices
+from notifications.types import registry
 
 PAGE_SIZE = 25
 PANEL_SIZE = 10
+
+
+# The list
+
+
+class Flag(forms.CharField):
+    """True or false, spelled in any way that the API accepts."""
+
+    def clean(self, value: Any) -> bool:
+        text = super().clean(value).lower()
+        if text and text not in BooleanField.TRUE_VALUES | BooleanField.FALSE_VALUES:
+            raise forms.ValidationError(_("Give true or false."))
+        return text in BooleanField.TRUE_VALUES
+
+
+class Names(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[str]:
+        return [name for given in value or () if (name := given.strip())]
+
+
+class ListForm(forms.Form):
+    """The query string of the list."""
+
+    unread = Flag(required=False)
+    archived = Flag(required=False)
+    snoozed = Flag(required=False)
+    type = Names(required=False)
+    bundle = forms.CharField(required=False)
+    cursor = forms.CharField(required=False)
+    limit = forms.IntegerField(required=False)
 
 
 @vary_on_headers(LIST_ONLY)
@@ -37,24 +69,26 @@ def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
     part, query, notice = request.headers.get(LIST_ONLY), request.GET, None
     if request.method == "POST":
         try:
-            notice = buttons.press(inbox, request.POST)
+            notice = press(inbox, request.POST)
+        except NotificationNotFound:
+            notice = gone(inbox)
         except InvalidInput as error:
             if not part:
                 raise
             notice = Notice(str(error), failed=True)
-        url = next_path(request) or page_url("inbox", inbox)
+        url = base.next_path(request) or page_url("inbox", inbox)
         if not part:
-            return redirect_with(request, notice, url)
+            return base.redirect_with(request, notice, url)
         query = QueryDict(urlsplit(url).query)
     context = listing(request, inbox, query, panel=part == "panel")
     if not part:
         return render_page(request, inbox, "inbox.html", context)
     template = "panel.html" if context["panel"] else "inbox_list.html"
-    return render_list(request, template, {**context, "notice": notice})
+    return base.render_list(request, template, {**context, "notice": notice})
 
 
 def listing(request: HttpRequest, inbox: Inbox, query: QueryDict, *, panel: bool) -> dict[str, Any]:
-    given = cleaned(ListForm(query))
+    given = base.cleaned(ListForm(query))
     tab = next((name for name in ("archived", "snoozed", "unread") if given[name]), "")
     chosen, bundle, cursor = given["type"], given["bundle"], given["cursor"]
     size = PANEL_SIZE if panel and not bundle else PAGE_SIZE
@@ -94,7 +128,7 @@ def listing(request: HttpRequest, inbox: Inbox, query: QueryDict, *, panel: bool
         "here": url(cursor=cursor),
         "newest": cursor and url(),
         "older": page.next_cursor and url(cursor=page.next_cursor),
-        # Elsewhere the button would also read what has just arrived out of sight.
+        # On a later page or under a filter, the button would also read what the user has not been shown.
         "can_read_all": page.unread_count > 0 and tab in ("", "unread") and not (chosen or cursor),
         **({} if panel else type_filter(chosen, url(types=[]))),
     }
@@ -122,3 +156,183 @@ def type_filter(chosen: list[str], all_types: str) -> dict[str, Any]:
             for category, names in sorted(by_category.items())
         ],
     }
+
+
+# The buttons. A button's name says what to do, and its value to which notification.
+
+
+def snooze_for(**delay: int) -> Callable[..., int]:
+    return lambda inbox, ids, bundled: inbox.snooze(ids, timezone.now() + timedelta(**delay), bundled=bundled)
+
+
+ON_A_CARD: dict[str, tuple[Callable[..., int], Any]] = {
+    "read": (Inbox.mark_read, gettext_lazy("Marked as read.")),
+    "unread": (Inbox.mark_unread, gettext_lazy("Marked as unread.")),
+    "archive": (Inbox.archive, gettext_lazy("Archived.")),
+    "unarchive": (Inbox.unarchive, gettext_lazy("Moved back to the inbox.")),
+    "snooze-hour": (snooze_for(hours=1), gettext_lazy("Snoozed. It comes back in an hour.")),
+    "snooze-day": (snooze_for(days=1), gettext_lazy("Snoozed. It comes back this time tomorrow.")),
+    "snooze-week": (snooze_for(weeks=1), gettext_lazy("Snoozed. It comes back in a week.")),
+    "delete": (Inbox.delete, gettext_lazy("Deleted.")),
+}
+
+
+def press(inbox: Inbox, form: QueryDict) -> Notice | None:
+    """Do what the pressed button says. Returns what to tell the user, or None if nothing changed."""
+    for name in form:
+        value = str(form[name])
+        match name:
+            case _ if name in ON_A_CARD:
+                return change_card(inbox, name, value, bundled="single" not in form)
+            case "read-all":
+                changed = inbox.mark_all_read(base.whole_number("version", value))
+                return Notice(_("All marked as read.")) if changed else None
+            case "answer":
+                return answer(inbox, value)
+            case "mute-actor" | "mute-subject":
+                return mute(inbox, value, role=name.removeprefix("mute-"))
+            case "undo":
+                return undo(inbox, value)
+    raise InvalidInput("action", _("The form did not say what to do."))
+
+
+def change_card(inbox: Inbox, button: str, id: str, *, bundled: bool) -> Notice | None:
+    write, done = ON_A_CARD[button]
+    if not write(inbox, [id], bundled=bundled):
+        return None
+    undo = f"{'bundle' if bundled else 'single'}/{id.strip()}" if button in ("archive", "delete") else ""
+    return Notice(str(done), undo)
+
+
+def answer(inbox: Inbox, value: str) -> Notice:
+    id, _slash, action = value.partition("/")
+    try:
+        item = inbox.act(id, action)
+    except AlreadyAnswered as error:
+        return Notice(f"{error} {error.answer.text}" if error.answer else str(error), failed=True)
+    except Refused as error:
+        return Notice(str(error.message), failed=True)
+    return Notice(item.answer.text if item.answer else _("Your answer is recorded."))
+
+
+def mute(inbox: Inbox, id: str, role: str) -> Notice:
+    party = getattr(inbox.peek(id), role)
+    if party is None:
+        raise InvalidInput(role, _("This notification has nothing of that kind to mute."))
+    text = _("Muted {name}. You can unmute in your preferences.").format(name=short_name(party))
+    return Notice(text, f"mute/{inbox.mute(**{role: party}).id}")
+
+
+def undo(inbox: Inbox, value: str) -> Notice:
+    what, _slash, id = value.partition("/")
+    bundled = what == "bundle"
+    changed = (
+        inbox.unmute(base.whole_number("undo", id)) if what == "mute" else inbox.undo([id], bundled=bundled)
+    )
+    return Notice(_("Undone.")) if changed else Notice(_("That can no longer be undone."), failed=True)
+
+
+def gone(inbox: Inbox) -> Notice:
+    if inbox.tenant_id is None:
+        return Notice(_("That notification is no longer available."), failed=True)
+    # The same words whether or not another tenant holds it.
+    text = _("That notification is no longer available, or belongs to another workspace.")
+    return Notice(text, failed=True)
+
+
+# The pages of one notification
+
+
+def of_one(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Give a view the notification that its URL names. One that is gone leads to the list."""
+
+    @wraps(view)
+    def page(request: HttpRequest, inbox: Inbox, id: str, **arguments: Any) -> HttpResponse:
+        try:
+            return view(request, inbox, inbox.peek(id), **arguments)
+        except NotificationNotFound:
+            return base.redirect_with(
+                request, gone(inbox), base.next_path(request) or page_url("inbox", inbox)
+            )
+
+    return page
+
+
+@signed_in("POST")
+@of_one
+def open_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
+    """Read a notification and follow its link. A GET only shows a form that does so."""
+    if request.method != "POST":
+        context = {"text": item.text, "action": action_label(item.type)}
+        return render_page(request, inbox, "open.html", context)
+    bundled = "single" not in request.POST
+    inbox.mark_read([item.id], bundled=bundled)
+    if bundled and (members := members_url(inbox, item)):
+        return HttpResponseRedirect(members)
+    if item.links.web:
+        with suppress(DisallowedRedirect, ValueError):  # too long for Django, or its host is malformed
+            return HttpResponseRedirect(item.links.web)
+    # With no link, a card returns to its list. A push or a mail shows it in full: the list may not hold it.
+    return HttpResponseRedirect(base.next_path(request) or page_url("details", inbox, item.id))
+
+
+def members_url(inbox: Inbox, item: Item) -> str | None:
+    """Give the address of a bundle's members, unless it has just one, or its newest all lead to one place."""
+    if not item.bundle_key:
+        return None
+    state = state_of(item)
+    tab = {state: "true"} if state in ("archived", "snoozed") else {}
+    members = inbox.page(bundle=item.bundle_key, archived="archived" in tab, snoozed="snoozed" in tab).items
+    if len(members) < 2 or (item.links.web and all(one.links.web == item.links.web for one in members)):
+        return None
+    return page_url("inbox", inbox, bundle=item.bundle_key, **tab)
+
+
+@signed_in("POST")
+@of_one
+def answer_page(request: HttpRequest, inbox: Inbox, item: Item, action: str) -> HttpResponse:
+    """Ask for the click that answers. A GET never does, because mail scanners follow links."""
+    error, status = "", 200
+    if not item.answer and action not in [one.name for one in item.actions]:
+        raise InvalidInput("action", _("This notification cannot be answered in that way."))
+    if request.method == "POST":
+        try:
+            inbox.act(item.id, action)
+            return HttpResponseRedirect(request.get_full_path())
+        except AlreadyAnswered as earlier:
+            item, error, status = inbox.peek(item.id), str(earlier), 409
+        except Refused as refusal:
+            error, status = str(refusal.message), 400
+    context = {
+        "notification": item,
+        "card": Cards(request, inbox).context(item),
+        "choices": [
+            (one.label, page_url("answer", inbox, item.id, one.name), one.name == action)
+            # The chosen one comes first, where Enter and the eye find it.
+            for one in sorted(item.actions, key=lambda one: one.name != action)
+        ],
+        "error": error,
+    }
+    return render_page(request, inbox, "answer.html", context, status)
+
+
+@signed_in()
+@of_one
+def details_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
+    """Show a notification in full, and what happened to it on each channel and device."""
+    notification_type = registry.declared.get(item.type)
+    # The topic's row may be on a later page of the preferences.
+    preferences = page_url("preferences", inbox, topic=item.topic)
+    context = {
+        "notification": item,
+        "here": page_url("details", inbox, item.id),
+        "action": item.links.web and action_label(item.type),
+        "label": notification_type and notification_type.label,
+        "switches": f"{preferences}#type-{item.type}",
+        "explanations": [
+            (channel_label(one.channel), one, one.link and f"{preferences}#{one.link.partition('#')[2]}")
+            for one in inbox.explain(item.id)
+        ],
+    }
+    with timezone.override(inbox.settings().zone_for_pages):
+        return render_page(request, inbox, "details.html", context)

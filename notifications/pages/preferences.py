@@ -4,7 +4,7 @@ Its form carries what it showed, and only what differs from that is saved. So a 
 for a while cannot undo a choice made elsewhere.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import cache
 from typing import Any
@@ -20,28 +20,11 @@ from django.views.decorators.vary import vary_on_headers
 from notifications import Inbox, InvalidInput
 from notifications.api.access import inbox_tag
 from notifications.db import transactions
-from notifications.delivery import addresses
+from notifications.delivery import addresses, devices
 from notifications.delivery.channels.base import find_channel
-from notifications.pages import push
-from notifications.pages.access import (
-    LIST_ONLY,
-    Notice,
-    page_url,
-    redirect_with,
-    render_list,
-    render_page,
-    signed_in,
-)
-from notifications.pages.forms import SettingsForm, whole_number
-from notifications.pages.switches import (
-    Grid,
-    channel_field,
-    channel_label,
-    channel_rows,
-    missing_address,
-    mutes_of_channel,
-    switch_name,
-)
+from notifications.pages import base, forms, push
+from notifications.pages.base import LIST_ONLY, Notice, page_url, signed_in
+from notifications.pages.forms import SettingsForm, Switch, channel_label
 from notifications.types import tenants
 from notifications.types.items import Mute
 from notifications.types.text import isolate
@@ -64,47 +47,40 @@ def preferences_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         if LIST_ONLY in request.headers:
             context = {"inbox_tag": inbox_tag(inbox.key, inbox.tenant_id), **push.device_list(inbox)}
             with timezone.override(inbox.settings().zone_for_pages):
-                return render_list(request, "devices.html", context)
+                return base.render_list(request, "devices.html", context)
         return draw(request, inbox)
-    shown = unsealed(inbox, request.POST.get("shown", ""))
+    shown = read_shown(inbox, request.POST.get("shown", ""))
     form = SettingsForm(shown["fields"], request.POST)
-    choices = list(flipped(shown["switches"], request.POST))
-    whole = {name: not was for name, was in shown["channels"] if was != (channel_field(name) in request.POST)}
+    changed = list(flipped(shown["switches"], request.POST))
     try:
         with transactions.atomic():
-            inbox.set_preferences(choices)
-            for name, on in whole.items():
-                switch_channel(inbox, name, on)
+            save_switches(inbox, changed)
             form.save(inbox)
             notice, section = press(inbox, request.POST)
     except InvalidInput as error:
-        entered = {switch_name(one["type"], one["channel"], one["topic"]): one["enabled"] for one in choices}
-        entered |= {channel_field(name): on for name, on in whole.items()}
-        return draw(request, inbox, entered, form, error)
-    switched_on = {one["channel"] for one in choices if one["enabled"]} | {
-        name for name in whole if whole[name]
-    }
-    hints = [missing_address(inbox, name) for name in sorted(switched_on)]
+        return draw(request, inbox, changed, form, error)
+    switched_on = sorted({switch.channel for switch in changed if switch.enabled})
+    hints = [forms.missing_address(inbox, channel) for channel in switched_on]
     saved = Notice(" ".join([_("Your preferences are saved."), *filter(None, hints)]))
-    return redirect_with(request, notice or saved, own_url(request, inbox) + section)
+    return base.redirect_with(request, notice or saved, own_url(request, inbox) + section)
 
 
 @signed_in("POST")
 def device_buttons(request: HttpRequest, inbox: Inbox) -> HttpResponse:
-    """Take "Send a test" and "Remove" from a form that holds nothing else."""
+    """Take "Send a test" and "Remove" from a form that holds nothing else, as a host's own template may have."""
     notice, _section = press(inbox, request.POST)
     if request.method == "POST" and not notice:
         raise InvalidInput("action", _("The form did not say what to do."))
-    return redirect_with(request, notice, page_url("preferences", inbox) + "#devices")
+    return base.redirect_with(request, notice, page_url("preferences", inbox) + "#devices")
 
 
 def own_url(request: HttpRequest, inbox: Inbox, page: object = None) -> str:
-    return page_url(
-        "preferences", inbox, page=page or request.GET.get("page"), topic=request.GET.get("topic")
-    )
+    query = request.GET
+    return page_url("preferences", inbox, page=page or query.get("page"), topic=query.get("topic"))
 
 
-def unsealed(inbox: Inbox, shown: str) -> dict[str, Any]:
+def read_shown(inbox: Inbox, shown: str) -> dict[str, Any]:
+    """Read what the form showed. It is signed for one user and tenant."""
     try:
         return signing.loads(shown, salt=salt(inbox))
     except signing.BadSignature:
@@ -119,25 +95,47 @@ def salt(inbox: Inbox) -> str:
 # Saving
 
 
-def flipped(shown: list[list[Any]], form: QueryDict) -> Iterator[dict[str, Any]]:
-    for type_name, channel, topic, was_on in shown:
-        is_on = switch_name(type_name, channel, topic) in form
-        forget = topic and form.get("reset") == switch_name(type_name, "", topic)
-        if forget or is_on != was_on:
-            yield {
-                "type": type_name,
-                "channel": channel,
-                "topic": topic,
-                "enabled": None if forget else is_on,
-            }
+def flipped(shown: list[list[Any]], form: QueryDict) -> Iterator[Switch]:
+    """Find the switches that the user has changed. Those of a topic that was reset are None."""
+    for switch in map(Switch._make, shown):
+        if switch.topic and form.get("reset") == forms.switch_name(switch.type, "", switch.topic):
+            yield switch._replace(enabled=None)
+        elif switch.enabled != (switch.name in form):
+            yield switch._replace(enabled=not switch.enabled)
 
 
-def switch_channel(inbox: Inbox, channel: str, on: bool) -> None:
-    if on:
-        for mute in mutes_of_channel(inbox, inbox.mutes(), channel):
-            inbox.unmute(mute.id)
-    else:
-        inbox.mute(channel=channel)
+def save_switches(inbox: Inbox, changed: list[Switch]) -> None:
+    inbox.set_preferences([switch._asdict() for switch in changed if switch.type])
+    for whole in (switch for switch in changed if not switch.type):
+        if whole.enabled:
+            for mute in forms.mutes_of_channel(inbox, inbox.mutes(), whole.channel):
+                inbox.unmute(mute.id)
+        else:
+            inbox.mute(channel=whole.channel)
+
+
+def press(inbox: Inbox, form: QueryDict) -> tuple[Notice | None, str]:
+    """Do what the pressed button says. Returns what to tell the user, and the section of the page to return to."""
+    no_device = Notice(_("That device is no longer registered."), failed=True)
+    match form.dict():
+        case {"pause": str(value)}:
+            return pause(inbox, value), ""
+        case {"restore": str(id)}:
+            addresses.restore(inbox.user, id)
+            return Notice(_("The address will be used again.")), ""
+        case {"unmute": str(id)}:
+            inbox.unmute(base.whole_number("unmute", id))
+            return Notice(_("Unmuted.")), ""
+        case {"mute-tenant": _value}:
+            inbox.mute()
+            return Notice(_("This workspace is muted.")), "#mutes"
+        case {"test": str(id)}:
+            started = Notice(_("A test was started. Its result shows beside the device."))
+            return started if devices.queue_test(inbox.key, id) else no_device, "#devices"
+        case {"remove": str(id)}:
+            removed = Notice(_("The device is removed."))
+            return removed if devices.remove(inbox.key, id=id) else no_device, "#devices"
+    return None, ""
 
 
 def pause(inbox: Inbox, value: str) -> Notice:
@@ -145,43 +143,10 @@ def pause(inbox: Inbox, value: str) -> Notice:
     if hours not in PAUSES:
         raise InvalidInput("pause", _("The form did not say what to do."))
     # A pause would take the place of the mute that keeps the channel off, and so end it.
-    if all(mute.until for mute in mutes_of_channel(inbox, inbox.mutes(), channel)):
+    if all(mute.until for mute in forms.mutes_of_channel(inbox, inbox.mutes(), channel)):
         inbox.mute(channel=channel, until=timezone.now() + timedelta(hours=int(hours)))
         return Notice(_("{channel} is paused.").format(channel=channel_label(channel)))
     return Notice(_("{channel} is off.").format(channel=channel_label(channel)))
-
-
-def unmute(inbox: Inbox, id: str) -> Notice:
-    inbox.unmute(whole_number("unmute", id))
-    return Notice(_("Unmuted."))
-
-
-def mute_tenant(inbox: Inbox, _value: str) -> Notice:
-    inbox.mute()
-    return Notice(_("This workspace is muted."))
-
-
-def restore(inbox: Inbox, id: str) -> Notice:
-    addresses.restore(inbox.user, id)
-    return Notice(_("The address will be used again."))
-
-
-# What each button does, once the form is saved, and the section that the page then returns to.
-BUTTONS: dict[str, tuple[Callable[[Inbox, str], Notice], str]] = {
-    "pause": (pause, ""),
-    "restore": (restore, ""),
-    "unmute": (unmute, ""),
-    "mute-tenant": (mute_tenant, "#mutes"),
-    "test": (push.send_test, "#devices"),
-    "remove": (push.remove_device, "#devices"),
-}
-
-
-def press(inbox: Inbox, form: QueryDict) -> tuple[Notice | None, str]:
-    for name, (act, section) in BUTTONS.items():
-        if name in form:
-            return act(inbox, str(form[name])), section
-    return None, ""
 
 
 # Drawing
@@ -190,33 +155,30 @@ def press(inbox: Inbox, form: QueryDict) -> tuple[Notice | None, str]:
 def draw(
     request: HttpRequest,
     inbox: Inbox,
-    entered: dict[str, bool | None] | None = None,
+    entered: Sequence[Switch] = (),
     form: SettingsForm | None = None,
     error: InvalidInput | None = None,
 ) -> HttpResponse:
     """Render the page. After an error, what the user entered is shown again, still unsaved."""
-    grid, mutes, only_topic = Grid(inbox), inbox.mutes(), request.GET.get("topic")
+    grid, mutes, only_topic = forms.Grid(inbox), inbox.mutes(), request.GET.get("topic")
     topics = [one for one in grid.topics() if not only_topic or only_topic == one[1]]
     page = Paginator(topics, TOPICS_A_PAGE).get_page(request.GET.get("page"))
     categories = grid.categories(list(page))
     rows = [row for _name, groups in categories for group in groups for row in group]
-    switches = [one for row in rows for one in row.switches if one and not one.locked]
-    whole = channel_rows(inbox, grid.columns, mutes)
+    gone = addresses.gone_for(inbox.user)
+    whole = [forms.ChannelRow(inbox, name, mutes, gone) for name in grid.columns if name != forms.INBOX]
+    switches = [one for row in rows for _label, one, locked in row.cells if one and not locked]
+    switches += [one.switch for one in whole]
+    checked = {one.name: one.enabled for one in (*switches, *entered) if one.enabled is not None}
     form = form or SettingsForm(SettingsForm.stored(inbox))
-    shown = {
-        "switches": [(one.type, one.channel, one.topic, one.on) for one in switches],
-        "channels": [(one.name, one.on) for one in whole],
-        "fields": form.initial,
-    }
-    boxes: dict[str, Any] = {one.name: one for one in switches} | {one.field: one for one in whole}
-    for name, on in (entered or {}).items():
-        if name in boxes and on is not None:
-            boxes[name].on = on
     name_of = cache(lambda id: tenant_name(inbox, id))
     in_rows = {mute.id for one in whole for mute in one.mutes}
     classes = [found for one in whole if (found := find_channel(one.name))]
     context = {
-        "shown": signing.dumps(shown, salt=salt(inbox), compress=True),
+        "shown": signing.dumps(
+            {"switches": switches, "fields": form.initial}, salt=salt(inbox), compress=True
+        ),
+        "checked": {name for name, on in checked.items() if on},
         "here": own_url(request, inbox),
         "inbox_tag": inbox_tag(inbox.key, inbox.tenant_id),
         "tenant_name": inbox.tenant_id and name_of(inbox.tenant_id),
@@ -240,7 +202,7 @@ def draw(
     if error:
         context["notice"] = None
     with timezone.override(inbox.settings().zone_for_pages):
-        return render_page(request, inbox, "preferences.html", context, status=400 if error else 200)
+        return base.render_page(request, inbox, "preferences.html", context, status=400 if error else 200)
 
 
 def describe(inbox: Inbox, mute: Mute, name_of: Callable[[str], str]) -> tuple[str, str]:

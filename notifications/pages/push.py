@@ -17,7 +17,7 @@ from django.views.decorators.http import require_safe
 from notifications import Inbox
 from notifications.delivery import devices
 from notifications.models import Delivery, Reason
-from notifications.pages.access import Notice, signed_in
+from notifications.pages.base import signed_in
 from notifications.types import ids
 
 SHOW_TEST_FOR = timedelta(minutes=15)
@@ -28,13 +28,13 @@ SHOW_TEST_FOR = timedelta(minutes=15)
 @require_safe
 @cache_control(private=True, no_cache=True)
 def service_worker(request: HttpRequest) -> HttpResponse:
-    """A view, because a worker must come from the site's own origin and static files may not."""
+    """Serve the worker's script. It must come from the site's own origin, as static files may not."""
     return render(request, "notifications/service-worker.js", content_type="text/javascript; charset=utf-8")
 
 
 @signed_in()
 def state(request: HttpRequest, inbox: Inbox) -> JsonResponse:
-    """Who is signed in, and the headers for a call to the API. A worker can read neither cookie nor page."""
+    """Say who is signed in, and give the headers for the API. A worker can read neither cookie nor page."""
     csrf_header = HttpHeaders.parse_header_name(settings.CSRF_HEADER_NAME)
     return JsonResponse(
         {
@@ -42,18 +42,6 @@ def state(request: HttpRequest, inbox: Inbox) -> JsonResponse:
             "headers": {"Content-Type": "application/json", csrf_header: get_token(request)},
         }
     )
-
-
-def send_test(inbox: Inbox, id: str) -> Notice:
-    if devices.queue_test(inbox.key, id):
-        return Notice(_("A test was started. Its result shows beside the device."))
-    return Notice(_("That device is no longer registered."), failed=True)
-
-
-def remove_device(inbox: Inbox, id: str) -> Notice:
-    if devices.remove(inbox.key, id=id):
-        return Notice(_("The device is removed."))
-    return Notice(_("That device is no longer registered."), failed=True)
 
 
 class TestResult(NamedTuple):

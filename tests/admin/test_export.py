@@ -18,8 +18,8 @@ def test_empty_inbox(ana):
     assert (data["user"], data["notifications"], data["preferences"]) == (str(ana.pk), [], [])
 
 
-def test_every_state_is_there_once_and_nothing_of_others(ana, ben, monkeypatch):
-    monkeypatch.setattr(export, "BATCH", 2)
+def test_every_state_is_there_once_and_nothing_of_others(ana, ben, configure):
+    configure(CHUNK_SIZE=2)
     inbox = Inbox(ana)
     Hello.send(ben, payload={"for": "Ben alone"})
     for kind in (Hello, Cheered, Hello, Cheered, Hello):
@@ -50,8 +50,8 @@ def test_what_was_withdrawn_does_not_leak(ana, ben):
     assert "Secret" not in json.dumps(one)
 
 
-def test_devices_settings_and_deliveries_without_secrets(ana, ben, failed_push, monkeypatch):
-    monkeypatch.setattr(export, "BATCH", 2)
+def test_devices_settings_and_deliveries_without_secrets(ana, ben, failed_push, configure):
+    configure(CHUNK_SIZE=2)
     for user in (ana, ana, ben):
         failed_push(user)
     Inbox(ana).configure(language="de")

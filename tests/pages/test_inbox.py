@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from notifications import Actor, Inbox
 from notifications.models import Event
-from notifications.pages.buttons import ON_A_CARD
+from notifications.pages.inbox import ON_A_CARD
 from notifications.types import registry
 from tests.pages.markup import find, notice, press, texts
 from tests.support.types.pages import Applause, Forecast, Letter

@@ -3,7 +3,7 @@ import pytest
 from notifications import Actor, Inbox
 from notifications.delivery import addresses, devices
 from notifications.models import Delivery, Device
-from notifications.pages.switches import switch_name
+from notifications.pages.forms import switch_name
 from tests.pages.markup import filled, find, notice
 from tests.pages.subscriptions import new_subscription
 from tests.support.types.pages import Forecast, Letter

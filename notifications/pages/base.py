@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
+from django import forms
 from django.conf import global_settings, settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
@@ -99,6 +100,21 @@ def next_path(request: HttpRequest) -> str | None:
     """Give the form's `next`, if it is a path on this site."""
     url = safe_url(request.POST.get("next") or request.GET.get("next"))
     return url if url and url.startswith("/") and url.isprintable() and len(iri_to_uri(url)) <= 2000 else None
+
+
+def cleaned(form: forms.Form) -> dict[str, Any]:
+    """Give a form's values, or raise its first error, for a form that the user does not fill in."""
+    for field, errors in form.errors.items():
+        raise InvalidInput(field, f"{field}: {errors[0]}")
+    return form.cleaned_data
+
+
+def whole_number(name: str, text: str) -> int:
+    """Read the value of a button."""
+    try:
+        return forms.IntegerField(min_value=0).clean(text)
+    except forms.ValidationError as error:
+        raise InvalidInput(name, f"{name}: {error.messages[0]}") from None
 
 
 def redirect_with(request: HttpRequest, notice: Notice | None, url: str) -> HttpResponseRedirect:
