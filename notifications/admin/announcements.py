@@ -138,9 +138,8 @@ class AnnouncementForm(forms.Form):
         found = {name: people.named(name) for name in names}
         unknown = gettext("{name}: no user has this login, email address or id.")
         ambiguous = gettext("{name} fits several users. Give the id or the exact login.")
-        if wrong := {
-            name: ambiguous if users else unknown for name, users in found.items() if len(users) != 1
-        }:
+        wrong = {name: ambiguous if users else unknown for name, users in found.items() if len(users) != 1}
+        if wrong:
             raise forms.ValidationError([message.format(name=name) for name, message in wrong.items()])
         return sorted({user for [user] in found.values()}, key=people.name_of)
 
@@ -172,19 +171,17 @@ class AnnouncementForm(forms.Form):
         The key comes from the content, because the browser's Back button fetches a new form. The same announcement
         can be sent again once it is withdrawn, or after some hours.
         """
+        since = timezone.now() - REPEAT_AFTER
         for repeat in count(1):
             key = f"{self.fingerprint():x}-{repeat}"
             event = self.sent_with(key)
-            if not event or (
-                event.created_at > timezone.now() - REPEAT_AFTER and not logged([event], DELETION)
-            ):
+            if not event or (event.created_at > since and not logged([event], DELETION)):
                 break
         return key, event is not None
 
     def sent_with(self, key: str) -> Event | None:
-        return Event.objects.filter(
-            slot=ids.slot_for(Announcement.name, None, key, self.event.tenant_id)
-        ).first()
+        slot = ids.slot_for(Announcement.name, None, key, self.event.tenant_id)
+        return Event.objects.filter(slot=slot).first()
 
     def summary(self) -> str:
         return Truncator(self.cleaned_data["text"]).chars(100)

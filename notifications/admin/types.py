@@ -89,7 +89,7 @@ class TypeAdmin(BaseAdmin):
         )
 
     def mail(self, request: HttpRequest, name: str) -> HttpResponse:
-        *_source, preview = self.latest(request, name)
+        _declared, _event, preview = self.latest(request, name)
         if preview.mail is None:
             raise Http404("This type has no mail that can be shown.")
         return HttpResponse(preview.mail["html"], headers={"Content-Security-Policy": MAIL_POLICY})

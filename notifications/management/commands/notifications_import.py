@@ -26,7 +26,7 @@ class Command(BaseCommand):
         except InvalidInput as error:
             raise CommandError(error) from None
         counts: Counter[str] = Counter()
-        # The bare stream: Django's wrapper would end each redrawing with a new line.
+        # Not self.stderr, which would end each redrawing of the bar with a new line.
         stream = options.get("stderr") or sys.stderr
         try:
             with tqdm(total=left, unit=" rows", file=stream, disable=not verbosity or not left) as bar:
