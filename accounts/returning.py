@@ -1,7 +1,8 @@
-"""Takes people back to the page that they were on, with what they had typed, when their login had ended."""
+"""Takes people on from a page that has grown old: their login has ended, or what it showed has gone."""
 
 from urllib.parse import parse_qs, urlsplit
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
@@ -77,3 +78,17 @@ class ReturnAfterSignIn(MiddlewareMixin):
         page = local_path(request.POST.get("next", "")) or referring_page(request) or default
         response["Location"] = redirect_to_login(page)["Location"]
         return response
+
+
+class ExplainStaleButtons(MiddlewareMixin):
+    """Leads home with a message, where a button on one of the site's pages names something that has since gone."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        if request.method != "POST" or response.status_code != 404 or not referring_page(request):
+            return response
+        # The admin and the notifications app have a namespace, and answer for themselves, as the API does.
+        route = request.resolver_match
+        if not route or route.namespace or not response["Content-Type"].startswith("text/html"):
+            return response
+        messages.info(request, "That is no longer there, so there was nothing left to do.")
+        return redirect("feed")  # The button's own page may be gone too.

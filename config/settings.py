@@ -72,6 +72,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "accounts.returning.ReturnAfterSignIn",
+    "accounts.returning.ExplainStaleButtons",
     "config.error_pages.OwnErrorPages",
     "config.admin_input.RefuseUnusableValues",
 ]

@@ -12,6 +12,17 @@ document.addEventListener("keydown", (event) => {
   menu.querySelector("summary").focus();
 });
 
+// On a double click the browser would drop the first answer, with its message and any new login cookie.
+const DOUBLE_CLICK_MS = 2000;
+let lastSubmit;
+
+addEventListener("submit", (event) => {
+  if (event.defaultPrevented || event.target.method !== "post") return;
+  const isRepeat = lastSubmit?.submitter === event.submitter;
+  if (isRepeat && event.timeStamp - lastSubmit.timeStamp < DOUBLE_CLICK_MS) event.preventDefault();
+  else lastSubmit = event;
+});
+
 // A request comes and goes with a notification, so count again whenever the inbox changes.
 const requests = document.querySelector(".requests[data-count-url]");
 let latestCount = 0;

@@ -129,5 +129,8 @@ def invitation(request: SignedInRequest, token: str) -> HttpResponse:
     found = workspaces.invitation_for(token)
     if found and request.method == "POST":
         workspaces.accept(found, request.user)
+        request.session["joined"] = {token: found.workspace.get_absolute_url()}
         return redirect(found.workspace)
+    if request.method == "POST" and token in request.session.get("joined", {}):  # a second click
+        return redirect(request.session["joined"][token])
     return render(request, "teams/invitation.html", {"invitation": found}, status=200 if found else 400)

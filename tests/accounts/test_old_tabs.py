@@ -153,3 +153,35 @@ def test_sign_up_is_no_other_way_into_an_account(db, settings, time_machine):
     assert guesses[-1].status_code == 429
     time_machine.move_to(User.objects.get().date_joined + timedelta(minutes=2))
     assert "is taken" in Client().post("/sign-up", NEW).text
+
+
+FROM_A_PAGE = {"headers": {"Referer": "http://testserver/people"}, "follow": True}
+
+
+def test_second_click_on_delete_ends_on_the_feed(ana):
+    client, path = browser(ana), f"/activities/{activities.create(ana, title='A run').pk}/delete"
+    first, second = (client.post(path, **FROM_A_PAGE) for _ in range(2))
+    assert first.redirect_chain == second.redirect_chain == [("/", 302)]
+    assert ("is deleted" in first.text, "no longer there" in second.text) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        "/activities/999999/edit",
+        "/users/gone/follow",
+        "/users/gone/unfollow",
+        "/followers/gone/remove",
+        "/examples/teams/gone/members/1/remove",
+        "/examples/teams/gone/expenses/1/approve",
+        "/examples/sensors/gone/rooms/1/overheat",
+    ],
+)
+def test_button_for_something_that_has_gone_says_so(ana, action):
+    answer = browser(ana).post(action, **FROM_A_PAGE)
+    assert (answer.status_code, "no longer there" in answer.text) == (200, True)
+
+
+@pytest.mark.parametrize("path", ["/api/users/gone/follow", "/nowhere"])
+def test_api_and_unknown_addresses_still_answer_404(ana, path):
+    assert browser(ana).post(path, **FROM_A_PAGE).status_code == 404

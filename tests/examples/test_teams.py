@@ -154,6 +154,7 @@ def test_invited_stranger_signs_up_and_joins_and_the_link_is_used_up(ana, foundr
     )
     assert ("Join" in page.text, foundry.members.count()) == (True, 4)
     assert client.post(link).url == foundry.get_absolute_url()
+    assert client.post(link).url == foundry.get_absolute_url()  # a second click
     assert User.objects.get(username="new").memberships.get().role == "approver"
     assert browser(UserFactory()).post(link).status_code == 400
 

@@ -5,6 +5,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from accounts import flows
+from accounts.models import User
 from notifications import Inbox
 from notifications.testing import run_jobs
 from social import follows
@@ -120,12 +121,13 @@ def test_only_the_asked_can_answer(ana, ben, cleo, answer):
     assert Follow.objects.get().state == "pending"
 
 
-def test_going_public_approves_every_waiting_request(ana, ben, cleo, monkeypatch):
-    monkeypatch.setattr(follows, "APPROVAL_BATCH", 1)
+def test_going_public_approves_every_waiting_request(ana, ben, cleo):
     follows.follow(ana, cleo)
     follows.follow(ben, cleo)
     flows.update_profile(cleo, bio="Still private")
     assert follows.count_requests(cleo) == 2
+    crowd = User.objects.bulk_create(User(username=f"crowd{n}") for n in range(follows.APPROVAL_BATCH))
+    Follow.objects.bulk_create(Follow(follower=each, followed=cleo, state="pending") for each in crowd)
     browser(cleo).post("/settings", {"first_name": "Cleo", "email": cleo.email})
     assert {follow.state for follow in Follow.objects.all()} == {"accepted"}
     assert told(ana) == told(ben) == ["Cleo approved your follow request"]

@@ -28,6 +28,20 @@ def test_pages_pass_axe_and_fit_a_phone(ana, cleo, page_for):
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, path
 
 
+def test_double_click_on_delete_is_sent_once(ana, page_for):
+    page = page_for(ana, f"/activities/{activities.create(ana, title='A run').pk}/delete")
+    delete = page.get_by_role("button", name="Delete")
+    ignored = delete.evaluate("""(button) => {
+        const ignored = [];
+        addEventListener("submit", (event) => ignored.push(event.defaultPrevented));
+        button.click();
+        button.click();
+        return ignored;
+    }""")
+    assert ignored == [False, True]
+    expect(page.get_by_text("The activity is deleted.")).to_be_visible()
+
+
 def test_account_menu_works_by_keyboard(ana, page_for):
     page = page_for(ana, "/people")
     sign_out = page.get_by_role("button", name="Sign out")

@@ -16,10 +16,10 @@ def every_id(user, url, **query):
     return ids + every_id(user, page["next"]) if page["next"] else ids
 
 
-@pytest.mark.parametrize("walked", [0, 2000])
-def test_feed_of_a_wide_circle_holds_just_what_the_viewer_may_see(ana, monkeypatch, walked):
-    monkeypatch.setattr(activities, "WIDE_CIRCLE", 2)
-    monkeypatch.setattr(paging, "ROWS_WALKED", walked)
+@pytest.mark.parametrize("newer_rows", [0, paging.ROWS_WALKED])
+def test_feed_of_a_wide_circle_holds_just_what_the_viewer_may_see(ana, newer_rows):
+    quiet = User.objects.bulk_create(User(username=f"quiet{n}") for n in range(activities.WIDE_CIRCLE))
+    Follow.objects.bulk_create(Follow(follower=ana, followed=each) for each in quiet)
     friend, asked = UserFactory(is_private=True), UserFactory()
     gone, stranger = UserFactory(is_active=False), UserFactory()
     for followed, state in ((friend, "accepted"), (gone, "accepted"), (asked, "pending")):
@@ -29,16 +29,17 @@ def test_feed_of_a_wide_circle_holds_just_what_the_viewer_may_see(ana, monkeypat
         for owner in [ana, friend, asked, gone, stranger] * 9
         for visibility in ("public", "followers", "private")
     )
+    Activity.objects.bulk_create(Activity(owner=stranger, title="A swim") for _ in range(newer_rows))
     shown = [one for one in made if one.owner == ana or (one.owner == friend and one.visibility != "private")]
     assert every_id(ana, "/api/feed") == [one.pk for one in reversed(shown)]
 
 
-@pytest.mark.parametrize("walked", [0, 2000])
-def test_search_pages_through_every_match(ana, monkeypatch, walked):
-    monkeypatch.setattr(paging, "ROWS_WALKED", walked)
+@pytest.mark.parametrize("newer_rows", [0, paging.ROWS_WALKED])
+def test_search_pages_through_every_match(ana, newer_rows):
     made = User.objects.bulk_create(
         User(username=f"n{n}", last_name=("Brook", "Hill")[n % 2]) for n in range(90)
     )
+    User.objects.bulk_create(User(username=f"other{n}") for n in range(newer_rows))
     assert every_id(ana, "/api/users", q="ROO n") == [one.pk for one in reversed(made[::2])]
 
 

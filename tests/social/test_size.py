@@ -69,10 +69,9 @@ def test_next_page_keeps_the_search(cleo):
     assert 'rel="next" href="/people?q=crowd&amp;cursor=' in browser(cleo).get("/people?q=crowd").text
 
 
-def test_follower_count_stops_at_its_limit(cleo, monkeypatch):
-    monkeypatch.setattr(people, "COUNT_LIMIT", 3)
-    surround(cleo, 5)
-    assert app(cleo).get("/api/users/cleo").json()["follower_count"] == 3
+def test_follower_count_stops_at_its_limit(cleo):
+    surround(cleo, people.COUNT_LIMIT + 1)
+    assert app(cleo).get("/api/users/cleo").json()["follower_count"] == people.COUNT_LIMIT
 
 
 def test_audience_is_walked_by_its_index(cleo):

@@ -7,6 +7,7 @@ import pytest
 from anymail.signals import AnymailTrackingEvent, tracking
 from anymail.webhooks.postmark import PostmarkTrackingWebhookView
 from django.apps import apps
+from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.core.mail.backends import locmem
 from django.db import connection
@@ -190,6 +191,7 @@ def test_post_office_queues_one_copy(transactional_db, ana, settings, backend, c
         with connection.schema_editor() as editor:
             for model in models:
                 editor.delete_model(model)
+        admin.site.unregister(filter(admin.site.is_registered, models))
 
 
 @pytest.mark.parametrize(
