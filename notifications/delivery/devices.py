@@ -87,19 +87,14 @@ def of(user: Key) -> list[Device]:
     return list(Device.objects.filter(user=user).order_by("-seen_at", "-pk"))
 
 
-def register(
-    user: Key, given: Any, *, user_agent: str = "", login: str = "", replaces: object = None
-) -> tuple[Device, bool]:
-    """Store a PushSubscription or an app's token, and say whether it is new.
-
-    `replaces` is the endpoint or the token that it renews.
-    """
+def register(user: Key, given: Any, *, user_agent: str = "", login: str = "") -> tuple[Device, bool]:
+    """Store a PushSubscription or an app's token, and say whether it is new."""
     subscription = parse_subscription(given)
     in_browser = subscription.platform == "web"
     name = " ".join(label("name", given.get("name")).split())
     if in_browser:
         name = name or device_name(user_agent)
-    replaces = replaces or given.get("replaces")
+    replaces = given.get("replaces")  # the endpoint or the token that this one renews
     replaced = replaces and hash_of(parse_endpoint(replaces)[0] if in_browser else parse_token(replaces))
     digest = hash_of(subscription.endpoint)
     same, mine = Device.objects.filter(endpoint_hash=digest), Device.objects.filter(user=user)

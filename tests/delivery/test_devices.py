@@ -92,7 +92,7 @@ def test_subscribing_twice_or_renewing_leaves_one_device_and_one_push(ana, servi
     padded = old.json | {"keys": {name: key + "=" for name, key in old.json["keys"].items()}}
     assert [register(ana, one)[1] for one in (old.json, padded)] == [True, False]
     Pushed.send(ana, payload={"words": "Hello"})
-    register(ana, new.json, replaces=old.endpoint)
+    register(ana, new.json | {"replaces": old.endpoint})
     run_jobs()
     assert (Device.objects.count(), old.requests, new.titles) == (1, [], ["Hello"])
 
@@ -110,7 +110,7 @@ def test_nobody_removes_or_replaces_anothers_device(ana, ben, subscribe, service
     phone, key = subscribe(ana), Inbox(ben).key
     assert not devices.remove(key, endpoint=phone.endpoint)
     assert not devices.remove(key, id=Device.objects.get().pk)
-    register(ben, service.subscribe().json, replaces=phone.endpoint)
+    register(ben, service.subscribe().json | {"replaces": phone.endpoint})
     assert devices.remove(Inbox(ana).key, endpoint=phone.endpoint)
 
 

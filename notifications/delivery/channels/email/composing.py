@@ -4,9 +4,8 @@ import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime, tzinfo
+from datetime import datetime
 from email.policy import Policy
-from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -84,14 +83,13 @@ def preview(user: Any, item: Item) -> Mail:
 
 def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
     item = None if message.digest else message.only_item
-    zone, language = timezone.get_current_timezone(), translation.get_language()
     has_account = user is not None
     lines = [
         {
             "notification": one,
             "text": one.text,
             "body": one.body,
-            "time": written(one.created_at, zone, language),
+            "time": local_time(one.created_at),
             "url": site.page("open", one.id) if has_account else one.links.email,
             "actions": [
                 {"name": action.name, "label": action.label, "primary": action.primary, "url": url}
@@ -109,20 +107,18 @@ def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
         "title": item.text if item else title(message),
         "image": site.absolute(image) if image and not SVG.search(image) else None,
         "tenant": message.tenant_name,
-        "sent_to": sent_to(user, message, site, zone),
+        "sent_to": sent_to(user, message, site),
         "action_label": registry.declared.get(message[0].type, BaseType).action_label,
         "inbox_url": site.page("inbox") if has_account else None,
         "preferences_url": site.page("preferences") if has_account else None,
         "unsubscribe_url": unsubscribe_url(user, message, site),
-        "language": language,
+        "language": translation.get_language(),
         "direction": "rtl" if translation.get_language_bidi() else "ltr",
     }
 
 
-@lru_cache(maxsize=1024)
-def written(moment: datetime, zone: tzinfo, language: str | None) -> str:
-    """Write a time in the active `language`. Cached, because one event's time is in the mail of its whole audience."""
-    local = moment.astimezone(zone)
+def local_time(moment: datetime) -> str:
+    local = timezone.localtime(moment)
     return f"{formats.date_format(local, 'DATETIME_FORMAT')} ({local.tzname()})"
 
 
@@ -133,13 +129,13 @@ def title(message: Message) -> str:
     return heading.format(news=message.summary)
 
 
-def sent_to(user: Any, message: Message, site: Site, zone: tzinfo) -> str:
+def sent_to(user: Any, message: Message, site: Site) -> str:
     if user is None:
         sentence = _("{site} sent this to {account}. Times are in {zone}.")
     else:
         sentence = _("{site} sent this to the account {account}. Times are in {zone}.")
-    account = message.address if user is None else user.get_username()
-    return sentence.format(site=site.host, account=isolate(str(account)), zone=zone)
+    account = isolate(str(message.address if user is None else user.get_username()))
+    return sentence.format(site=site.host, account=account, zone=timezone.get_current_timezone())
 
 
 def unsubscribe_url(user: Any, message: Message, site: Site) -> str | None:

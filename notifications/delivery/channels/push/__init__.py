@@ -105,11 +105,9 @@ def acceptance_key(service: str) -> int:
 
 def note_accepted(devices: list[Device]) -> None:
     """Record that these devices, and so their services, take the site's pushes."""
-    until = timezone.now() + REFUSED_FOR
-    timers = [
-        Timer(key=acceptance_key(name), until=until) for name in sorted({one.service for one in devices})
-    ]
-    Timer.objects.bulk_create(timers, update_conflicts=True, unique_fields=["key"], update_fields=["until"])
+    until, services = timezone.now() + REFUSED_FOR, sorted({one.service for one in devices})
+    timers = [Timer(key=acceptance_key(service), until=until) for service in services]
+    sql.upsert(timers, unique=["key"], update=["until"])
     if recovered := [device for device in devices if device.refused_since]:
         with_endpoints(recovered).update(refused_since=None)
 
