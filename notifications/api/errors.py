@@ -37,30 +37,18 @@ class ErrorSerializer(serializers.Serializer[Any]):
         ref_name = "ApiError"
 
 
-class BodyTooLarge(exceptions.APIException):
-    status_code = 413
+class Refusal(exceptions.APIException):
+    """A refusal with a status for which DRF has no exception."""
 
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message, code)
+        self.status_code = status
+
+
+class BodyTooLarge(Refusal):
     def __init__(self) -> None:
         message = _("The body is larger than the limit of {limit} MiB.")
-        super().__init__(message.format(limit=conf.MAX_BODY_BYTES // 2**20), "too_large")
-
-
-class LengthRequired(exceptions.APIException):
-    status_code = 411
-    default_code = "length_required"
-
-
-class UpgradeRequired(exceptions.APIException):
-    status_code = 426
-    default_code = "upgrade_required"
-
-
-class Conflict(exceptions.APIException):
-    status_code = 409
-
-
-class Unprocessable(exceptions.APIException):
-    status_code = 422
+        super().__init__(413, "too_large", message.format(limit=conf.MAX_BODY_BYTES // 2**20))
 
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
@@ -92,9 +80,9 @@ def as_refusal(error: Exception) -> exceptions.APIException | None:
         case exceptions.APIException():
             return error
         case AlreadyAnswered():
-            return Conflict(_("This has already been answered."), "already_answered")
+            return Refusal(409, "already_answered", _("This has already been answered."))
         case Refused():
-            return Unprocessable(error.message, "refused")
+            return Refusal(422, "refused", error.message)
         case InvalidInput():
             return exceptions.ValidationError({error.field: error.message})
         case NotificationNotFound():

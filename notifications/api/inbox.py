@@ -14,7 +14,7 @@ from notifications.api.fields import Batch, Flag, Id, Input, Moment, Name, Stric
 from notifications.api.routes import API, Call, ItemJson, Route
 from notifications.public.inbox import Inbox
 from notifications.types import registry
-from notifications.types.items import Explanation
+from notifications.types.items import Badge, Explanation
 
 SUBJECT = "A subject's `id`, or `app.model:id` where subjects of several models share ids."
 
@@ -23,6 +23,19 @@ def type_names(**options: Any) -> Batch:
     return Batch(
         child=Name(lambda: registry.declared), source="types", required=False, max_length=100, **options
     )
+
+
+class State(Tenanted):
+    """The inbox after a write. It may include other changes, so don't take this `version` for your `since`."""
+
+    unread_count: UnreadCount
+    version: Version
+
+
+def state(call: Call, badge: Badge | None = None) -> State:
+    """Give the counts and the version: those of a `badge` that was already read, or else the current ones."""
+    badge = badge or call.inbox.badge()
+    return {"unread_count": badge.unread_count, "version": badge.version, **call.caller.tenant_counts(badge)}
 
 
 # Reading
@@ -79,9 +92,7 @@ def list_inbox(call: Call, **filters: Any) -> Page:
     return {
         "results": results,
         "next": page.next_cursor and url_at(call, page.next_cursor),
-        "unread_count": page.unread_count,
-        "version": page.version,
-        **call.caller.tenant_counts(page),
+        **state(call, page),
     }
 
 
@@ -119,12 +130,10 @@ def changes(call: Call, since: int) -> Changes:
     """
     found = call.inbox.changes(since)
     return {
-        "version": found.version,
-        "unread_count": found.unread_count,
         "changed": [item.as_json() for item in found.changed],
         "removed": [str(id) for id in found.removed],
         "reset": found.reset,
-        **call.caller.tenant_counts(found),
+        **state(call, found),
     }
 
 
@@ -148,18 +157,6 @@ def deliveries(call: Call, id: UUID) -> Deliveries:
 
 
 # Changing many
-
-
-class State(Tenanted):
-    """The inbox after a write. It may include other changes, so don't take this `version` for your `since`."""
-
-    unread_count: UnreadCount
-    version: Version
-
-
-def state(call: Call) -> State:
-    badge = call.inbox.badge()
-    return {"unread_count": badge.unread_count, "version": badge.version, **call.caller.tenant_counts(badge)}
 
 
 # Strict, because whoever adds a filter or ids doesn't mean to lose everything.

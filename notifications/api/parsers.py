@@ -11,7 +11,7 @@ from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from notifications import conf
-from notifications.api.errors import BodyTooLarge, LengthRequired
+from notifications.api.errors import BodyTooLarge, Refusal
 from notifications.types.arguments import finite, levels
 
 # Room for the deepest payload, inside a body that wraps it.
@@ -28,7 +28,7 @@ def check_length(request: Request) -> None:
         if "wsgi.input" not in meta:
             meta["CONTENT_LENGTH"] = str(len(request.body))
         elif "HTTP_TRANSFER_ENCODING" in meta:
-            raise LengthRequired(_("This server needs a Content-Length header with a body."))
+            raise Refusal(411, "length_required", _("This server needs a Content-Length header with a body."))
     length = str(meta.get("CONTENT_LENGTH"))
     if length.isdecimal() and float(length) > conf.MAX_BODY_BYTES:
         raise BodyTooLarge

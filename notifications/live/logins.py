@@ -70,6 +70,7 @@ def challenge(request: HttpRequest) -> dict[str, str]:
 
 
 def log_in(scope: Scope) -> Login | None:
+    """Authenticate a stream without the host's middleware. Returns None to refuse it."""
     request = request_for(scope)
     try:
         request.get_host()
@@ -120,6 +121,8 @@ def is_same_origin(request: HttpRequest) -> bool:
 
 @cache
 def sessions(engine: str) -> Any:
+    """Make a session class that never changes its key."""
+
     class ReadOnlySession(import_module(engine).SessionStore):  # type: ignore[misc]
         """After SECRET_KEY rotates, Django gives a session a new key. A stream could not send that cookie."""
 

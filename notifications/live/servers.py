@@ -62,12 +62,12 @@ class Connection:
 
     @property
     def is_full(self) -> bool:
-        """daphne's `send` never waits. It buffers without limit for a client that doesn't read."""
+        """Say whether the client has stopped reading. daphne's `send` never waits, and buffers without limit."""
         return bool(getattr(self.transport, "producerPaused", False))
 
     @property
     def is_encrypted(self) -> bool:
-        """daphne gives a WebSocket's scope no scheme."""
+        """Say whether the connection uses TLS. daphne gives a WebSocket's scope no scheme."""
         return hasattr(self.transport, "getPeerCertificate")
 
     async def send(self, message: Message) -> None:

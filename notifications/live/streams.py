@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from rest_framework.exceptions import APIException
-
 from notifications import conf
 from notifications.api import errors
 from notifications.api.access import Count, inbox_tag
@@ -41,6 +39,8 @@ STOPPING = Reason(503, "The server is stopping.")
 
 
 class Stream:
+    """What both kinds of stream share. A subclass says how its protocol words each thing."""
+
     login: Login
     deadline: asyncio.Timeout
     locale: frames.Locale | None = None  # how to render notifications, if the client is sent any
@@ -158,8 +158,9 @@ class EventStream(Stream):
         return {"type": "http.response.body"}
 
     async def refuse(self, reason: Reason) -> None:
-        refusal = APIException(reason.text, "too_many_streams" if reason is TOO_MANY else "unavailable")
-        await send_refusal(self.connection.send, reason.status, refusal, {"Retry-After": "5"})
+        code = "too_many_streams" if reason is TOO_MANY else "unavailable"
+        refusal = errors.Refusal(reason.status, code, reason.text)
+        await send_refusal(self.connection.send, refusal, {"Retry-After": "5"})
 
     async def refuse_login(self, application: Application) -> None:
         # The view words the refusal. It may also know the user after all, through the host's middleware.
@@ -208,10 +209,10 @@ class Socket(Stream):
         await self.connection.send({"type": "websocket.close"})
 
 
-async def send_refusal(send: Send, status: int, refusal: APIException, headers: dict[str, str]) -> None:
+async def send_refusal(send: Send, refusal: errors.Refusal, headers: dict[str, str]) -> None:
     """Answer with the API's error body, without Django."""
     headers = {"Content-Type": "application/json", "Cache-Control": "private, no-cache", **headers}
-    await send({"type": "http.response.start", "status": status, "headers": encoded(headers)})
+    await send({"type": "http.response.start", "status": refusal.status_code, "headers": encoded(headers)})
     await send({"type": "http.response.body", "body": json.dumps(errors.body_of(refusal)).encode()})
 
 

@@ -3,8 +3,9 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from datetime import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.conf import settings
@@ -41,7 +42,8 @@ def channel_label(channel: str) -> str:
     return _("Inbox") if channel == INBOX else base.channel_label(channel)
 
 
-class Switch(NamedTuple):
+@dataclass
+class Switch:
     """A checkbox, with the fields of a preference. One with an empty `type` stands for a whole channel."""
 
     type: str
@@ -54,7 +56,8 @@ class Switch(NamedTuple):
         return switch_name(self.type, self.channel, self.topic)
 
 
-class Row(NamedTuple):
+@dataclass
+class Row:
     """A type, or one of its topics, in the grid."""
 
     type: str
@@ -186,13 +189,13 @@ class SettingsForm(forms.Form):
         data = None if posted is None else {**initial, "quiet": False, **posted.dict()}
         super().__init__(data, initial=initial, auto_id="belfry-%s", label_suffix="")
         self.fields["timezone"].widget.attrs["placeholder"] = settings.TIME_ZONE
-        choices = {
+        menus = {
             "language": [("", _("Automatic")), *languages(initial["language"])],
             "digest": [("off", _("Off")), ("daily", _("Daily")), ("weekly", _("Weekly"))],
             "digest_weekday": list(WEEKDAYS.items()),
             "digest_hour": [(hour, time_format(time(hour), "H:i")) for hour in range(24)],
         }
-        for name, offered in choices.items():
+        for name, offered in menus.items():
             self.fields[name].widget.choices = offered
 
     @staticmethod

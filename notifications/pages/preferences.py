@@ -5,8 +5,10 @@ for a while cannot undo a choice made elsewhere.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
 from datetime import timedelta
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 from django.core import signing
@@ -97,15 +99,15 @@ def salt(inbox: Inbox) -> str:
 
 def flipped(shown: list[list[Any]], form: QueryDict) -> Iterator[Switch]:
     """Find the switches that the user has changed. Those of a topic that was reset are None."""
-    for switch in map(Switch._make, shown):
+    for switch in starmap(Switch, shown):
         if switch.topic and form.get("reset") == forms.switch_name(switch.type, "", switch.topic):
-            yield switch._replace(enabled=None)
+            yield replace(switch, enabled=None)
         elif switch.enabled != (switch.name in form):
-            yield switch._replace(enabled=not switch.enabled)
+            yield replace(switch, enabled=not switch.enabled)
 
 
 def save_switches(inbox: Inbox, changed: list[Switch]) -> None:
-    inbox.set_preferences([switch._asdict() for switch in changed if switch.type])
+    inbox.set_preferences([asdict(switch) for switch in changed if switch.type])
     for whole in (switch for switch in changed if not switch.type):
         if whole.enabled:
             for mute in forms.mutes_of_channel(inbox, inbox.mutes(), whole.channel):
@@ -171,13 +173,15 @@ def draw(
     switches += [one.switch for one in whole]
     checked = {one.name: one.enabled for one in (*switches, *entered) if one.enabled is not None}
     form = form or SettingsForm(SettingsForm.stored(inbox))
+    shown = {
+        "switches": [(one.type, one.channel, one.topic, one.enabled) for one in switches],
+        "fields": form.initial,
+    }
     name_of = cache(lambda id: tenant_name(inbox, id))
     in_rows = {mute.id for one in whole for mute in one.mutes}
     classes = [found for one in whole if (found := find_channel(one.name))]
     context = {
-        "shown": signing.dumps(
-            {"switches": switches, "fields": form.initial}, salt=salt(inbox), compress=True
-        ),
+        "shown": signing.dumps(shown, salt=salt(inbox), compress=True),
         "checked": {name for name, on in checked.items() if on},
         "here": own_url(request, inbox),
         "inbox_tag": inbox_tag(inbox.key, inbox.tenant_id),

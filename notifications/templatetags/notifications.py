@@ -22,6 +22,8 @@ from notifications.types import arguments
 from notifications.types.items import Badge
 
 MAX_SHOWN = 99
+STYLESHEET = '<link rel="stylesheet" href="{}"{}>'
+SCRIPT = '<script type="module" src="{}"{}></script>'
 
 register = Library()
 
@@ -59,6 +61,7 @@ def render_bell(
     count, version = (badge.unread_count, badge.version) if badge else (0, 0)
     query = f"?{urlencode({'tenant': tenant_id})}" if tenant_id else ""
     unread_label, empty_label = _("Notifications, unread: {count}"), _("Notifications")
+    panel_assets = panel and asset_tag(STYLESHEET, "pages.css", nonce) + asset_tag(SCRIPT, "inbox.js", nonce)
     values = {
         "inbox": tag,
         "inbox_url": reverse("notifications:inbox") + query,
@@ -74,7 +77,7 @@ def render_bell(
         "stylesheet": static("notifications/bell.css"),
         "script": static("notifications/bell.js"),
         "client": static("notifications/client.js"),
-        "panel": stylesheet_tag("pages.css", nonce) + script_tag("inbox.js", nonce) if panel else "",
+        "panel": panel_assets or "",
     }
     return context.template.engine.get_template("notifications/bell.html").render(Context(values))
 
@@ -88,27 +91,16 @@ def push_toggle(context: Context) -> dict[str, Any]:
 
 @register.simple_tag(takes_context=True)
 def notification_assets(context: Context, name: str = "pages.css") -> SafeString:
-    return stylesheet_tag(name, nonce_of(context))
+    return asset_tag(STYLESHEET, name, nonce_of(context))
 
 
 @register.simple_tag(takes_context=True)
 def notification_script(context: Context, name: str) -> SafeString:
-    return script_tag(name, nonce_of(context))
+    return asset_tag(SCRIPT, name, nonce_of(context))
 
 
-def stylesheet_tag(name: str, nonce: str) -> SafeString:
-    return format_html(
-        '<link rel="stylesheet" href="{}"{}>', static(f"notifications/{name}"), attribute(nonce)
-    )
-
-
-def script_tag(name: str, nonce: str) -> SafeString:
-    url = static(f"notifications/{name}")
-    return format_html('<script type="module" src="{}"{}></script>', url, attribute(nonce))
-
-
-def attribute(nonce: str) -> str:
-    return nonce and format_html(' nonce="{}"', nonce)
+def asset_tag(markup: str, name: str, nonce: str) -> SafeString:
+    return format_html(markup, static(f"notifications/{name}"), nonce and format_html(' nonce="{}"', nonce))
 
 
 def nonce_of(context: Context) -> str:
