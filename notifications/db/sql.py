@@ -14,8 +14,6 @@ from django.db.models import DateTimeField, F, Lookup, Model, QuerySet
 from notifications import conf
 from notifications.db import prepared
 
-UNPACK = "json_array_elements_text"
-
 Column = tuple[str | None, Sequence[Any]]  # its type in the database, and its values
 
 
@@ -28,7 +26,7 @@ def run_prepared(text: str, params: Sequence[Any]) -> list[Any]:
     """Do as `run`, for a statement that each send or request repeats. One plan must suit every user."""
     database = connections[DEFAULT_DB_ALIAS]
     # A plan from when a table was small could ruin a chunk, and a chunk does not notice the planning.
-    if UNPACK not in text and prepared.can_keep(database):
+    if "[]" not in text and prepared.can_keep(database):
         with prepared.kept(database):
             return execute(database, text, params)[0]
     return execute(database, text, params)[0]
@@ -75,11 +73,20 @@ def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[st
     """Write `column IN values`, with one parameter however many values there are."""
     if len(values) == 1:
         return f"{column} = %s", next(iter(values))
-    packed = pack(values)
     if is_postgresql():
-        # The subquery hides the array's length, so the planner probes the index instead of scanning the table.
-        return f"{column} = ANY(ARRAY(SELECT {UNPACK}(%s)::{db_type}))", packed
-    return f"{column} IN (SELECT value FROM json_each(%s))", packed
+        text, packed = array(values, db_type)
+        return f"{column} = ANY({text})", packed
+    return f"{column} IN (SELECT value FROM json_each(%s))", pack(values)
+
+
+def array(values: Iterable[Any], db_type: str | None) -> tuple[str, str]:
+    """Write a PostgreSQL array, with one parameter.
+
+    A subquery hides its length, so that the planner probes an index for each value instead of scanning a table.
+    """
+    if db_type in ("integer", "bigint"):  # As a literal, it is read four times as fast.
+        return f"(SELECT %s::{db_type}[])::{db_type}[]", f"{{{pack(values)[1:-1]}}}"
+    return f"ARRAY(SELECT json_array_elements_text(%s))::{db_type}[]", pack(values)
 
 
 class Among(Lookup):
@@ -133,10 +140,9 @@ def subquery(given: Mapping[str, Column], varying: list[str]) -> tuple[str, list
     if not postgres:
         rows = zip(*lists, strict=True) if len(lists) > 1 else lists[0]
         return f"({select} FROM json_each(%s))", [*params, pack(rows)]
-    # The planner takes this for ten rows, and so probes an index for each instead of scanning a table.
-    arrays = ", ".join(f"ARRAY(SELECT {UNPACK}(%s)::{given[name][0]})" for name in varying)
+    arrays, packed = zip(*(array(given[name][1], given[name][0]) for name in varying), strict=True)
     names = '", "'.join(varying)
-    return f'({select} FROM unnest({arrays}) given ("{names}"))', [*params, *map(pack, lists)]
+    return f'({select} FROM unnest({", ".join(arrays)}) given ("{names}"))', [*params, *packed]
 
 
 def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import compress
 from typing import Any, NamedTuple
 
 from django.db.models import Count, F, QuerySet
@@ -52,20 +53,25 @@ def reserve(keys: Sequence[Key], tenants: Sequence[str | None]) -> None:
     """
     if not keys:
         return
-    has_tenant = [int(bool(tenant)) for tenant in tenants] if any(tenants) else [0] * len(keys)
-    given, params = sql.columns(user_id=(host.key_type(), keys), tenanted=("integer", has_tenant))
+    added = Counter(keys)
+    in_tenants = Counter(compress(keys, tenants))
+    given, params = sql.columns(
+        user_id=(host.key_type(), list(added)),
+        added=("integer", list(added.values())),
+        in_tenants=("integer", [in_tenants[user] for user in added] if in_tenants else [0]),
+    )
     # Ascending order, so that two chunks never wait for each other.
     sql.run_prepared(
         f"""INSERT INTO belfry_inbox AS i (user_id, version, unread_count, tenant_unread, tenants_since)
-            SELECT user_id, count(*), count(*), sum(tenanted), nullif(max(tenanted), 0)
-            FROM {given} k GROUP BY user_id ORDER BY user_id
+            SELECT user_id, added, added, in_tenants, CASE WHEN in_tenants > 0 THEN 1 END
+            FROM {given} k ORDER BY user_id
             ON CONFLICT (user_id) DO UPDATE
             SET version = i.version + excluded.version, unread_count = i.unread_count + excluded.unread_count,
                 tenant_unread = i.tenant_unread + excluded.tenant_unread,
                 tenants_since = coalesce(i.tenants_since, i.version + excluded.tenants_since)""",
         params,
     )
-    if any(tenants):
+    if in_tenants:
         count_in_tenants(keys, tenants, [1] * len(keys))
 
 

@@ -127,13 +127,15 @@ def rules_sql(keys: Collection[Key], events: list[Any], channels: Collection[str
     of_target, target_params = one_of("target", targets, len(keys))
     anyone_mutes, _ = one_of("target", targets)
     columns = "user_id, tenant, type, topic, channel, enabled"
+    # Mostly nobody has such a mute. A limit of 0 then skips the users on both databases, which a condition does not.
     text = f"""SELECT {columns} FROM belfry_preference WHERE {of_type} AND {of_topic} AND {of_tenant} AND {owners}
-        UNION ALL SELECT user_id, tenant, NULL, target, NULL, NULL FROM belfry_mute
-        WHERE EXISTS (SELECT 1 FROM belfry_mute WHERE {anyone_mutes})
-        AND {of_target} AND {owners} AND (until IS NULL OR until > %s)
+        UNION ALL SELECT * FROM (
+            SELECT user_id, tenant, CAST(NULL AS text), target, CAST(NULL AS text), CAST(NULL AS boolean)
+            FROM belfry_mute WHERE {of_target} AND {owners} AND (until IS NULL OR until > %s)
+            LIMIT CASE WHEN EXISTS (SELECT 1 FROM belfry_mute WHERE {anyone_mutes}) THEN {2**31} ELSE 0 END) mutes
         UNION ALL SELECT user_id, NULL, NULL, NULL, NULL, NULL FROM {given} k
         WHERE NOT EXISTS (SELECT 1 FROM ({active}) active WHERE belfry_user = k.user_id)"""
-    params = [*names, *topics, *scopes, packed, *target_params, *target_params, packed, timezone.now()]
+    params = [*names, *topics, *scopes, packed, *target_params, packed, timezone.now(), *target_params]
     params += [listed, *active_params]
     if tenants:
         of_tenant, scopes = one_of("tenant", tenants)

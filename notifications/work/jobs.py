@@ -121,15 +121,31 @@ def run_after_commit(new: Iterable[Job]) -> None:
         attempt()
 
 
-def available() -> QuerySet[Job]:
-    """Select the jobs that are due, in lanes where no worker sits."""
-    return Job.objects.filter(due_at__lte=timezone.now()).exclude(lane__in=lanes.seats().values("lane"))
+class Head(NamedTuple):
+    """The job that is next in turn."""
+
+    id: int
+    kind: str
+    lane: str
+    rank: int
+    attempts: int
 
 
-def first_of(jobs: QuerySet[Job]) -> Job | None:
-    ordered = jobs.order_by("rank", "due_at", "pk").only("kind", "lane", "rank", "attempts")
-    # Apart, so that neither query walks through the jobs that are scheduled for later.
-    return ordered.filter(rank=0).first() or ordered.filter(rank__gt=0).first()
+def next_job(skip_lanes: Collection[str] = (), skip_ids: Collection[int] = ()) -> Head | None:
+    """Find the first job that is due, in a lane where no worker sits. Raw SQL, as a fan-out asks before each chunk."""
+    in_lanes, packed_lanes = sql.among("lane", skip_lanes, "text")
+    in_ids, packed_ids = sql.among("id", skip_ids, "bigint")
+    # Rank 0 apart, so that neither part walks through the jobs that are scheduled for later.
+    parts = (
+        f"""SELECT * FROM (SELECT id, kind, lane, rank, attempts FROM belfry_job
+                           WHERE {rank} AND due_at <= %s AND NOT {in_lanes} AND NOT {in_ids}
+                           AND lane NOT IN (SELECT lane FROM belfry_seat WHERE until > %s)
+                           ORDER BY rank, due_at, id LIMIT 1) head"""
+        for rank in ("rank = 0", "rank > 0")
+    )
+    now = timezone.now()
+    found = sql.run(" UNION ALL ".join(parts), [now, packed_lanes, packed_ids, now] * 2)
+    return min(map(Head._make, found), key=lambda head: head.rank, default=None)
 
 
 def next_due_at(since: datetime, until: datetime) -> datetime | None:
@@ -152,20 +168,18 @@ class Leases:
         """Lease the next batch. It is empty if no job is available."""
         passed: set[int] = set()
         while True:
-            candidates = available().exclude(pk__in=passed)
-            first = first_of(candidates.exclude(lane__in=self.served))
-            if first is None:
-                if not self.served:
-                    return []
+            if first := next_job(self.served, passed):
+                self.served.add(first.lane)
+                passed.add(first.id)
+                self.batch = self.lease(first)
+                if self.batch:
+                    return self.batch
+            elif self.served:
                 self.served.clear()
-                continue
-            self.served.add(first.lane)
-            self.batch = self.lease(first)
-            if self.batch:
-                return self.batch
-            passed.add(first.pk)
+            else:
+                return []
 
-    def lease(self, first: Job) -> list[Job]:
+    def lease(self, first: Head) -> list[Job]:
         """Lease a job and others like it.
 
         The attempt counts at once, so a job that kills its worker is given up in time.
@@ -174,17 +188,14 @@ class Leases:
         due = Job.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
         size = handlers[first.kind].batch if first.kind in handlers else 1
         # A job that has failed goes alone, and so does a later chunk, which another worker can then share.
-        if (
-            size > 1
-            and first.rank == 0
-            and not first.attempts
-            and (first.lane or first.kind != Job.Kind.PUBLISH)
+        # So does a publish that release 0.1 stored, which has no lane to say what type it is of.
+        if size > 1 and not (
+            first.rank or first.attempts or (first.kind, first.lane) == (Job.Kind.PUBLISH, "")
         ):
-            due = due.filter(kind=first.kind, lane=first.lane, rank=0, attempts=0).order_by("event_id", "pk")[
-                :size
-            ]
+            due = due.filter(kind=first.kind, lane=first.lane, rank=0, attempts=0)
+            due = due.order_by("event_id", "pk")[:size]
         else:
-            due = due.filter(pk=first.pk)
+            due = due.filter(pk=first.id)
         if first.lane and not lanes.take_only_seat(first.lane, self.holder, self.timings):
             return []
         with transactions.atomic():
