@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from notifications import conf
 from notifications.db import transactions
-from notifications.delivery import leasing, outbox, settling
+from notifications.delivery import leasing, outbox, results
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
 from notifications.models import Seat
@@ -96,7 +96,7 @@ class Worker:
         """Move a chunk of what is timed, and of what a crash left behind. Says whether more is due."""
         lanes.prune(self.timings)
         queue.forget_lost()
-        return move_timed() | outbox.prune() | settling.give_up_on_dead_lanes(self.timings)
+        return move_timed() | outbox.prune() | results.give_up_on_dead_lanes(self.timings)
 
     def step(self) -> bool:
         """Do a batch of jobs, and move the deliveries on. Says whether the worker goes on."""

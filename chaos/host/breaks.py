@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from notifications.db import host, transactions
-from notifications.delivery import Retry, settling
+from notifications.delivery import Retry, results
 from notifications.inbox import applying, erasing, ledger, retracting, sending
 from notifications.live import hub
 from notifications.models import Job
@@ -72,7 +72,7 @@ def no_retries() -> None:
         envelope.error = None
         sound(self, envelope)
 
-    replace(settling.Settlement, "record", broken)
+    replace(results.Recorder, "record", broken)
 
 
 def needless_retries() -> None:
@@ -83,7 +83,7 @@ def needless_retries() -> None:
             envelope.error = envelope.error or Retry()
         sound(self, envelope)
 
-    replace(settling.Settlement, "record", broken)
+    replace(results.Recorder, "record", broken)
 
 
 def deaf_streams() -> None:

@@ -164,11 +164,7 @@ def split(to: Sequence[Recipient]) -> tuple[list[Key], list[Address]]:
 
 def load_rows(wanted: Iterable[Reference], declared: type[Model] | None = None) -> dict[Reference, Model]:
     """Load the rows that still exist, each as an instance of the `declared` class if there is one."""
-    return {
-        (label, ids.key_of(instance)): instance
-        for label, rows in queries(wanted, declared)
-        for instance in rows
-    }
+    return {(label, ids.key_of(row)): row for label, rows in queries(wanted, declared) for row in rows}
 
 
 def missing_rows(wanted: Iterable[Reference]) -> set[Reference]:
@@ -204,7 +200,7 @@ def queries(
     found = []
     for label, keys in by_label.items():
         model, database = ids.model_of(label)
-        if declared and not issubclass(model, declared) and ids.root(declared) is ids.root(model):
+        if declared and ids.root(declared) is ids.root(model) and not issubclass(model, declared):
             model = declared  # a proxy
         for part in sql.chunked(list(map(model._meta.pk.to_python, keys))):
             found.append((label, model._base_manager.using(database).filter(pk__in=part)))

@@ -170,9 +170,8 @@ def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
 def upsert(rows: Sequence[Any], *, unique: list[str], update: list[str]) -> None:
     """Save model instances, each over the stored row that has the same `unique` fields if there is one."""
     if rows:
-        type(rows[0]).objects.bulk_create(
-            rows, update_conflicts=True, unique_fields=unique, update_fields=update
-        )
+        manager = type(rows[0]).objects
+        manager.bulk_create(rows, update_conflicts=True, unique_fields=unique, update_fields=update)
 
 
 @cache

@@ -43,9 +43,7 @@ def after_commit(action: Callable[[], object], using: str = DEFAULT_DB_ALIAS) ->
 
 def other_open_databases(databases: Iterable[str]) -> set[str]:
     """Find the databases, apart from ours, in which the host has a transaction open."""
-    return {
-        database for database in databases if database != DEFAULT_DB_ALIAS and in_host_transaction(database)
-    }
+    return {name for name in databases if name != DEFAULT_DB_ALIAS and in_host_transaction(name)}
 
 
 def with_commit_of(databases: Iterable[str], action: Callable[[], object]) -> None:

@@ -63,13 +63,10 @@ class Blocked:
         key, tenant = envelope.message.address_key, envelope.deliveries[0].tenant or ""
         if (key, "", "") in self.found:
             raise Dropped(code=Reason.ADDRESS_GONE)
-        # A user has preferences for this.
-        for notification_type in envelope.message.types if envelope.user is None else ():
-            name, is_optional = (
-                notification_type.name,
-                notification_type.channels.get(envelope.channel) is not ALWAYS,
-            )
-            if is_optional and ((key, name, tenant) in self.found or (key, name, "") in self.found):
+        # Only a bare address unsubscribes in this way. A user has preferences.
+        for one in envelope.message.types if envelope.user is None else ():
+            has_opted_out = self.found & {(key, one.name, tenant), (key, one.name, "")}
+            if has_opted_out and one.channels.get(envelope.channel) is not ALWAYS:
                 raise Dropped(code=Reason.UNSUBSCRIBED)
 
 
@@ -77,9 +74,8 @@ def block(name: str, ended: list[Envelope]) -> None:
     """Record the addresses for which a channel has raised `AddressGone`."""
     if ended:
         channel = make_channel(name)
-        save(
-            gone(channel, str(one.message.address), one.error and one.error.reason, one.key) for one in ended
-        )
+        reasons = {one: one.error and one.error.reason for one in ended}
+        save(gone(channel, str(one.message.address), reasons[one], one.key) for one in ended)
 
 
 @receiver(address_ended)

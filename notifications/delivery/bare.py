@@ -72,16 +72,14 @@ def add(
     now, payload = timezone.now(), json.loads(event.payload)
     is_live = event.expires_at is None or event.expires_at > now
     valid = list(well_formed(addresses, notification_type)) if is_live else []
-    used = {
-        name for name in {one.channel for one in valid} if notification_type().uses_channel(name, payload)
-    }
+    offered = {one.channel for one in valid}
+    used = {name for name in offered if notification_type().uses_channel(name, payload)}
     wanted = {known.key_of(one.channel, one.value): one for one in valid if one.channel in used}
     held = decide(notification_type, event, list(wanted.values())) if event.key else {}
 
     def rows(*outcomes: Outcome) -> QuerySet[Delivery]:
-        return Delivery.objects.filter(
-            pk__in=[row.pk for outcome in outcomes for row in held.get(outcome, ())]
-        )
+        found = [row.pk for outcome in outcomes for row in held.get(outcome, ())]
+        return Delivery.objects.filter(pk__in=found)
 
     anew = (Outcome.CREATE, Outcome.REPLACE, Outcome.RESURFACE)
     drop(rows(*anew))
@@ -139,9 +137,8 @@ def decide(
 
 def drop(rows: QuerySet[Delivery]) -> None:
     ended = {"rank": None, "due_at": None, "finished_at": timezone.now()}
-    rows.filter(state=Delivery.State.WAITING).update(
-        state=Delivery.State.DROPPED, reason=Reason.RETRACTED, **ended
-    )
+    waiting = rows.filter(state=Delivery.State.WAITING)
+    waiting.update(state=Delivery.State.DROPPED, reason=Reason.RETRACTED, **ended)
 
 
 @receiver(retracting.withdrawn)

@@ -16,7 +16,7 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
 from notifications.db import host
-from notifications.delivery import addresses, settling
+from notifications.delivery import addresses, results
 from notifications.delivery.channels.base import (
     Channel,
     DeliveryError,
@@ -47,9 +47,8 @@ AHEAD_SECONDS = 0.5  # How much work a lane has in hand. More would keep an urge
 
 def log_unexpected(error: BaseException) -> None:
     # Not exc_info: an error's own text often quotes the URL that it called, token and all.
-    logger.error(
-        "A delivery failed.\n%s%s", "".join(traceback.format_tb(error.__traceback__)), describe(error)
-    )
+    stack = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("A delivery failed.\n%s%s", stack, describe(error))
 
 
 def drained(shared: deque[T]) -> Iterator[T]:
@@ -190,9 +189,8 @@ class Preparer:
         with envelope.speaking():
             self.ask_types(envelope)
             envelope.batch.fill(envelope)
-            envelope.message.prepared = self.channel(envelope.channel).prepare(
-                envelope.user, envelope.message
-            )
+            channel = self.channel(envelope.channel)
+            envelope.message.prepared = channel.prepare(envelope.user, envelope.message)
 
     def ask_types(self, envelope: Envelope) -> None:
         batch, unwanted = envelope.batch, []
@@ -311,7 +309,7 @@ class LaneCalls:
                 return  # The task has stopped waiting for it.
             envelope.error, seconds = error, time.monotonic() - started
             self.longest_call = max(self.longest_call, seconds)
-            if settling.is_fault_of_lane(envelope, self.is_probe):
+            if results.is_fault_of_lane(envelope, self.is_probe):
                 self.fault = self.fault or error
             elif isinstance(error, OutcomeUnknown) and error.code == Reason.TIMEOUT:
                 # A server that takes messages and never answers would otherwise use up every one's single repeat.

@@ -15,7 +15,7 @@ from notifications.delivery import leasing
 from notifications.delivery.calling import MAX_THREADS, AsyncCaller, LaneCalls, PlainCaller, Preparer, drained
 from notifications.delivery.channels.base import OutcomeUnknown, Retry
 from notifications.delivery.messages import Envelope
-from notifications.delivery.settling import Settlement
+from notifications.delivery.results import Recorder
 from notifications.models import Reason, Seat
 from notifications.work import lanes
 from notifications.work.lanes import Timings
@@ -44,7 +44,7 @@ class Dispatcher:
         self.attention = Event()  # set when a step is due before the usual time
         self.open_lanes: dict[str, str] = {}
         self.next_scan = 0.0
-        self.stuck_types: set[str] = set()
+        self.hanging: set[str] = set()
         self.is_serving = True
 
     def deadline(self) -> float:
@@ -106,11 +106,11 @@ class Dispatcher:
     def request_for(self, lane: LaneCalls | None) -> leasing.Request:
         if lane is None:
             return leasing.Request()
-        return leasing.Request(
-            lane.seat, self.load_of(lane), lane.rounds_ahead(), lane.lookahead, lane.sent > 0
-        )
+        held, has_worked = self.load_of(lane), lane.sent > 0
+        return leasing.Request(lane.seat, held, lane.rounds_ahead(), lane.lookahead, has_worked)
 
     def load_of(self, lane: LaneCalls) -> int:
+        """Count a lane's messages in hand, apart from those whose wording hangs."""
         return len(lane.held.difference(envelope for envelope, _since in self.preparer.stuck()))
 
     def may_serve(self, lane: LaneCalls) -> bool:
@@ -128,6 +128,7 @@ class Dispatcher:
         return lane.width + min(leasing.MAX_BATCH, lane.width * lane.rounds_ahead()) / 2
 
     def accept(self, name: str, channel: str, request: leasing.Request) -> None:
+        """Take over what a lane has granted, and hand its messages to the preparer."""
         if not request.envelopes and not request.removed:
             del self.open_lanes[name]  # until the next scan
         if request.seat is None:
@@ -198,7 +199,7 @@ class Dispatcher:
             pauses = {lane.name: lane.fault for lane in touched if lane.fault}
             worked = {one.lane for one in some if not (one.error or one.untried or one.targets)}
             resumed = {lane.name for lane in touched if lane.is_probe and lane.name in worked} - set(pauses)
-            Settlement(channel, self.holder, self.timings).run(some, pauses, resumed)
+            Recorder(channel, self.holder, self.timings).run(some, pauses, resumed)
             self.unrecorded = [envelope for envelope in self.unrecorded if envelope.channel != channel]
             for lane in touched:
                 lane.held.difference_update(some)
@@ -235,20 +236,21 @@ class Dispatcher:
             if (count, is_open) != (lane.seat.count, lane.seat.open):
                 lane.seat.count, lane.seat.open = count, is_open
                 changed.append(lane.seat)
-        stuck = {one.name for envelope, _since in self.preparer.stuck() for one in envelope.message.types}
-        changed += [
-            Seat(lane=leasing.RENDER_LANE + name, holder=self.holder) for name in stuck - self.stuck_types
-        ]
-        if left := ended + [leasing.RENDER_LANE + name for name in self.stuck_types - stuck]:
+        # A seat in a type's render lane tells other workers to leave that type alone, as its code hangs.
+        stuck_types = {one for envelope, _since in self.preparer.stuck() for one in envelope.message.types}
+        hanging = {leasing.RENDER_LANE + one.name for one in stuck_types}
+        changed += [Seat(lane=name, holder=self.holder) for name in hanging - self.hanging]
+        if left := [*ended, *(self.hanging - hanging)]:
             lanes.leave(self.holder, left)
         lanes.save_seats(changed, self.timings)
-        self.stuck_types = stuck
+        self.hanging = hanging
         for name in ended:
             del self.lanes[name]
         for thread in [thread for thread in self.threads if not thread.is_alive()]:
             self.threads.remove(thread)
 
     def lets_others_in(self, lane: LaneCalls, *, stays: bool, is_cpu_bound: bool) -> bool:
+        """Say whether other workers may join a lane in which this one has a seat."""
         if not lane.answered and lane.calls:
             # The lane may be hanging, and must then draw in no other worker.
             has_just_joined = lane.seat is not None and lane.seat.open and not lane.is_slow()
@@ -267,10 +269,8 @@ class Dispatcher:
     def held_up_since(self, leased_by: float) -> float | None:
         """Find when the oldest call, or run of the host's code, began for a message that was leased by then."""
         calls = [call for lane in self.lanes.values() for call in lane.calls.copy().items()]
-        starts = (
-            since for envelope, since in calls + self.preparer.stuck() if envelope.leased_at <= leased_by
-        )
-        return min(starts, default=None)
+        running = calls + self.preparer.stuck()
+        return min((since for one, since in running if one.leased_at <= leased_by), default=None)
 
     # Ending
 

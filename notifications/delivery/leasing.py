@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, sql, transactions
-from notifications.delivery import messages, settling
+from notifications.delivery import messages, results
 from notifications.delivery.channels.base import Channel, find_channel
 from notifications.delivery.messages import Due, Envelope, Facts
 from notifications.delivery.outbox import URGENT
@@ -89,9 +89,8 @@ class Limits(NamedTuple):
     def of(cls, channel: str, channel_class: type[Channel]) -> "Limits":
         chosen = conf.setting("LIMITS").get(channel, {})
         per_minute = chosen.get("per_minute")
-        return cls(
-            chosen.get("connections", channel_class.connections), per_minute and lanes.Pace(per_minute)
-        )
+        connections = chosen.get("connections", channel_class.connections)
+        return cls(connections, per_minute and lanes.Pace(per_minute))
 
 
 @dataclass
@@ -110,6 +109,16 @@ class Request:
     has_room: bool = False  # for another worker
     envelopes: list[Envelope] = field(default_factory=list)
     removed: int = 0  # deliveries that were dropped, given up or put off
+
+
+class Head(NamedTuple):
+    """A delivery at the front of its lane's queue."""
+
+    id: int
+    lane: str
+    user: host.Key
+    crashes: int
+    is_due: bool
 
 
 class Claim:
@@ -135,7 +144,7 @@ class Claim:
             wanted = {name: count for name in self.requests if (count := self.grant(name)) > 0}
             if batch := self.lock_due(wanted):
                 facts = Facts(self.channel, self.channel_class, batch, self.now)
-                self.lease(self.sift(batch, facts), wanted, facts)
+                self.lease(self.keep_eligible(batch, facts), wanted, facts)
             lanes.save(self.changed.values())
             seats = [one.seat for one in self.requests.values() if one.seat]
             lanes.save_seats([seat for seat in seats if seat.count != before[seat.lane]], self.timings)
@@ -181,15 +190,14 @@ class Claim:
                                   ORDER BY rank, id LIMIT (SELECT %s)) head"""
         sizes = {name: max(count, self.requests[name].lookahead) for name, count in wanted.items()}
         params = [part for name, size in sizes.items() for part in (self.now, name, size)]
-        queued = sql.run(" UNION ALL ".join([first] * len(sizes)), params)
+        queued = list(map(Head._make, sql.run(" UNION ALL ".join([first] * len(sizes)), params)))
         # A worker of an earlier release, or one whose clock is ahead, leaves such rows. They would block the queue.
-        if strays := [row[0] for row in queued if not row[4]]:
+        if strays := [head.id for head in queued if not head.is_due]:
             Delivery.objects.filter(sql.Among("id", strays)).update(rank=None)
-        heads = self.without_suspects([row[:4] for row in queued if row[4]])
-        merged = {(lane, user) for _id, lane, user, _crashes in heads if user is not None}
-        if not self.channel_class.merges:
-            merged = set()
-        chosen = [id for id, lane, user, _crashes in heads if (lane, user) not in merged]
+        heads = self.without_suspects([head for head in queued if head.is_due])
+        merging = [head for head in heads if self.channel_class.merges and head.user is not None]
+        merged = {(head.lane, head.user) for head in merging}
+        chosen = [head.id for head in heads if (head.lane, head.user) not in merged]
         chosen += self.due_for(merged) if merged else []
         rows = Delivery.objects.filter(sql.Among("id", chosen), state=Delivery.State.WAITING)
         locked = list(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))
@@ -197,11 +205,11 @@ class Claim:
         found = messages.load_due(locked) if locked else []
         return sorted(found, key=lambda due: (due.rank is None, due.rank, due.id))
 
-    def without_suspects(self, heads: list[tuple]) -> list[tuple]:
+    def without_suspects(self, heads: list[Head]) -> list[Head]:
         """Let a delivery that may kill its worker go only alone, so that it cannot take others down with it."""
-        kept = [head for head in heads if head[3] < SUSPECT_AFTER]
-        busy = {head[1] for head in kept} | {name for name, one in self.requests.items() if one.held}
-        return kept + [head for head in heads if head[1] not in busy and self.takes_suspect][:1]
+        kept = [head for head in heads if head.crashes < SUSPECT_AFTER]
+        busy = {head.lane for head in kept} | {name for name, one in self.requests.items() if one.held}
+        return kept + [head for head in heads if head.lane not in busy and self.takes_suspect][:1]
 
     def due_for(self, recipients: set[tuple]) -> list[int]:
         """Find all that is due for these users, up to about a chunk of rows, so that long digests keep memory flat."""
@@ -221,9 +229,9 @@ class Claim:
         wanted = {(lane, host.key(user)) for lane, user in recipients}
         return [id for id, lane, user in found if (lane, host.key(user)) in wanted]
 
-    def sift(self, batch: list[Due], facts: Facts) -> list[Due]:
+    def keep_eligible(self, batch: list[Due], facts: Facts) -> list[Due]:
         """Drop, give up or put off what must not leave now, and return the rest."""
-        leaving, changes = [], settling.Changes()
+        leaving, changes = [], results.Changes()
         for due in batch:
             notification_type = facts.type_of(due)
             if reason := facts.why_drop(due):
@@ -243,19 +251,16 @@ class Claim:
         changes.save()
         return leaving
 
-    def wait_for_other_code(self, due: Due, facts: Facts, changes: settling.Changes) -> None:
+    def wait_for_other_code(self, due: Due, facts: Facts, changes: results.Changes) -> None:
         missing = f"the type {facts.events[due.event].type!r}" if self.is_known else "this channel"
         detail = f"No worker that has tried it knows {missing}."
-        # In whole minutes, so that a batch shares a few statements.
-        waited = timedelta(
-            minutes=(self.now - (sql.moment(due.tried_at) or self.now)) // timedelta(minutes=1)
-        )
+        waited = self.now - (sql.moment(due.tried_at) or self.now)
+        waited -= waited % timedelta(minutes=1)  # Whole minutes, so that a batch shares a few statements.
         if waited.total_seconds() >= self.timings.patience:
             changes.fail(due, facts.type_of(due), Reason.NOT_CONFIGURED, detail)
         else:
-            changes.retry(
-                due, self.now + self.timings.wait_for_other_code(waited), Reason.NOT_CONFIGURED, detail
-            )
+            retry_at = self.now + self.timings.wait_for_other_code(waited)
+            changes.retry(due, retry_at, Reason.NOT_CONFIGURED, detail)
 
     def lease(self, leaving: list[Due], wanted: Mapping[str, int], facts: Facts) -> None:
         taken: Counter[str] = Counter()
@@ -270,7 +275,7 @@ class Claim:
             return
         lease = timedelta(seconds=self.timings.lease)
         for id, members in by_id.items():
-            settling.rows(members).update(
+            results.rows(members).update(
                 state=Delivery.State.SENDING,
                 due_at=self.now + lease,
                 rank=None,
@@ -289,8 +294,7 @@ class Claim:
 
 def renew(held: list[Envelope], holder: int, timings: Timings) -> None:
     members = [due for envelope in held for due in envelope.deliveries]
-    ours = settling.rows(members).filter(
-        holder=holder, state__in=[Delivery.State.WAITING, Delivery.State.SENDING]
-    )
+    unfinished = [Delivery.State.WAITING, Delivery.State.SENDING]
+    ours = results.rows(members).filter(holder=holder, state__in=unfinished)
     until = timezone.now() + timedelta(seconds=timings.lease)
     ours.update(state=Delivery.State.SENDING, rank=None, due_at=until)

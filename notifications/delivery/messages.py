@@ -125,12 +125,11 @@ class Facts:
         return self.switches.off({due.user}, notification_type, self.channel, event).get(due.user)
 
     def not_before(self, due: Due) -> timing.NotBefore:
-        if due.user is None or (notification_type := self.type_of(due)) is None:
+        if due.user is None or (declared := self.type_of(due)) is None:
             return timing.NotBefore(self.now, Reason.QUEUED)
-        chosen, queued_at = self.settings[due.user], sql.moment(due.queued_at)
-        return timing.not_before(
-            notification_type, self.channel, chosen, queued_at, self.now, digests=self.channel_class.digests
-        )
+        chosen, digests = self.settings[due.user], self.channel_class.digests
+        queued_at = sql.moment(due.queued_at)
+        return timing.not_before(declared, self.channel, chosen, queued_at, self.now, digests=digests)
 
 
 def why_seen(state: int | None, read_at: object) -> Reason | None:

@@ -128,10 +128,9 @@ def revive(channel: str, alerts: list[applying.Alert], now: datetime) -> bool:
     )
     # A worker may be dropping one at this moment. Wait for it, or keep it off until it can see this commit.
     waiting = list(rows.filter(state=Delivery.State.WAITING).select_for_update().values_list("pk"))
-    stopped = rows.filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED).values_list(
-        "pk", "user", "slot"
-    )
-    ids = [id for id, user, slot in stopped if (host.key(user), slot) in places]
+    stopped = rows.filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED)
+    found = stopped.values_list("pk", "user", "slot")
+    ids = [id for id, user, slot in found if (host.key(user), slot) in places]
     return bool((ids and reopen(Delivery.objects.filter(sql.Among("id", ids)), created_at=now)) or waiting)
 
 
@@ -146,15 +145,14 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
     A test goes at once. A badge is added only if none waits, and is due a minute after the last at the soonest.
     """
     slot, now = Delivery.Purpose[purpose.upper()], timezone.now()
-    owners = sql.Among("user", {host.key(device.user_id) for device in devices})
+    owners = {host.key(device.user_id) for device in devices}
     with transactions.atomic():
-        earlier = Delivery.objects.filter(
-            owners, sql.Among("device", [one.pk for one in devices]), slot=slot, born=0
-        )
+        earlier = Delivery.objects.filter(sql.Among("user", owners), slot=slot, born=0)
+        earlier = earlier.filter(sql.Among("device", [device.pk for device in devices]))
         due_times: dict[int, datetime | None] = dict.fromkeys((device.pk for device in devices), now)
         if slot == Delivery.Purpose.BADGE:
             # So that two callers add only one.
-            locks.inboxes({host.key(device.user_id) for device in devices})
+            locks.inboxes(owners)
             for id, finished_at in earlier.order_by("pk").values_list("device", "finished_at"):
                 due_times[id] = finished_at and max(now, finished_at + BADGE_EVERY)
             earlier = earlier.filter(due_at=None)
@@ -224,11 +222,8 @@ def health() -> tuple[dict[str, LaneHealth], int, int]:
     # A paused lane in which nothing waits holds nothing up. Its next message will try it.
     for lane in Lane.objects.filter(paused_since__isnull=False):
         if (found := by_lane.get(lane.name)) and found.waiting:
-            found.paused, found.error, found.resumes_at = (
-                True,
-                lane.error or lane.reason,
-                max(now, lane.opens_at),
-            )
+            found.paused, found.error = True, lane.error or lane.reason
+            found.resumes_at = max(now, lane.opens_at)
     return dict(by_lane), due_count, sum(lane.failed for lane in by_lane.values())
 
 

@@ -71,9 +71,9 @@ class Plan:
         self.channels = {} if expired else switches.wanting(self.asked, self.notification_type, self.event)
         self.shown = self.channels.pop("inbox", set())
         wanted = self.shown.union(*self.channels.values()) if self.channels else self.shown
-        self.reached = (
-            self.asked if len(wanted) == len(self.asked) else [u for u in self.asked if u in wanted]
-        )
+        self.reached = self.asked
+        if len(wanted) < len(self.asked):
+            self.reached = [user for user in self.asked if user in wanted]
         self.bundle = ledger.bundle_key(self.event) if self.notification_type.bundle_text else None
         self.held: list[tuple[Entry, Outcome]] = []  # the rows that already have its key
         self.new = self.reached
@@ -91,12 +91,8 @@ class Pass:
 
     def __init__(self, sends: Sequence[Send]) -> None:
         self.now = timezone.now()
-        everyone = (
-            sends[0].users if len(sends) == 1 else sorted({user for send in sends for user in send.users})
-        )
-        channels = {
-            name for declared in {send.notification_type for send in sends} for name in declared.channels
-        }
+        everyone = sorted({user for one in sends for user in one.users}) if sends[1:] else sends[0].users
+        channels = {name for send in sends for name in send.notification_type.channels}
         switches = Switches(everyone, [send.event for send in sends], channels)
         self.plans = [Plan(send, switches, self.now) for send in sends]
 
@@ -109,16 +105,14 @@ class Pass:
         ledger.reserve(keys, tenants)
         # Under the locks, so that of two sends with one key, the second sees the first.
         self.decide()
-        self.take_back_what_is_not_new()
+        self.correct_counts()
         self.put_in_order()
 
         ledger.change(self.rows(*NEW), state=State.GONE, state_at=self.now)
         self.update_in_place()
         self.insert()
         self.bring_back()
-        let_go = {
-            row.event_id for plan in self.plans for row, outcome in plan.held if outcome != Outcome.SKIP
-        }
+        let_go = {row.event_id for plan in self.plans for row, to in plan.held if to != Outcome.SKIP}
         ledger.release(let_go | {plan.event.pk for plan in self.plans if not plan.new})
         self.alert()
         return self.result()
@@ -127,9 +121,9 @@ class Pass:
         return [row for plan in self.plans if plan.held for row in plan.rows(*outcomes)]
 
     def decide(self) -> None:
-        places = {
-            (plan.event.slot, user): plan for plan in self.plans if may_be_held(plan) for user in plan.reached
-        }
+        """Find the rows that already hold the sends' keys, and what the rules do to each."""
+        plans = filter(may_be_held, self.plans)
+        places = {(plan.event.slot, user): plan for plan in plans for user in plan.reached}
         if not (holders := ledger.holding(places)):
             return
         where, packed = sql.among("id", {row.event_id for row in holders}, "bigint")
@@ -148,7 +142,8 @@ class Pass:
         for plan in self.plans:
             plan.new = host.without(plan.reached, (row.user for row, to in plan.held if to not in NEW))
 
-    def take_back_what_is_not_new(self) -> None:
+    def correct_counts(self) -> None:
+        """Take back what `ledger.reserve` has counted for the rows that turn out to be hidden, or not new."""
         unread: Counter[tuple[Key, str | None]] = Counter()
         versions: Counter[Key] = Counter()
         for plan in self.plans:
@@ -162,6 +157,7 @@ class Pass:
         ledger.count(unread, version=versions)
 
     def put_in_order(self) -> None:
+        """Give each new row its place below those of the later sends to the same user."""
         later: dict[Key, int] = {}
         for plan in reversed(self.plans if len(self.plans) > 1 else []):
             for user in plan.new + plan.users(*BACK_ON_TOP):
@@ -171,9 +167,8 @@ class Pass:
     def update_in_place(self) -> None:
         def point_at_new_events(outcome: Outcome) -> None:
             event_ids = [plan.event.pk for plan in self.plans for _ in plan.rows(outcome)]
-            ledger.write(
-                self.rows(outcome), {"aged": None}, "event_id = k.event", event=("bigint", event_ids)
-            )
+            events = ("bigint", event_ids)
+            ledger.write(self.rows(outcome), {"aged": None}, "event_id = k.event", event=events)
 
         if ledger.change(self.rows(Outcome.UPDATE)):
             point_at_new_events(Outcome.UPDATE)
@@ -216,14 +211,14 @@ class Pass:
         ledger.announce(shown if len(self.plans) == 1 else set(shown))
 
     def bring_back(self) -> None:
+        """Move the rows that are restored or that resurface to the top of their lists."""
         alike = defaultdict(list)
         for plan in self.plans:
             for row, outcome in plan.held:
                 if outcome in BACK_ON_TOP:
                     read = bool(row.read) and outcome == Outcome.RESTORE
-                    state = (
-                        State.HIDDEN if row.user not in plan.shown else State.READ if read else State.UNREAD
-                    )
+                    listed = State.READ if read else State.UNREAD
+                    state = listed if row.user in plan.shown else State.HIDDEN
                     alike[state, read, row.state == State.RETRACTED].append((plan, row))
         for (state, read, was_retracted), pairs in alike.items():
             afresh = ["state_at", "answer_id", "prior_state", "aged", *["read_at"] * (not read)]
@@ -239,6 +234,7 @@ class Pass:
             )
 
     def alert(self) -> None:
+        """Tell the outbox and the host's receivers of what is new."""
         alerts: list[Alert] = []
         by_type: dict[type[BaseType], list[Key]] = defaultdict(list)
         for plan in self.plans:

@@ -176,9 +176,7 @@ def tenants_step(job: Job, tenant_ids: list[str]) -> bool:
 
 def models_with(field_name: str) -> list[type[Model]]:
     models = (model for model in apps.get_app_config("notifications").get_models() if not model._meta.proxy)
-    return [
-        model for model in models if any(field.name == field_name for field in model._meta.concrete_fields)
-    ]
+    return [one for one in models if field_name in {field.name for field in one._meta.concrete_fields}]
 
 
 def erase_matching(job: Job, events: Q) -> bool:

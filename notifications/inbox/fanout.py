@@ -32,8 +32,8 @@ addressed = Signal()
 CHUNKS_A_STEP = 20
 LISTING_SECONDS = 0.5  # then the audiences that are listed so far go out
 BUSY = "busy"  # the cursor of a chunk whose inboxes were locked when it was last tried
-# Events this close together keep their order, by waiting for the older ones this often and for this long.
-BURST, MAX_WAITS, WAIT_SECONDS = timedelta(seconds=2), 20, 0.02
+# Events this close together keep their order, by short waits for the older ones. A job's cursor counts its waits.
+BURST, WAIT_SECONDS, MAY_WAIT = timedelta(seconds=2), 0.02, (None, *range(20))
 
 
 @dataclass(eq=False)
@@ -152,10 +152,8 @@ def queue_listed(listed: list[Listed]) -> None:
         cursor, rank, count = one.job.cursor, one.job.rank, 0
         if (job := current.get(one.job.pk)) is None or job.cursor != cursor:
             continue  # Another worker has done this step.
-        rows += [
-            chunk_job(one.event, part, rank)
-            for part in sql.chunked(host.without(one.addresses, job.excluded))
-        ]
+        addresses = host.without(one.addresses, job.excluded)
+        rows += [chunk_job(one.event, part, rank) for part in sql.chunked(addresses)]
         for keys in map(json.loads, one.chunks):
             fresh = list(dict.fromkeys([cursor, *keys]))[1:]  # A join can name a user twice, in a row.
             rows.append(chunk_job(one.event, host.without(fresh, job.excluded), rank))
@@ -182,9 +180,7 @@ def run_sends(batch: list[Job]) -> None:
 
 def in_turn(pairs: list[tuple[Job, Event]]) -> list[tuple[Job, Event]]:
     """Hand back the jobs that would overtake a slightly older event, which is on its way through another job."""
-    patient = [
-        (job, event) for job, event in pairs if not job.rank and job.cursor in (None, *range(MAX_WAITS))
-    ]
+    patient = [(job, event) for job, event in pairs if not job.rank and job.cursor in MAY_WAIT]
     if not patient:
         return pairs
     times = [event.created_at for _, event in patient]

@@ -259,9 +259,8 @@ def put_on_top(
 def deltas_of(rows: Iterable[Entry], state: int | None) -> Deltas:
     deltas: Counter[tuple[Key, str | None]] = Counter()
     for row in rows:
-        deltas[row.user, row.tenant] += (
-            0 if state is None else (state == State.UNREAD) - (row.state == State.UNREAD)
-        )
+        gain = 0 if state is None else (state == State.UNREAD) - (row.state == State.UNREAD)
+        deltas[row.user, row.tenant] += gain
     return deltas
 
 
@@ -359,9 +358,8 @@ def recount(keys: Collection[Key]) -> int:
             unread = rows.filter(state=State.UNREAD).values_list("tenant").annotate(Count("state"))
             count({(user, None): 0} | {(user, tenant): count for tenant, count in unread})
             Bundle.objects.filter(user=user).delete()
-            recount_bundles(
-                [user], rows.filter(bundle__isnull=False).values_list("bundle", flat=True).distinct()
-            )
+            members = rows.filter(bundle__isnull=False)
+            recount_bundles([user], members.values_list("bundle", flat=True).distinct())
             announce([user])
             count_fell.send(None, users=[user])
     return len(suspects)

@@ -56,10 +56,8 @@ def step(job: Job) -> bool:
     cursor: Any = job.cursor
     rows = Notification.objects.filter(sql.Among("event", cursor["events"]), state__in=VISIBLE)
     ahead = rows if cursor["after"] is None else rows.filter(user__gt=cursor["after"])
-    keys = [
-        host.key(user)
-        for user in ahead.order_by("user_id").values_list("user", flat=True)[: conf.chunk_size()]
-    ]
+    holders = ahead.order_by("user_id").values_list("user", flat=True)
+    keys = [host.key(user) for user in holders[: conf.chunk_size()]]
     if not keys:
         return False
     locked = locks.inboxes(set(keys))

@@ -69,9 +69,8 @@ def in_effect(events: QuerySet[Event]) -> list[int]:
     reached = Notification.objects.filter(REVOCABLE, event=OuterRef("pk"))
     carried = Job.objects.filter(event=OuterRef("pk"))
     addressed = Delivery.objects.filter(event=OuterRef("pk"), user__isnull=True)
-    return list(
-        events.filter(Exists(reached) | Exists(carried) | Exists(addressed)).values_list("pk", flat=True)
-    )
+    found = events.filter(Exists(reached) | Exists(carried) | Exists(addressed))
+    return list(found.values_list("pk", flat=True))
 
 
 def reaching(events: QuerySet[Event], rows: QuerySet[Notification], keys: list[Key]) -> list[int]:
@@ -162,10 +161,9 @@ def rows_of(event_ids: list[int], only: list[Key]) -> QuerySet[Notification]:
     slots = set(Event.objects.filter(sql.Among("id", event_ids)).values_list("slot", flat=True))
     # By slot and user. The others are sums, or a planner may walk a whole event or inbox to find one row.
     rows = rows.filter(sql.Among("slot", slots), sql.Among("user", only))
-    rows = rows.alias(of_event=F("event") + 0, in_state=F("state") + 0).filter(
-        sql.Among("of_event", event_ids)
-    )
-    return rows.filter(Q(in_state__in=LIVE) | Q(in_state=State.DELETED, prior_state__isnull=False))
+    rows = rows.alias(of_event=F("event") + 0, in_state=F("state") + 0)
+    revocable = Q(in_state__in=LIVE) | Q(in_state=State.DELETED, prior_state__isnull=False)
+    return rows.filter(sql.Among("of_event", event_ids), revocable)
 
 
 def withdraw(rows: QuerySet[Notification]) -> ledger.Taken:

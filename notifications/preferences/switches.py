@@ -37,9 +37,9 @@ def mute_targets(event: Any, channels: Iterable[str]) -> list[str]:
     return found
 
 
-def is_optional(notification_type: type[BaseType], channel: str) -> bool:
+def is_optional(declared: type[BaseType], channel: str) -> bool:
     """Say whether the type offers the channel, and lets users switch it."""
-    return notification_type.channels.get(channel, ALWAYS) is not ALWAYS
+    return declared.channels.get(channel, ALWAYS) is not ALWAYS
 
 
 class Rules:
@@ -50,13 +50,13 @@ class Rules:
         self.stored: dict[Switch, dict[Key | None, bool]] = defaultdict(dict)
 
     def switched_off(
-        self, keys: set[Key], notification_type: type[BaseType], channel: str, tenant: str, topic: str
+        self, keys: set[Key], declared: type[BaseType], channel: str, tenant: str, topic: str
     ) -> dict[Key, str]:
         """Find the users who have a switch off, each with the reason. One who has chosen nothing costs no step."""
-        name, declared = notification_type.name, notification_type.channels.get(channel)
-        if not is_optional(notification_type, channel):
-            return {} if declared else dict.fromkeys(keys, "off")
-        by_default = self.stored.get((tenant, name, "", channel), {}).get(None, declared is ON)
+        name, default = declared.name, declared.channels.get(channel)
+        if not is_optional(declared, channel):
+            return {} if default else dict.fromkeys(keys, "off")
+        by_default = self.stored.get((tenant, name, "", channel), {}).get(None, default is ON)
         off = {} if by_default else dict.fromkeys(keys, "off")
         # From the weakest choice to the strongest.
         for scope, about in product(dict.fromkeys(("", tenant)), dict.fromkeys(("", topic))):
@@ -91,26 +91,21 @@ class Switches(Rules):
             else:
                 self.inactive.add(host.key(user))
 
-    def off(
-        self, keys: set[Key], notification_type: type[BaseType], channel: str, event: Any
-    ) -> dict[Key, str]:
+    def off(self, keys: set[Key], declared: type[BaseType], channel: str, event: Any) -> dict[Key, str]:
         """Find the users whom an event must not reach by a channel, each with "off", "off_for_topic" or "muted"."""
         tenant = event.tenant_id or ""
-        off = self.switched_off(keys, notification_type, channel, tenant, event.topic)
-        if self.muted and is_optional(notification_type, channel):
+        off = self.switched_off(keys, declared, channel, tenant, event.topic)
+        if self.muted and is_optional(declared, channel):
             for mute in product({"", tenant}, mute_targets(event, [channel])):
                 off = dict.fromkeys(keys & self.muted.get(mute, set()), "muted") | off
         return off
 
-    def wanting(
-        self, keys: Iterable[Key], notification_type: type[BaseType], event: Any
-    ) -> dict[str, set[Key]]:
+    def wanting(self, keys: Iterable[Key], declared: type[BaseType], event: Any) -> dict[str, set[Key]]:
         """Find, for each channel of a type, those of the users who are active and have it on."""
         active = set(keys)
         active -= active & self.inactive
         return {
-            name: active.difference(self.off(active, notification_type, name, event))
-            for name in notification_type.channels
+            name: active.difference(self.off(active, declared, name, event)) for name in declared.channels
         }
 
 

@@ -16,7 +16,6 @@ from django.utils import timezone
 
 from notifications import signals
 from notifications.db import host, sql, transactions
-from notifications.db.transactions import after_commit
 from notifications.models import Event, Job
 from notifications.types import registry
 from notifications.types.arguments import storable
@@ -214,9 +213,8 @@ class Leases:
     def can_run(self, job: Job, now: datetime) -> bool:
         """Give up or put off a job that this worker must not run."""
         if job.attempts >= MAX_ATTEMPTS:
-            rows([job]).update(
-                due_at=None, error=job.error or "Its worker was stopped or timed out, each time."
-            )
+            error = job.error or "Its worker was stopped or timed out, each time."
+            rows([job]).update(due_at=None, error=error)
             logger.error("%s has failed for good.", job)
         elif missing := unknown_part(job):
             waited = now - max(job.created_at, job.event.created_at if job.event else job.created_at)
@@ -310,6 +308,9 @@ def health() -> tuple[dict[str, LaneHealth], int]:
     return by_lane, sum(row[1] for row in found)
 
 
+# Outgoing signals
+
+
 @contextmanager
 def signals_as_jobs() -> Iterator[None]:
     token = in_worker.set(True)
@@ -324,9 +325,8 @@ def signal_after_commit(signal: Signal, notification_type: Any, keys: list[host.
     if not signal.has_listeners(notification_type) or not (keys or details):
         return
     if not in_worker.get():
-        after_commit(
-            lambda: signal.send_robust(notification_type, user_ids=host.primary_keys(keys), **details)
-        )
+        user_ids = host.primary_keys(keys)
+        transactions.after_commit(lambda: signal.send_robust(notification_type, user_ids=user_ids, **details))
         return
     [name] = [name for name, value in vars(signals).items() if value is signal]
     for receiver in dict(receivers(signal, notification_type)):
@@ -349,11 +349,10 @@ def call_receivers(batch: list[Job]) -> None:
     for job in batch:
         call: Any = job.cursor
         signal, sender = getattr(signals, call["signal"]), registry.declared[call["type"]]
+        user_ids = host.primary_keys(job.users)
         for name, receiver in receivers(signal, sender):
             if name == job.receiver:
-                receiver(
-                    signal=signal, sender=sender, user_ids=host.primary_keys(job.users), **call["details"]
-                )
+                receiver(signal=signal, sender=sender, user_ids=user_ids, **call["details"])
         Job.objects.filter(pk=job.pk).delete()
 
 

@@ -59,9 +59,7 @@ def seats() -> QuerySet[Seat]:
 
 def save_seats(taken: Iterable[Seat], timings: Timings) -> None:
     until = timezone.now() + timedelta(seconds=timings.seat_lease)
-    rows = [
-        Seat(lane=one.lane, holder=one.holder, count=one.count, open=one.open, until=until) for one in taken
-    ]
+    rows = [Seat(lane=s.lane, holder=s.holder, count=s.count, open=s.open, until=until) for s in taken]
     sql.upsert(rows, unique=["lane", "holder"], update=["count", "open", "until"])
 
 
@@ -95,9 +93,8 @@ def share(limit: int, holder: int, others: list[Seat]) -> int:
 def load(names: Collection[str]) -> dict[str, Lane]:
     """Give each lane's row, which is unsaved for a lane that has none."""
     stored = {lane.name: lane for lane in Lane.objects.filter(sql.Among("name", names))}
-    return {
-        name: stored.get(name) or Lane(name=name, opens_at=timezone.now() - LONGEST_PAUSE) for name in names
-    }
+    long_open = timezone.now() - LONGEST_PAUSE
+    return {name: stored.get(name) or Lane(name=name, opens_at=long_open) for name in names}
 
 
 def save(changed: Iterable[Lane]) -> None:
@@ -147,12 +144,10 @@ def unpause(lane: Lane) -> None:
 
 def resume(*names: str) -> int:
     """Have paused lanes try their next message now. Returns how many were paused."""
+    paused = Lane.objects.filter(sql.Among("name", names), paused_since__isnull=False)
     with transactions.atomic():
-        count = Lane.objects.filter(sql.Among("name", names), paused_since__isnull=False).update(
-            opens_at=timezone.now()
-        )
         queue.wake()
-    return count
+        return paused.update(opens_at=timezone.now())
 
 
 def prune(timings: Timings) -> None:

@@ -8,7 +8,7 @@ from django.db import connections
 from django.utils import timezone, translation
 
 from notifications import ON, Inbox, health
-from notifications.delivery import Channel, Retry, Undeliverable, outbox, settling
+from notifications.delivery import Channel, Retry, Undeliverable, outbox, results
 from notifications.models import Delivery
 from notifications.testing import run_jobs
 from notifications.types import registry
@@ -153,7 +153,7 @@ def test_lease_keeps_others_off_until_it_ends_and_its_late_answer_is_ignored(ana
     assert Pager.calls == []
     clock.run_after(seconds=1)
     lost.error = Retry()
-    settling.Settlement("pager", 7, Timings()).run([lost], {}, ())
+    results.Recorder("pager", 7, Timings()).run([lost], {}, ())
     clock.run_after(hours=1)
     assert (len(Pager.calls), Delivery.objects.get().attempts) == (1, 2)
 

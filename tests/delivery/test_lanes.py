@@ -13,7 +13,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from notifications import ON, Address, Inbox, health
-from notifications.delivery import Channel, OutcomeUnknown, Unavailable, leasing, outbox, settling
+from notifications.delivery import Channel, OutcomeUnknown, Unavailable, leasing, outbox, results
 from notifications.models import Delivery, Lane, Seat
 from notifications.tasks import Worker
 from notifications.testing import run_jobs
@@ -306,14 +306,14 @@ def test_slow_call_keeps_its_lease_and_is_not_repeated(ana, gate):
 
 @in_threads
 def test_outcomes_are_kept_while_the_database_is_away(monkeypatch):
-    faults, record = [OperationalError("Gone")] * 2, settling.Settlement.run
+    faults, record = [OperationalError("Gone")] * 2, results.Recorder.run
 
     def run(*args):
         if faults:
             raise faults.pop()
         record(*args)
 
-    monkeypatch.setattr(settling.Settlement, "run", run)
+    monkeypatch.setattr(results.Recorder, "run", run)
     tell(crowd(3))
     with pytest.raises(OperationalError):
         Worker().run_task()

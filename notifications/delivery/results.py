@@ -100,7 +100,7 @@ def is_fault_of_lane(envelope: Envelope, is_probe: bool) -> bool:
     return is_probe or error.after is not None or not repeated
 
 
-class Settlement:
+class Recorder:
     """Records the outcomes of one channel's envelopes, in one transaction."""
 
     def __init__(self, channel: str, holder: int, timings: Timings) -> None:
@@ -120,7 +120,8 @@ class Settlement:
                 for due in envelope.unwanted:
                     self.changes.drop(due, Reason.NOT_WANTED)
                 if envelope.untried:
-                    self.hand_back(envelope)
+                    for due in envelope.deliveries:
+                        self.changes.put_off(due, self.now, due.reason, **as_before(due))
                 elif isinstance(envelope.error, Unavailable) and envelope.lane in paused:
                     self.send_to_back(envelope, envelope.error, paused[envelope.lane])
                 elif not envelope.targets:
@@ -160,12 +161,6 @@ class Settlement:
             Delivery.objects.filter(sql.Among("lane", resumed), rank__gte=LAST).update(rank=None)
         return {name: found[name] for name in pauses}
 
-    def hand_back(self, envelope: Envelope) -> None:
-        for due in envelope.deliveries:
-            self.changes.put_off(
-                due, self.now, due.reason, attempts=due.attempts, in_doubt=bool(due.in_doubt)
-            )
-
     def send_to_back(self, envelope: Envelope, error: Unavailable, lane: Lane) -> None:
         """Put a message last, at no cost in attempts. Another tries the lane next, in case this one was at fault."""
         reason, detail = reason_of(error), redact_text(error.reason)
@@ -173,9 +168,8 @@ class Settlement:
             if self.is_out_of_patience(due):
                 self.changes.fail(due, envelope.batch.facts.type_of(due), reason, detail)
             else:
-                as_before = {"attempts": due.attempts, "in_doubt": bool(due.in_doubt)}
                 since = sql.moment(due.due_at)
-                self.changes.retry(due, since, reason, detail, rank=LAST + lane.failures, **as_before)
+                self.changes.retry(due, since, reason, detail, rank=LAST + lane.failures, **as_before(due))
 
     def record(self, envelope: Envelope) -> None:
         error = envelope.error
@@ -200,9 +194,8 @@ class Settlement:
             else:
                 # An error that nobody expected may have come after the message had left.
                 in_doubt = bool(due.in_doubt) or unknown or reason == Reason.ERROR
-                self.changes.retry(
-                    due, retry_at, reason, detail, in_doubt=in_doubt, unknowns=due.unknowns + unknown
-                )
+                unknowns = due.unknowns + unknown
+                self.changes.retry(due, retry_at, reason, detail, in_doubt=in_doubt, unknowns=unknowns)
 
     def is_out_of_patience(self, due: Due) -> bool:
         return (self.now - (sql.moment(due.tried_at) or self.now)).total_seconds() >= self.timings.patience
@@ -210,9 +203,8 @@ class Settlement:
     def backoff(self, attempts: int, asked: timedelta | None) -> timedelta:
         growth = 3 ** min(attempts - 1, 15)
         if asked is None:
-            return min(timedelta(seconds=self.timings.first_retry * growth), LONGEST_BACKOFF) * random.choice(
-                JITTER
-            )
+            wait = min(timedelta(seconds=self.timings.first_retry * growth), LONGEST_BACKOFF)
+            return wait * random.choice(JITTER)
         # Or a service that keeps asking for a second would be called every second for days.
         return min(max(asked, min(timedelta(seconds=growth), LONGEST_BACKOFF)), lanes.LONGEST_WAIT)
 
@@ -237,6 +229,11 @@ class Settlement:
             for original in originals
             for target in targets[original["id"]]
         )
+
+
+def as_before(due: Due) -> dict[str, Any]:
+    """Give the columns that take back a lease, for a message that did not leave."""
+    return {"attempts": due.attempts, "in_doubt": bool(due.in_doubt)}
 
 
 def has_ended(envelope: Envelope) -> bool:
