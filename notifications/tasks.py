@@ -9,7 +9,7 @@ import os
 import secrets
 import socket
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from threading import Event, RLock
 
@@ -18,7 +18,6 @@ from django.db import connection
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import transactions
 from notifications.delivery import leasing, outbox, results
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
@@ -34,6 +33,10 @@ LINGER = timedelta(seconds=1)  # Work that is due this soon is waited for.
 # In seconds.
 POLL = 0.1
 HELD_UP = 1.0  # A call or a job that takes this long keeps its task beyond the time slice.
+# SQLite has no queue for writers, so a busy worker leaves a gap of a sixth of the time that it has worked. A writer
+# that has waited long looks only every 0.1 seconds, so the gap after a long step is just longer than that.
+# No checkpoint is run in a gap: before SQLite 3.51.3, one that races another connection's write can lose a commit.
+SQLITE_WORK, SQLITE_LONGEST_GAP = 0.15, 0.11
 
 WAITING_LANE = "waiting worker"  # has room for the one task that waits for a lane to open
 
@@ -53,8 +56,8 @@ class Worker:
         self.holder = secrets.randbits(60)  # names this worker in its leases and seats
         self.leases = jobs.Leases(self.holder, self.timings)
         self.dispatcher = Dispatcher(self.holder, self.timings)
-        self.pool, self.gaps = Pool(self.timings), transactions.SqliteGaps()
-        self.started = self.renewed_at = self.asked_at = time.monotonic()
+        self.pool = Pool(self.timings)
+        self.started = self.renewed_at = self.asked_at = self.rested_at = time.monotonic()
         self.upkeep_lock, self.ended = RLock(), Event()
         self.slice_ended: float | None = None  # when the worker noticed
         self.job_started: float | None = None
@@ -76,7 +79,7 @@ class Worker:
         self.slice_ends, self.sweeping, self.from_queue = self.started + seconds, sweeping, from_queue
         standby = in_thread(self.stand_by)
         try:
-            with jobs.signals_as_jobs(), closing(self.gaps):
+            with jobs.signals_as_jobs():
                 try:
                     while self.step():
                         pass
@@ -152,10 +155,11 @@ class Worker:
         finally:
             self.job_started = None
         self.next_job_poll = 0 if batch or swept else time.monotonic() + POLL
-        if batch:
-            self.gaps.leave_if_due()
-        else:
-            self.gaps.close()
+        worked = time.monotonic() - self.rested_at
+        if not batch or worked > SQLITE_WORK:
+            if batch and connection.vendor == "sqlite":
+                time.sleep(min(worked / 6, SQLITE_LONGEST_GAP))
+            self.rested_at = time.monotonic()
         return bool(batch) or swept
 
     def stand_by(self) -> None:

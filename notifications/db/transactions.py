@@ -1,6 +1,5 @@
 """Our own transactions, and how they sit inside the host's."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
@@ -101,34 +100,3 @@ def lock(*name: object) -> None:
     """Wait for any other transaction that has locked this name."""
     if sql.is_postgresql():
         sql.run("SELECT pg_advisory_xact_lock(%s)", [ids.fingerprint(*name)])
-
-
-class SqliteGaps:
-    """Leaves gaps in a long run of transactions, since SQLite has no queue in which other writers could wait."""
-
-    # In seconds. A writer that has waited long looks only every 0.1, so the gap after a long step is just longer.
-    WORK, LONGEST_GAP = 0.15, 0.11
-
-    def __init__(self) -> None:
-        self.since = time.monotonic()
-        self.checkpoint_pages: int | None = None  # as configured, while a run has switched checkpoints off
-
-    def leave_if_due(self) -> None:
-        """Call this after each step of the run. A gap takes a sixth of the time that was worked."""
-        if sql.is_postgresql() or connections[DEFAULT_DB_ALIAS].in_atomic_block:
-            return
-        if self.checkpoint_pages is None:
-            # Copying the log into the database needs no write lock, so it is done in the gaps and not at each commit.
-            [(self.checkpoint_pages,)] = sql.run("PRAGMA wal_autocheckpoint")
-            sql.run("PRAGMA wal_autocheckpoint = 0")
-        if (worked := time.monotonic() - self.since) > self.WORK:
-            ends = time.monotonic() + min(worked / 6, self.LONGEST_GAP)
-            sql.run("PRAGMA wal_checkpoint(PASSIVE)")
-            time.sleep(max(0, ends - time.monotonic()))
-            self.since = time.monotonic()
-
-    def close(self) -> None:
-        """End the run."""
-        pages, self.checkpoint_pages, self.since = self.checkpoint_pages, None, time.monotonic()
-        if pages is not None:
-            sql.run(f"PRAGMA wal_autocheckpoint = {pages:d}")
