@@ -155,7 +155,7 @@ class Dispatcher:
         lane = self.lanes[envelope.lane]
         with lane.lock:
             lane.waiting.append(envelope)
-        if len(lane.waiting) % 16 == 0:
+        if len(lane.waiting) % 16 == 0:  # The first calls need not wait until a whole batch is worded.
             self.callers[lane.channel].feed(lane)
 
     def feed_all(self) -> None:

@@ -9,6 +9,7 @@ from asgiref.sync import async_to_sync
 from notifications.delivery import leasing
 from notifications.delivery.calling import AsyncCaller, LaneCalls
 from notifications.delivery.dispatching import Dispatcher
+from notifications.delivery.messages import Envelope
 from notifications.tasks import Worker
 from notifications.work import jobs
 
@@ -42,6 +43,9 @@ class InlineDispatcher(Dispatcher):
         request = super().request_for(lane)
         request.rounds = leasing.MAX_BATCH
         return request
+
+    def pass_on(self, envelope: Envelope) -> None:
+        self.lanes[envelope.lane].waiting.append(envelope)
 
     def start_calls(self) -> None:
         for lane in self.lanes.values():
