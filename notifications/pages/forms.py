@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import time
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -51,7 +52,7 @@ class Switch:
     topic: str | None
     enabled: bool | None
 
-    @property
+    @cached_property
     def name(self) -> str:
         return switch_name(self.type, self.channel, self.topic)
 

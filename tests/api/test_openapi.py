@@ -99,7 +99,7 @@ def test_every_example_body_is_accepted_and_every_route_with_a_body_has_one(
 def test_every_refusal_that_a_route_gives_is_documented(schema_file, api, caller, ana):
     Petition.send(ana)
     id, seen = api.ids()[0], set()
-    cookie = caller(None)
+    visitor, cookie = caller(None), caller(None)
     cookie.client.force_login(ana)
     for path, operations in json.loads(schema_file.read_text())["paths"].items():
         for method, operation in operations.items():
@@ -115,7 +115,7 @@ def test_every_refusal_that_a_route_gives_is_documented(schema_file, api, caller
                     "{.*}", "0", path.replace("{id}", str(known) if own else "0").replace("{name}", name)
                 )
                 attempts = [
-                    (caller(None), None, {}),
+                    (visitor, None, {}),
                     (cookie, None, {}),
                     (api, "{", {}),
                     (api, "x", {"content_type": "text/plain"}),
