@@ -20,7 +20,7 @@ class NotificationsConfig(AppConfig):
         from notifications import checks  # noqa: F401
         from notifications.delivery import bare, devices, outbox  # noqa: F401
         from notifications.delivery.channels import email  # noqa: F401
-        from notifications.inbox import erasing, marking, refreshing, retention, sending  # noqa: F401
+        from notifications.inbox import answering, erasing, marking, refreshing, retention, sending  # noqa: F401
         from notifications.legacy import signal  # noqa: F401
         from notifications.live import feed  # noqa: F401
         from notifications.management import fixtures

@@ -76,3 +76,11 @@ def test_contents_list_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"]({page.name})" not in contents] == [
         "README.md"
     ]
+
+
+def test_architecture_names_only_files_that_exist():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text())
+    assert len(named) > 30
+    assert [
+        name for name in named if not ((ROOT / "notifications" / name).exists() or (ROOT / name).exists())
+    ] == []

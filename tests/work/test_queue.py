@@ -12,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 from django_q.models import OrmQ
 
 from notifications import Inbox, health, tasks
-from notifications.models import QueuedTask
+from notifications.models import Job, QueuedTask
 from notifications.work import Runner, queue
 from tests.support.processes import free_port, output_of
 from tests.support.types.engine import Hello
@@ -150,6 +150,7 @@ settings.configure(
 django.setup()
 from django.contrib.auth.models import User
 from django.core.checks import run_checks
+from notifications.models import Job
 from notifications import Inbox
 from tests.support.types.engine import Hello
 
@@ -178,3 +179,9 @@ def test_worker_leaves_checkpoints_to_sqlite(ana):
         call_command("notifications_work")
     assert Inbox(ana).unread_count == 300
     assert not [query for query in queries if "checkpoint" in query["sql"]]
+
+
+def test_a_new_process_can_do_every_kind_of_job():
+    code = "from notifications.work import jobs; print('handled:', *sorted(jobs.handlers))"
+    printed = output_of([sys.executable, "manage.py", "shell", "--no-imports", "-c", code])
+    assert f"handled: {' '.join(sorted(Job.Kind.values))}\n" in printed
