@@ -38,6 +38,13 @@ def bind(text: str, values: Mapping[str, Any]) -> tuple[str, list[Any]]:
     return positional, [values[name] for name in names]
 
 
+def name_params(text: str, params: Sequence[Any], values: dict[str, Any]) -> str:
+    """Rewrite a fragment for `bind`. Each `%s` becomes a new `@name`, whose parameter is added to `values`."""
+    names = [f"param{len(values) + index}" for index in range(len(params))]
+    values.update(zip(names, params, strict=True))
+    return text % tuple(f"@{name}" for name in names)
+
+
 @lru_cache(maxsize=512)
 def placeholders(text: str) -> tuple[str, list[str]]:
     return re.sub(r"@\w+", "%s", text), re.findall(r"@(\w+)", text)

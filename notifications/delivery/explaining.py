@@ -39,15 +39,15 @@ ANCHORS: dict[str, str] = {
 }
 
 
-def explain(user: Any, key: Key, id: object) -> list[Explanation]:
-    return list(Explainer(user, key, reading.row(key, id, hidden=True)).explanations())
+def explain(user: Any, scope: reading.Scope, id: object) -> list[Explanation]:
+    return list(Explainer(user, scope.user, reading.find(scope, id)).explanations())
 
 
 class Explainer:
     def __init__(self, user: Any, key: Key, row: reading.Row) -> None:
         self.user, self.key, self.row, self.now = user, key, row, timezone.now()
         self.arrived_at = sql.moment(row.created_at)
-        self.notification_type = registry.declared.get(row.type)
+        self.declared = registry.declared.get(row.type)
         self.settings = settings.of(key)
         self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
         self.switches = switches.Switches([key], [row], conf.channel_names())
@@ -61,12 +61,11 @@ class Explainer:
         rows = Delivery.objects.filter(user=self.key, slot=self.row.slot, born=self.row.born).order_by("pk")
         # A notification that resurfaced went out more than once. The last time is the one that is asked about.
         latest = {(row.channel, row.device_id, row.address): row for row in rows}.values()
-        declared, payload = self.notification_type, self.row.payload
-        offered = (
-            [name for name in declared.channels if outbox.uses_channel(declared, name, payload)]
-            if declared
-            else []
-        )
+        offered = []
+        if declared := self.declared:
+            offered = [
+                one for one in declared.channels if outbox.uses_channel(declared, one, self.row.payload)
+            ]
         for channel in dict.fromkeys([*offered, *(row.channel for row in latest)]):
             of_channel = [row for row in latest if row.channel == channel]
             yield from map(self.of_delivery, of_channel)
@@ -77,7 +76,7 @@ class Explainer:
         if row.due_at is None:
             reason = "sent" if row.state == Delivery.State.SENT else row.reason
             return self.say(row.channel, STATUSES[row.state], reason, row.finished_at, row)
-        if row.state == Delivery.State.SENDING or self.notification_type is None:
+        if row.state == Delivery.State.SENDING or self.declared is None:
             return self.say(row.channel, "waiting", Reason.QUEUED, None, row)
         if stopped := self.why_drop(row):
             return self.say(row.channel, "not_sent", stopped, None, row)
@@ -85,7 +84,7 @@ class Explainer:
         earliest = max(self.now, row.due_at) if fault else self.now
         digests = (find_channel(row.channel) or Channel).digests
         at, delay = timing.not_before(
-            self.notification_type, row.channel, self.settings, row.created_at, earliest, digests=digests
+            self.declared, row.channel, self.settings, row.created_at, earliest, digests=digests
         )
         paused = Lane.objects.filter(name=row.lane, paused_since__isnull=False).first()
         if paused and delay == Reason.QUEUED:
@@ -94,10 +93,10 @@ class Explainer:
 
     def why_drop(self, row: Delivery) -> str | None:
         """Find what a worker would drop the delivery for, if it looked now. A snooze may well be over by then."""
-        assert self.notification_type
+        assert self.declared
         if self.row.answer_action:
             return Reason.ANSWERED
-        if not timing.is_urgent(self.notification_type, row.channel):
+        if not timing.is_urgent(self.declared, row.channel):
             seen = messages.why_seen(self.row.state, self.row.read_at)
             if seen and seen != Reason.SNOOZED:
                 return seen
@@ -105,6 +104,7 @@ class Explainer:
         return self.switched_off(row.channel) or (Reason.DEVICE_REMOVED if is_removed else None)
 
     def why_none(self, channel: str) -> str:
+        """Work out why the outbox has no delivery for a channel."""
         if self.arrived_at < self.now - outbox.KEEP_LOG:
             return Reason.FORGOTTEN
         channel_class = find_channel(channel)
@@ -120,32 +120,24 @@ class Explainer:
         return Reason.OFF_THEN
 
     def switched_off(self, channel: str) -> str | None:
-        if self.notification_type is None:
+        if self.declared is None:
             return None
-        return self.switches.off({self.key}, self.notification_type, channel, self.row).get(self.key)
+        return self.switches.off({self.key}, self.declared, channel, self.row).get(self.key)
 
     def say(
-        self,
-        channel: str,
-        status: Status,
-        reason: str,
-        at: datetime | None = None,
-        row: Delivery | None = None,
+        self, channel: str, status: Status, why: str, at: datetime | None = None, row: Delivery | None = None
     ) -> Explanation:
-        if reason == Reason.NO_ADDRESS and (find_channel(channel) or Channel).awaits_confirmation(self.user):
-            reason = Reason.UNCONFIRMED
-        anchor = ANCHORS.get(reason, "").format(type=self.row.type)
-        said = (
-            f" ({row.detail})"
-            if row and row.detail and reason in (Reason.REFUSED, Reason.ADDRESS_GONE)
-            else ""
-        )
+        if why == Reason.NO_ADDRESS and (find_channel(channel) or Channel).awaits_confirmation(self.user):
+            why = Reason.UNCONFIRMED
+        text, anchor = self.words(channel, status, why, at), ANCHORS.get(why, "").format(type=self.row.type)
+        if row and row.detail and why in (Reason.REFUSED, Reason.ADDRESS_GONE):
+            text += f" ({row.detail})"
         return Explanation(
             channel=channel,
             device=(row.device_name if row else None) or None,
             status=status,
-            reason=f"{channel}_after" if reason == Reason.EMAIL_AFTER else str(reason),
-            text=self.words(channel, status, reason, at) + said,
+            reason=f"{channel}_after" if why == Reason.EMAIL_AFTER else str(why),
+            text=text,
             at=at,
             attempts=row.attempts if row else 0,
             link=f"{reverse('notifications:preferences')}#{anchor}" if anchor else None,

@@ -13,6 +13,7 @@ from django.utils.translation import gettext as _
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.inbox import ledger, reading, retracting
+from notifications.inbox.reading import Row, Scope
 from notifications.models import LIVE, VISIBLE, Answer, Event, Job, Notification, State
 from notifications.signals import notifications_read
 from notifications.types import arguments, ids, registry
@@ -21,7 +22,7 @@ from notifications.types.errors import AlreadyAnswered, InvalidInput, Notificati
 from notifications.types.items import Item
 from notifications.work import jobs
 
-ANSWERS_A_JOB = 500
+ANSWERS_PER_JOB = 500
 # A deleted notification takes the answer too, as "Undo" may bring it back.
 ANSWERABLE = (*LIVE, State.DELETED)
 
@@ -42,7 +43,7 @@ def unsettled() -> QuerySet[Notification]:
     """Select the notifications that an answer covers, and that do not show it yet."""
     rows = Notification.objects.alias(
         first=RawSQL(first_answer("belfry_notification"), [], IntegerField()),
-        in_state=F("state") + 0,  # A sum, so that the planner finds the rows by their slot.
+        in_state=F("state") + 0,  # The sum makes the planner find the rows by their slot.
     )
     return rows.filter(answer_id=None, in_state__in=ANSWERABLE, first__isnull=False)
 
@@ -55,31 +56,31 @@ def action_of(declared: type[BaseType], name: object) -> Action:
     raise InvalidInput("action", _("This notification has no action “{name}”.").format(name=text))
 
 
-def act(user: Any, key: Key, tenant: str | None, id: object, name: object) -> Item:
+def act(user: Any, scope: Scope, id: object, name: object) -> Item:
     """Record a user's answer and run the type's `act`, both once."""
-    row = reading.row(key, id, tenant=tenant, hidden=True)
+    key, row = scope.user, reading.find(scope, id)
     declared = registry.declared.get(row.type, BaseType)
     action, for_all = action_of(declared, name), declared.first_answer_settles
     own = unsettled().filter(slot=row.slot, user=key)
     with transactions.atomic():
-        # Not the inbox's lock: the host's code may wait for rows whose holder is waiting for the inbox.
+        # The inbox is not locked yet, since the host's `act` may wait for rows whose holder waits for the inbox.
         transactions.lock("answer", row.slot, "" if for_all else key)
-        # In this order: a job may put another's answer on the row between the two, and one of them must see it.
+        # Keep these reads in order. A job may put another's answer on the row between them, and one must see it.
         is_covered = own.exists()
-        row = answerable(key, tenant, id)
+        row = answerable(scope, id)
         item = row.item(key)
         if is_first := not (is_covered or row.answer_action):
             if not item.actions:  # It cannot be shown, so `act` would get an empty payload.
                 raise InvalidInput("action", item.text)
             events = Event.objects.filter(slot=row.slot) if for_all else Event.objects.filter(pk=row.event_id)
-            [answer] = record(declared, action, events, by=user, only=None if for_all else key)
+            [answer] = record(declared, action, events, user, key)
             declared().act(action.name, user, item)
         locks.inboxes([key])
         if own.exists():
             settle(ledger.holding([(row.slot, key)]))
-        # The host's code may have removed it, or a retraction since.
+        # The host's `act`, or a retraction, may have removed the row by now.
         with suppress(NotificationNotFound):
-            item = reading.get(key, id, hidden=True)
+            item = reading.get(scope, id, hidden=True)
         queued = [queue_job([answer])] if is_first and for_all else []
     if not is_first:
         raise AlreadyAnswered(item.answer)
@@ -87,14 +88,14 @@ def act(user: Any, key: Key, tenant: str | None, id: object, name: object) -> It
     return item
 
 
-def answerable(user: Key, tenant: str | None, id: object) -> reading.Row:
+def answerable(scope: Scope, id: object) -> Row:
     """Read a row that may be answered. An expiry or a retraction counts at once, before a worker has come to it."""
-    row = reading.row(user, id, tenant=tenant, hidden=True)
+    row = reading.find(scope, id)
     expired = row.expires_at and sql.moment(row.expires_at) <= timezone.now()
-    if expired or retracting.pending([row.event_id]).covers(row.event_id, user):
-        raise NotificationNotFound(f"The notification {row.id(user)} is withdrawn or has expired.")
-    # Again, as a retraction that is no longer pending may have reached the row only just now.
-    return reading.row(user, id, tenant=tenant, hidden=True)
+    if expired or retracting.pending([row.event_id]).covers(row.event_id, scope.user):
+        raise NotificationNotFound(f"The notification {row.id(scope.user)} is withdrawn or has expired.")
+    # Read it again: a retraction that is no longer pending may have reached the row only just now.
+    return reading.find(scope, id)
 
 
 def resolve(
@@ -105,11 +106,11 @@ def resolve(
     tenant_id = None if tenant is None else arguments.id_of_tenant(tenant)
     given = key if isinstance(key, Iterable) and not isinstance(key, str) else [key]
     keys = {arguments.label("key", one) for one in given} - {""}
-    if not keys and given is key:
+    if not keys and given is key:  # An empty list names nothing.
         return
     if not keys and subject is None:
         raise InvalidInput("key", "resolve() needs a key or a subject.")
-    events = Event.objects.filter(**{"tenant_id": tenant_id} if tenant_id else {})
+    events = Event.objects.filter(tenant_id=tenant_id) if tenant_id else Event.objects.all()
     if keys:
         slots = {ids.slot_for(declared.name, declared.priority_group, one, tenant_id) for one in keys}
         events = events.filter(sql.Among("slot", slots))
@@ -117,29 +118,29 @@ def resolve(
         events = events.filter(host.about("subject", subject))
     answerer = None if by is None else host.key_of(by, "by")
     with transactions.atomic():
-        answers = record(
-            declared, action, events, by, only=None if declared.first_answer_settles else answerer
+        answers = record(declared, action, events, by, answerer)
+        parts = (
+            answers[start : start + ANSWERS_PER_JOB] for start in range(0, len(answers), ANSWERS_PER_JOB)
         )
-        parts = (answers[start : start + ANSWERS_A_JOB] for start in range(0, len(answers), ANSWERS_A_JOB))
         queued = [queue_job(part) for part in parts]
     jobs.run_after_commit(queued)
 
 
 def record(
-    declared: type[BaseType], action: Action, events: QuerySet[Event], by: Any, only: Key | None
+    declared: type[BaseType], action: Action, events: QuerySet[Event], by: Any, key: Key | None
 ) -> list[Answer]:
-    """Store an answer in each slot of the events, for one user or for all."""
+    """Store an answer in each slot of the events. It holds for the user who gave it, or for all."""
     last_events = events.filter(type=declared.name).values_list("slot").annotate(last=Max("pk")).order_by()
     common = {
         "type": declared.name,
         "action": action.name,
-        "user_id": only,
+        "user_id": None if declared.first_answer_settles else key,
         "by_id": by and by.pk,
         "by_name": arguments.name(by and declared().display_name(by)),
         "at": timezone.now(),
     }
     answers = (Answer(slot=slot, last_event_id=last, **common) for slot, last in last_events)
-    return Answer.objects.bulk_create(answers, ANSWERS_A_JOB)
+    return Answer.objects.bulk_create(answers, ANSWERS_PER_JOB)
 
 
 def queue_job(answers: list[Answer]) -> Job:
@@ -173,8 +174,7 @@ def settle(rows: list[ledger.Entry]) -> None:
         f"prior_state = CASE WHEN n.prior_state IN ({unread}) THEN {State.READ:d} ELSE n.prior_state END",
         f"prior_at = CASE WHEN n.prior_state IN ({unread}) THEN NULL ELSE n.prior_at END",
     )
-    newly_read = [row for row in rows if not row.read]
-    if newly_read:
+    if newly_read := [row for row in rows if not row.read]:
         ledger.write(newly_read, {"read_at": timezone.now()}, *answered)
         signal_read([row for row in newly_read if row.state in LIVE])
     if were_read := [row for row in rows if row.read]:
@@ -187,10 +187,8 @@ def settle(rows: list[ledger.Entry]) -> None:
 def signal_read(rows: list[ledger.Entry]) -> None:
     if not notifications_read.receivers:
         return
-    types = dict(
-        Event.objects.filter(sql.Among("id", {row.event_id for row in rows})).values_list("pk", "type")
-    )
-    readers = defaultdict(list)
+    events = Event.objects.filter(sql.Among("id", {row.event_id for row in rows}))
+    types, readers = dict(events.values_list("pk", "type")), defaultdict(list)
     for row in rows:
         readers[types[row.event_id]].append(row.user)
     for name in readers.keys() & registry.declared.keys():

@@ -5,8 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from django.db import connection
-
 from notifications import conf
 from notifications.db import host, sql
 from notifications.db.host import Key
@@ -23,7 +21,7 @@ class Counts(NamedTuple):
     tenants: dict[str, int] | None  # None until the user has had a notification with a tenant
 
     def within(self, tenant_id: str | None) -> int:
-        """Count what is unread in one tenant or in none."""
+        """Count the unread notifications of a tenant, with those that have no tenant. None counts all."""
         if tenant_id is None or not self.tenants:
             return self.unread_count
         return self.unread_count - sum(self.tenants.values()) + self.tenants.get(tenant_id, 0)
@@ -45,15 +43,13 @@ class Step:
 def badges(keys: Collection[Key]) -> dict[Key, Counts]:
     """Read the counts and version of those of the inboxes that exist."""
     where, packed = host.among_users("user_id", keys)
-    found = sql.run(
-        f"SELECT user_id, unread_count, version, {tenants_sql()} FROM belfry_inbox i WHERE {where}", [packed]
-    )
-    return {host.key(user): counts_of(*columns) for user, *columns in found}
+    text = f"SELECT user_id, unread_count, version, {tenants_sql()} FROM belfry_inbox i WHERE {where}"
+    return {host.key(user): counts_of(*columns) for user, *columns in sql.run(text, [packed])}
 
 
 def tenants_sql() -> str:
     """Select the counts by tenant of an inbox `i`, as JSON text. An inbox without tenants costs no look-up."""
-    gather = "json_object_agg" if connection.vendor == "postgresql" else "json_group_object"
+    gather = "json_object_agg" if sql.is_postgresql() else "json_group_object"
     return f"""CASE WHEN i.tenants_since IS NOT NULL THEN
                (SELECT coalesce(CAST({gather}(t.tenant, t.unread_count) AS text), '{{}}') FROM belfry_tenant_count t
                 WHERE t.user_id = i.user_id AND t.unread_count > 0) END"""
@@ -64,7 +60,7 @@ def counts_of(unread_count: int, version: int, tenants: str | None) -> Counts:
 
 
 def steps(places: Sequence[Place]) -> dict[Place, Step]:
-    """`reading.changes` for many inboxes. One statement, so each badge is of the same moment as its rows."""
+    """Do as `reading.changes` for many inboxes, in one statement, so that counts and rows are of one moment."""
     limit = conf.MAX_CHANGES + len(places) + 1
     given, params = sql.table(places, user_id=host.key_type(), since="integer")
     found = sql.run(f"{steps_sql(given, limit)} LIMIT {limit}", params)
@@ -76,7 +72,7 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
     for user, since, count, version, tenants, floor, cause, changed, *columns in found:
         place = host.key(user), since
         if place not in by_place:
-            # Reading very many raises the floor, yet "all are read" says all that there is to say.
+            # Marking very many read raises the floor, but a client that hears "all are read" need not reload.
             reset = since < floor and cause != Cause.READ_ALL
             by_place[place] = Step(counts_of(count, version, tenants), cause, reset, [])
         if changed is not None:
@@ -88,8 +84,9 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
 
 
 def steps_sql(places: str, limit: int) -> str:
+    """Select the counts of each place's inbox, with each row that has arrived or changed since its version."""
     join = "belfry_notification n ON {}"
-    if connection.vendor == "postgresql":
+    if sql.is_postgresql():
         # As a plain join, the planner may read every row of a large inbox.
         join = f"LATERAL (SELECT * FROM belfry_notification n WHERE {{}} LIMIT {limit}) n ON TRUE"
     cause = "CASE WHEN i.cause_version = i.version AND i.version = p.since + 1 THEN i.cause END"
@@ -100,13 +97,12 @@ def steps_sql(places: str, limit: int) -> str:
     changed = "n.user_id = b.user_id AND n.changed > b.since AND n.changed <= b.up_to"
     select = f"""SELECT b.user_id, b.since, b.unread_count, b.version, b.tenants, b.floor, b.cause,
                  coalesce(n.changed, n.position), {reading.COLUMNS} FROM behind b"""
-    event = reading.JOINS
     return f"""WITH behind AS MATERIALIZED (
                    SELECT i.user_id, p.since, i.unread_count, i.version, i.floor, {cause} AS cause,
                           {tenants_sql()} AS tenants,
                           CASE WHEN p.since < i.floor OR {cause} = {Cause.READ_ALL:d} THEN 0
                                ELSE i.version END AS up_to
                    FROM {places} p CROSS JOIN belfry_inbox i WHERE i.user_id = p.user_id)
-               {select} LEFT JOIN {join.format(singles)} {event}
-               UNION ALL {select} JOIN {join.format(members)} {event}
-               UNION ALL {select} JOIN {join.format(changed)} {event}"""
+               {select} LEFT JOIN {join.format(singles)} {reading.JOINS}
+               UNION ALL {select} JOIN {join.format(members)} {reading.JOINS}
+               UNION ALL {select} JOIN {join.format(changed)} {reading.JOINS}"""

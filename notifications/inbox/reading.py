@@ -1,9 +1,6 @@
-"""Reads an inbox's counts and rows. The SQL is raw, as the ORM would cost more than the query.
+"""Reads an inbox's counts and rows. The SQL is raw, as the ORM would cost more than the query."""
 
-Where a function takes a `tenant`, it sees that tenant's notifications and those with none. None sees all.
-"""
-
-from collections.abc import Mapping
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -21,6 +18,33 @@ from notifications.types.errors import InvalidInput, NotificationNotFound
 from notifications.types.items import ActorParty, Answer, Badge, Changes, Item, Party, Tenant
 
 P = TypeVar("P", bound=Party)
+
+
+class Scope(NamedTuple):
+    """One user's notifications: all of them, or one tenant's and those that have no tenant."""
+
+    user: Key
+    tenant: str | None = None
+
+    def run(self, text: str, **values: Any) -> list[Any]:
+        """Execute a prepared statement, which may use `@user`, `@tenant` and these values."""
+        return sql.run_prepared(*sql.bind(text, self._asdict() | values))
+
+    def in_tenant(self) -> str:
+        """Write the tenant's condition, for a row `n` that is found some other way than by `ranges`."""
+        return "TRUE" if self.tenant is None else "coalesce(n.tenant, '') IN ('', @tenant)"
+
+    def ranges(self, table: str = "n") -> list[str]:
+        """Write conditions that together give the rows below the position `@below`, each one range of an index."""
+        if self.tenant is None:
+            return [f"{table}.position < @below"]
+        before_tenants = """(SELECT CASE WHEN tenants_since < @below THEN tenants_since ELSE @below END
+                             FROM belfry_inbox WHERE user_id = @user)"""
+        return [
+            f"{table}.tenant = @tenant AND {table}.position < @below",
+            f"{table}.tenant = '' AND {table}.position < @below",
+            f"{table}.tenant IS NULL AND {table}.position < {before_tenants}",
+        ]
 
 
 class Row(NamedTuple):
@@ -62,18 +86,10 @@ class Row(NamedTuple):
         return ids.notification_id(user, self.slot, self.born)
 
     def item(self, user: Key, bundle_size: int = 1) -> Item:
-        """Render it in the active language."""
-        item = self.unrendered(user, bundle_size)
-        if not self.zone:
-            return rendering.render(item, self.payload, self.payload_types, self.answered_by)
-        with timezone.override(Settings(timezone=self.zone).zone):
-            return rendering.render(item, self.payload, self.payload_types, self.answered_by)
-
-    def unrendered(self, user: Key, bundle_size: int = 1) -> Item:
-        """Make an item with no payload, texts or links. This runs none of the type's code."""
+        """Render the notification in the active language."""
         actor = (self.actor_model, self.actor_id, self.actor_name, self.actor_url)
         action, answered_at = self.answer_action, sql.moment(self.answered_at)
-        return Item(
+        item = Item(
             id=self.id(user),
             type=self.type or "",
             actor=party(ActorParty, *actor, image=self.actor_image),
@@ -92,6 +108,8 @@ class Row(NamedTuple):
             position=self.position,
             bundle_size=bundle_size,
         )
+        with timezone.override(Settings(timezone=self.zone).zone) if self.zone else nullcontext():
+            return rendering.render(item, self.payload, self.payload_types, self.answered_by)
 
 
 def party(
@@ -114,109 +132,81 @@ SOURCES = {name: f"e.{name}" for name in EVENT_FIELDS} | {
     "zone": """CASE WHEN e.payload_types IS NOT NULL OR e.payload_version <> 1 OR n.answer_id IS NOT NULL
                THEN (SELECT timezone FROM belfry_settings WHERE user_id = n.user_id) END""",
 }
-# A Row, from a notification `n` and these joins.
+# These select a Row, given a notification `n`.
 COLUMNS = ", ".join(SOURCES.get(name, f"n.{name}") for name in Row._fields)
 JOINS = "LEFT JOIN belfry_event e ON e.id = n.event_id LEFT JOIN belfry_answer a ON a.id = n.answer_id"
 
-# Such a row `n` is unread, and its position is the version that it arrived in. Each is one range of the list's
-# index: given both at once, PostgreSQL may walk all that is unread.
+# A row `n` that has never changed is unread, and its position is the version that it arrived in. Bundled rows and
+# others are two ranges of the list's index. Asked for both at once, PostgreSQL may walk all that is unread.
 NEVER_CHANGED = [
     f"n.state = {State.UNREAD:d} AND n.bundled = {members} AND n.changed IS NULL" for members in (False, True)
 ]
 ROWS = "SELECT n.* FROM belfry_notification n WHERE n.user_id = @user"
 
 
-def within(tenant: str | None, table: str = "n") -> str:
-    """Write the tenant's condition, for a row that is found some other way than by `ranges`."""
-    return "TRUE" if tenant is None else f"coalesce({table}.tenant, '') IN ('', @tenant)"
-
-
-def ranges(tenant: str | None, table: str = "n") -> list[str]:
-    """Write conditions that together give the rows below the position `@below`, each as one range of an index."""
-    if tenant is None:
-        return [f"{table}.position < @below"]
-    before_tenants = """(SELECT CASE WHEN tenants_since < @below THEN tenants_since ELSE @below END
-                         FROM belfry_inbox WHERE user_id = @user)"""
-    return [
-        f"{table}.tenant = @tenant AND {table}.position < @below",
-        f"{table}.tenant = '' AND {table}.position < @below",
-        f"{table}.tenant IS NULL AND {table}.position < {before_tenants}",
-    ]
-
-
-def badge_columns(tenant: str | None) -> str:
+def badge_columns(scope: Scope) -> str:
+    """Write the columns of a Badge, given an inbox `i`."""
     own = "SELECT unread_count FROM belfry_tenant_count WHERE user_id = i.user_id AND tenant = @tenant"
-    others = "" if tenant is None else f" - i.tenant_unread + coalesce(({own}), 0)"
+    others = "" if scope.tenant is None else f" - i.tenant_unread + coalesce(({own}), 0)"
     return f"i.unread_count{others}, i.version, i.tenants_since IS NOT NULL"
 
 
-def badge(user: Key, tenant: str | None = None) -> Badge:
-    text = f"SELECT {badge_columns(tenant)} FROM belfry_inbox i WHERE i.user_id = @user"
-    found = sql.run_prepared(*sql.bind(text, {"user": user, "tenant": tenant}))
+def badge(scope: Scope) -> Badge:
+    found = scope.run(f"SELECT {badge_columns(scope)} FROM belfry_inbox i WHERE i.user_id = @user")
     count, version, has_tenants = found[0] if found else (0, 0, False)
     return Badge(count, version, has_tenants=bool(has_tenants))
 
 
-def unread_by_tenant(user: Key, tenant: str | None = None) -> dict[str, int]:
-    counts = TenantCount.objects.filter(user=user, unread_count__gt=0)
-    counts = counts if tenant is None else counts.filter(tenant=tenant)
+def unread_by_tenant(scope: Scope) -> dict[str, int]:
+    counts = TenantCount.objects.filter(user=scope.user, unread_count__gt=0)
+    counts = counts if scope.tenant is None else counts.filter(tenant=scope.tenant)
     return dict(counts.order_by("tenant").values_list("tenant", "unread_count"))
 
 
-def read(
-    user: Key, tenant: str | None, selects: list[str], values: Mapping[str, Any], limit: int
-) -> tuple[Badge, int, list[Row]]:
+def read(scope: Scope, selects: list[str], limit: int, **values: Any) -> tuple[Badge, int, list[Row]]:
     """Read an inbox's badge, its floor, and the newest of the rows that `selects` give.
 
     It is one statement, so that all three are of the same moment.
     """
-    # As a parameter: given the number, a kept plan would sort all of an inbox, since the average one is small.
+    # The limit is a parameter. Given the number, a kept plan would sort a whole inbox, as the average one is small.
     union = " UNION ALL ".join(f"SELECT * FROM ({text} LIMIT @limit) part" for text in selects)
-    text = f"""SELECT {badge_columns(tenant)}, i.floor, {COLUMNS} FROM belfry_inbox i
+    text = f"""SELECT {badge_columns(scope)}, i.floor, {COLUMNS} FROM belfry_inbox i
                LEFT JOIN ({union} ORDER BY position DESC LIMIT {limit:d}) n ON TRUE {JOINS}
                WHERE i.user_id = @user ORDER BY n.position DESC"""
-    found = sql.run_prepared(*sql.bind(text, {**values, "user": user, "tenant": tenant, "limit": limit}))
-    if not found:
-        return Badge(0, 0), 0, []
-    count, version, has_tenants, floor = found[0][:4]
+    found = scope.run(text, limit=limit, **values)
+    count, version, has_tenants, floor = found[0][:4] if found else (0, 0, False, 0)
     rows = [Row._make(row[4:]) for row in found if row[4] is not None]
     return Badge(count, version, has_tenants=bool(has_tenants)), floor, rows
 
 
-def row(user: Key, id: object, *, tenant: str | None = None, hidden: bool = False) -> Row:
+def find(scope: Scope, id: object, states: tuple[State, ...] = LIVE) -> Row:
+    """Read the row that an id names. It must be in one of these states."""
     try:
         wanted = ids.parse(id)
     except InvalidInput as error:
         raise NotificationNotFound(str(error)) from None
-    by_slot = f"{ROWS} AND n.slot = @slot AND n.state <> {State.GONE:d} AND {within(tenant)}"
-    _badge, _floor, found = read(user, tenant, [by_slot], {"slot": ids.slot_of(wanted)}, 1)
-    if not found or found[0].id(user) != wanted or found[0].state not in (LIVE if hidden else VISIBLE):
+    by_slot = f"{ROWS} AND n.slot = @slot AND n.state <> {State.GONE:d} AND {scope.in_tenant()}"
+    _badge, _floor, found = read(scope, [by_slot], 1, slot=ids.slot_of(wanted))
+    if not found or found[0].id(scope.user) != wanted or found[0].state not in states:
         raise NotificationNotFound(f"This inbox holds no notification {wanted}.")
     return found[0]
 
 
-def get(user: Key, id: object, *, tenant: str | None = None, hidden: bool = False) -> Item:
-    return row(user, id, tenant=tenant, hidden=hidden).item(user)
+def get(scope: Scope, id: object, *, hidden: bool = False) -> Item:
+    return find(scope, id, LIVE if hidden else VISIBLE).item(scope.user)
 
 
-def changes(user: Key, since: int, tenant: str | None = None) -> Changes:
-    since = arguments.whole_number("since", since)
+def changes(scope: Scope, since: int) -> Changes:
     selects = [
         f"{ROWS} AND {arrived} AND {part} AND n.position > @since ORDER BY n.position"
         for arrived in NEVER_CHANGED
-        for part in ranges(tenant)
+        for part in scope.ranges()
     ]
-    selects.append(f"{ROWS} AND n.changed > @since AND {within(tenant)} ORDER BY n.changed")
-    values = {"since": since, "below": conf.MAX_VERSION}
-    now, floor, found = read(user, tenant, selects, values, conf.MAX_CHANGES + 1)
+    selects.append(f"{ROWS} AND n.changed > @since AND {scope.in_tenant()} ORDER BY n.changed")
+    now, floor, found = read(scope, selects, conf.MAX_CHANGES + 1, since=since, below=conf.MAX_VERSION)
     # A client that is ahead of us has seen a database that has since been restored from a backup.
     reset = len(found) > conf.MAX_CHANGES or not floor <= since <= now.version
     found = [] if reset else found
-    return Changes(
-        now.unread_count,
-        now.version,
-        changed=[row.item(user) for row in found if row.state in VISIBLE],
-        removed=[row.id(user) for row in found if row.state not in VISIBLE],
-        reset=reset,
-        has_tenants=now.has_tenants,
-    )
+    changed = [row.item(scope.user) for row in found if row.state in VISIBLE]
+    removed = [row.id(scope.user) for row in found if row.state not in VISIBLE]
+    return Changes(now.unread_count, now.version, changed, removed, reset, has_tenants=now.has_tenants)

@@ -1,4 +1,4 @@
-"""The public face of one user's notifications, preferences and settings."""
+"""`Inbox`: all that Python, the API and the pages can do with one user's notifications and preferences."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ from uuid import UUID
 
 from asgiref.sync import sync_to_async
 from django.core.exceptions import PermissionDenied
-from django.utils.translation import gettext
 from django.utils.translation import gettext as _
 
+from notifications import conf
 from notifications.public.lazy import (
     answering,
     choices,
@@ -30,12 +30,6 @@ from notifications.types import arguments, tenants
 if TYPE_CHECKING:
     from django.http import HttpRequest
 
-
-logger = logging.getLogger("notifications")
-
-if TYPE_CHECKING:
-    from django.http import HttpRequest
-
     from notifications.preferences.timing import Settings
     from notifications.types.base import BaseType
     from notifications.types.items import Badge, Changes, Explanation, Item, Mute, Page
@@ -43,6 +37,7 @@ if TYPE_CHECKING:
     Ids = Iterable[UUID | str]
     TypeOrName = str | type[BaseType]
 
+logger = logging.getLogger("notifications")
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -74,6 +69,7 @@ class Inbox:
         self.user = user
         self.tenant_id = None if tenant is None else arguments.id_of_tenant(tenant)
         self.key = host.key_of(user, "user")
+        self.scope = reading.Scope(self.key, self.tenant_id)
 
     @classmethod
     def for_request(cls, request: HttpRequest, tenant: Any = None) -> Inbox:
@@ -82,14 +78,14 @@ class Inbox:
             tenant = request.GET.get("tenant", "").strip() or None
         confined_to = current_tenant(request)
         if confined_to is not None and tenant is not None and arguments.id_of_tenant(tenant) != confined_to:
-            raise PermissionDenied(gettext("This belongs to another workspace."))
+            raise PermissionDenied(_("This belongs to another workspace."))
         inbox = cls(request.user, confined_to or tenant)
         inbox.confined = confined_to is not None
         return inbox
 
     def badge(self) -> Badge:
         """Read the count and the version together."""
-        return reading.badge(self.key, self.tenant_id)
+        return reading.badge(self.scope)
 
     @property
     def unread_count(self) -> int:
@@ -101,7 +97,7 @@ class Inbox:
 
     def unread_by_tenant(self) -> dict[str, int]:
         """Count what is unread in each tenant that has any, by the tenant's id."""
-        return reading.unread_by_tenant(self.key, self.tenant_id)
+        return reading.unread_by_tenant(self.scope)
 
     def page(
         self,
@@ -120,27 +116,20 @@ class Inbox:
         """Read a page, newest first. Pass its `next_cursor` for the one after it."""
         wanted = listing.Filter(self.key, types, subject, topic)
         states = listing.states_for(unread, archived, snoozed)
-        return listing.page(
-            self.key,
-            self.tenant_id,
-            wanted,
-            states,
-            cursor=cursor,
-            limit=limit,
-            bundled=bundled,
-            bundle=bundle,
-        )
+        limit = max(1, min(arguments.whole_number("limit", limit), conf.MAX_PAGE_SIZE))
+        below = listing.position_of(cursor)
+        return listing.Listing(self.scope, states, wanted, below, limit).page(bundled, bundle)
 
     def get(self, id: UUID | str) -> Item:
-        return reading.get(self.key, id, tenant=self.tenant_id)
+        return reading.get(self.scope, id)
 
     def peek(self, id: UUID | str) -> Item:
         """Do as `get`, but also find a notification that went only by push or mail."""
-        return reading.get(self.key, id, tenant=self.tenant_id, hidden=True)
+        return reading.get(self.scope, id, hidden=True)
 
     def changes(self, since: int) -> Changes:
         """List what a client that holds version `since` must apply to hold what the server holds."""
-        return reading.changes(self.key, since, self.tenant_id)
+        return reading.changes(self.scope, arguments.whole_number("since", since))
 
     def open(self, id: UUID | str) -> Item:
         """Mark a notification and its bundle read, and return it, for its links."""
@@ -150,44 +139,43 @@ class Inbox:
 
     def act(self, id: UUID | str, name: str) -> Item:
         """Answer with one of the notification's actions. May raise `AlreadyAnswered` or `Refused`."""
-        return answering.act(self.user, self.key, self.tenant_id, id, name)
+        return answering.act(self.user, self.scope, id, name)
 
     def mark_read(self, ids: Ids, *, bundled: bool = False) -> int:
-        return marking.change(self.key, self.tenant_id, ids, bundled, marking.MARK_READ)
+        return marking.mark_read(self.scope, ids, bundled)
 
     def mark_unread(self, ids: Ids, *, bundled: bool = False) -> int:
         """Make unread, also what is archived or snoozed. Members of a bundle that were read earlier stay read."""
-        return marking.change(
-            self.key, self.tenant_id, ids, bundled, marking.MARK_UNREAD, marking.MARK_UNREAD_AS_BEFORE
-        )
+        return marking.change(self.scope, ids, marking.MARK_UNREAD, bundled)
 
     def mark_all_read(
         self, version: int | None = None, *, subject: Any = None, types: Iterable[TypeOrName] | None = None
     ) -> int:
         """Mark all read, except what arrived after `version`."""
-        return marking.mark_all_read(
-            self.key, self.tenant_id, version, listing.Filter(self.key, types, subject)
-        )
+        up_to = conf.MAX_VERSION if version is None else arguments.whole_number("version", version)
+        return marking.mark_all_read(self.scope, up_to, listing.Filter(self.key, types, subject))
 
     def archive(self, ids: Ids, *, bundled: bool = False) -> int:
-        return marking.change(self.key, self.tenant_id, ids, bundled, marking.ARCHIVE)
+        return marking.change(self.scope, ids, marking.ARCHIVE, bundled)
 
     def unarchive(self, ids: Ids, *, bundled: bool = False) -> int:
-        return marking.change(self.key, self.tenant_id, ids, bundled, marking.UNARCHIVE)
+        return marking.change(self.scope, ids, marking.UNARCHIVE, bundled)
 
     def snooze(self, ids: Ids, until: datetime, *, bundled: bool = False) -> int:
-        return marking.snooze(self.key, self.tenant_id, ids, until, bundled)
+        return marking.change(
+            self.scope, ids, marking.SNOOZE, bundled, until=arguments.future("until", until)
+        )
 
     def delete(self, ids: Ids, *, bundled: bool = False) -> int:
-        return marking.change(self.key, self.tenant_id, ids, bundled, marking.DELETE)
+        return marking.change(self.scope, ids, marking.DELETE, bundled)
 
     def undo(self, ids: Ids, *, bundled: bool = False) -> int:
         """Take back the `delete` or `archive` that was last called with these arguments."""
-        return marking.change(self.key, self.tenant_id, ids, bundled, marking.UNDO)
+        return marking.change(self.scope, ids, marking.UNDO, bundled)
 
     def clear(self) -> None:
         """Remove everything, and forget its keys."""
-        marking.clear(self.key, self.tenant_id)
+        marking.clear(self.scope)
 
     def recount(self) -> int:
         """Count the unread rows again, store the count and return it."""
@@ -241,24 +229,16 @@ class Inbox:
         return settings.of(self.key)
 
     def configure(
-        self,
-        *,
-        language: object = ...,
-        timezone: object = ...,
-        quiet_hours: object = ...,
-        digest: object = ...,
+        self, *, language: Any = ..., timezone: Any = ..., quiet_hours: Any = ..., digest: Any = ...
     ) -> Settings:
         """Change settings, all or none. What is left out stays as it is, and None clears."""
         given = {"language": language, "timezone": timezone, "quiet_hours": quiet_hours, "digest": digest}
-        return settings.configure(
-            self.key, {name: value for name, value in given.items() if value is not ...}
-        )
+        changes = {name: value for name, value in given.items() if value is not ...}
+        return settings.configure(self.key, changes)
 
     def explain(self, id: UUID | str) -> list[Explanation]:
         """Say what became of a notification on each channel and device, and why."""
-        if self.tenant_id is not None:
-            reading.row(self.key, id, tenant=self.tenant_id, hidden=True)  # Refuses another tenant's.
-        return explaining.explain(self.user, self.key, id)
+        return explaining.explain(self.user, self.scope, id)
 
     abadge = in_thread(badge)
     aunread_by_tenant = in_thread(unread_by_tenant)
@@ -291,9 +271,8 @@ class Inbox:
 
 def set_default(tenant: Any, type: TypeOrName, channel: str, *, enabled: bool | None) -> None:
     """Set what a channel does in a tenant until a user chooses. None forgets it."""
-    choices.set_default(
-        arguments.id_of_tenant(tenant), {"type": type, "channel": channel, "enabled": enabled}
-    )
+    preference = {"type": type, "channel": channel, "enabled": enabled}
+    choices.set_default(arguments.id_of_tenant(tenant), preference)
 
 
 def get_defaults(tenant: Any) -> list[dict[str, Any]]:
@@ -305,7 +284,7 @@ def current_tenant(request: HttpRequest) -> str | None:
     """Find the id of the tenant that a request is confined to. If the host's code fails, the request is refused."""
     try:
         tenant = tenants.configured().current(request)
-        # By class, since middleware may set a lazy object that stands for None.
+        # `is None` would miss a lazy object that stands for None, which middleware may have set.
         return None if tenant.__class__ is type(None) else arguments.id_of_tenant(tenant)
     except PermissionDenied:
         raise

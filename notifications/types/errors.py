@@ -18,6 +18,11 @@ class InvalidInput(ValueError):
         return self.message
 
 
+def invalid(field: str, message: str, **values: object) -> InvalidInput:
+    """Make the error for a translated message, filling in {field} and any further values."""
+    return InvalidInput(field, message.format(field=field, **values))
+
+
 class NotificationNotFound(ObjectDoesNotExist):
     """This inbox holds no such notification. Someone else's id is no different from an unknown one."""
 
