@@ -29,8 +29,9 @@ from notifications.models import Event
 from notifications.monitoring import health
 from notifications.public.announcement import Announcement, members
 from notifications.types import ids, tenants
-from notifications.types.arguments import draft, safe_url
+from notifications.types.arguments import draft
 from notifications.types.errors import InvalidInput
+from notifications.types.text import safe_url
 
 MAX_NAMED_USERS = 100
 MAX_LISTED_TENANTS = 200

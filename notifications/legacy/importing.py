@@ -26,8 +26,9 @@ from notifications.inbox import ledger
 from notifications.legacy.signal import Message, payload_of
 from notifications.models import Event, Import, Notification, State
 from notifications.types import ids
-from notifications.types.arguments import snapshot, storable
+from notifications.types.arguments import snapshot
 from notifications.types.errors import InvalidInput
+from notifications.types.text import storable
 
 logger = logging.getLogger("notifications")
 

@@ -16,11 +16,12 @@ from notifications.inbox import sending
 from notifications.public.types import NotificationType
 from notifications.signals import notify
 from notifications.types import arguments, base, registry
-from notifications.types.arguments import Draft, draft, safe_url
+from notifications.types.arguments import Draft, draft
 from notifications.types.base import Actor
 from notifications.types.errors import InvalidInput
 from notifications.types.ids import reference
 from notifications.types.items import Item, Links
+from notifications.types.text import safe_url
 
 OWN_KEYS = frozenset({"verb", "description", "level", "action_object", "target"})
 

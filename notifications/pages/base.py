@@ -22,7 +22,7 @@ from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 
 from notifications import Inbox, InvalidInput
-from notifications.types.arguments import safe_url
+from notifications.types.text import safe_url
 
 View = Callable[..., HttpResponseBase]
 

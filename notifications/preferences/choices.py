@@ -17,9 +17,12 @@ from notifications.preferences import switches
 from notifications.preferences.switches import Rules
 from notifications.types import arguments, registry
 from notifications.types.base import ALWAYS, BaseType
-from notifications.types.errors import InvalidInput
+from notifications.types.errors import InvalidInput, invalid
 
 logger = logging.getLogger("notifications")
+
+
+# Showing the switches
 
 
 def types_in_use() -> list[type[BaseType]]:
@@ -40,53 +43,53 @@ class Choices(Rules):
         columns = ("tenant", "type", "topic", "channel", "enabled", "user")
         rows = Preference.objects.filter(user=self.key, tenant__in={"", self.tenant}).values_list(*columns)
         if tenant:
-            rows = rows.union(
-                Preference.objects.filter(user=None, tenant=tenant).values_list(*columns), all=True
-            )
+            of_tenant = Preference.objects.filter(user=None, tenant=tenant).values_list(*columns)
+            rows = rows.union(of_tenant, all=True)
+        self.own = set()  # the type, topic and channel of each choice that the user has made here
         for scope, name, topic, channel, enabled, owner in rows:
             self.stored[scope, name, topic, channel][host.key(owner)] = enabled
-        self.own = {
-            switch[1:] for switch, by in self.stored.items() if switch[0] == self.tenant and self.key in by
-        }
+            if scope == self.tenant and owner is not None:
+                self.own.add((name, topic, channel))
 
     def types(self) -> list[type[BaseType]]:
         """List the types to show. An unused built-in one stays for as long as the user has a choice about it."""
         listed = {one.name for one in types_in_use()} | {name for name, _topic, _channel in self.own}
         return [one for name, one in registry.declared.items() if name in listed and self.lists(one)]
 
-    def lists(self, notification_type: type[BaseType]) -> bool:
+    def lists(self, declared: type[BaseType]) -> bool:
         try:
-            return bool(notification_type().in_preferences(self.user))
+            return bool(declared().in_preferences(self.user))
         except Exception:
-            logger.exception("%s.in_preferences() failed, so the type is listed.", notification_type.__name__)
+            logger.exception("%s.in_preferences() failed, so the type is listed.", declared.__name__)
             return True
 
-    def is_on(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
+    def is_on(self, declared: type[BaseType], channel: str, topic: str | None = None) -> bool:
         """Say whether the switch is on, leaving mutes aside."""
-        return not self.switched_off({self.key}, notification_type, channel, self.tenant, topic or "")
+        return not self.switched_off({self.key}, declared, channel, self.tenant, topic or "")
 
-    def has_choice(self, notification_type: type[BaseType], channel: str, topic: str | None = None) -> bool:
-        return (notification_type.name, topic or "", channel) in self.own
+    def has_choice(self, declared: type[BaseType], channel: str, topic: str | None = None) -> bool:
+        return (declared.name, topic or "", channel) in self.own
 
-    def topics(self, notification_type: type[BaseType]) -> dict[str, str]:
+    def topics(self, declared: type[BaseType]) -> dict[str, str]:
         """Label each topic that the type offers, or that the user has made a choice about."""
-        own = {topic: topic for name, topic, _channel in self.own if topic and name == notification_type.name}
-        return dict(sorted((own | topic_labels(notification_type, self.user)).items()))
+        own = {topic: topic for name, topic, _channel in self.own if topic and name == declared.name}
+        return dict(sorted((own | topic_labels(declared, self.user)).items()))
 
 
-def topic_labels(notification_type: type[BaseType], user: Any) -> dict[str, str]:
+def topic_labels(declared: type[BaseType], user: Any) -> dict[str, str]:
     """Ask a type for its topics. One that fails offers none, so that the other switches still work."""
     try:
-        pairs = (
-            one if isinstance(one, tuple | list) else (one, one) for one in notification_type().topics(user)
-        )
+        pairs = (one if isinstance(one, tuple | list) else (one, one) for one in declared().topics(user))
         return {name: str(label) for topic, label in pairs if (name := arguments.label("topic", topic))}
     except Exception:
-        logger.exception("%s.topics() failed, so its topics are not offered.", notification_type.__name__)
+        logger.exception("%s.topics() failed, so its topics are not offered.", declared.__name__)
         return {}
 
 
-def chosen(user: Key, tenant: str | None = None) -> list[dict[str, Any]]:
+# Storing choices and defaults
+
+
+def chosen(user: Key, tenant: str | None) -> list[dict[str, Any]]:
     """List the user's choices, except those about a type or a channel that no longer offers one."""
     rows = Preference.objects.filter(user=user, tenant=tenant or "")
     declared = registry.declared
@@ -98,11 +101,10 @@ def chosen(user: Key, tenant: str | None = None) -> list[dict[str, Any]]:
 
 
 def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any]]) -> None:
-    too_many = InvalidInput(
-        "preferences", _("A user can have at most {limit} preferences.").format(limit=conf.MAX_PREFERENCES)
-    )
-    given = list(islice(preferences, conf.MAX_PREFERENCES + 1))
-    if len(given) > conf.MAX_PREFERENCES:
+    """Store all of these choices, or none. Rows that already say the same are left as they are."""
+    limit = conf.MAX_PREFERENCES
+    too_many = invalid("preferences", _("A user can have at most {limit} preferences."), limit=limit)
+    if len(given := list(islice(preferences, limit + 1))) > limit:
         raise too_many
     changes, scope = dict(map(checked, given)), tenant or ""
     with transactions.atomic():
@@ -121,7 +123,7 @@ def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any
             for (name, channel, topic), enabled in changes.items()
             if enabled is not None
         )
-        if stored.count() > conf.MAX_PREFERENCES:
+        if stored.count() > limit:
             raise too_many
 
 
@@ -143,24 +145,23 @@ def defaults(tenant: str) -> list[dict[str, Any]]:
 
 
 def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool | None]:
+    """Check a choice. Returns its type, channel and topic, and what to store, which is None to forget it."""
     given = preference.get("type")
     name = arguments.label("type", getattr(given, "name", given))
     channel = arguments.label("channel", preference.get("channel"))
     enabled = preference.get("enabled", "")
     declared = registry.declared.get(name)
     if declared is None:
-        raise InvalidInput("type", _("There is no notification type named “{type}”.").format(type=name))
+        raise invalid("type", _("There is no notification type named “{type}”."), type=name)
     if channel not in declared.channels:
         message = _("“{type}” does not offer the channel “{channel}”. It offers: {offered}.")
-        raise InvalidInput(
-            "channel", message.format(type=name, channel=channel, offered=", ".join(declared.channels))
-        )
+        raise invalid("channel", message, type=name, channel=channel, offered=", ".join(declared.channels))
     if enabled is not None and not isinstance(enabled, bool):
         raise InvalidInput("enabled", _("enabled must be true or false."))
     if declared.channels[channel] is ALWAYS:
         if enabled is False:
             message = _("“{type}” always goes by “{channel}”, so that cannot be switched off.")
-            raise InvalidInput("channel", message.format(type=name, channel=channel))
+            raise invalid("channel", message, type=name, channel=channel)
         enabled = None
     return (name, channel, arguments.label("topic", preference.get("topic"))), enabled
 
@@ -169,7 +170,7 @@ def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool |
 
 
 def stored_names(field: str) -> set[str]:
-    """Find the types or the channels that preferences name. `migrate` asks before there is a table."""
+    """Find the types or the channels that preferences name. The checks of `migrate` ask before the table exists."""
     if Preference._meta.db_table not in connection.introspection.table_names():
         return set()
     return set(Preference.objects.values_list(field, flat=True).distinct())
@@ -178,13 +179,11 @@ def stored_names(field: str) -> set[str]:
 def stores(field: str) -> list[tuple[QuerySet[Any], str, str, set[str]]]:
     """List where a name is stored: the rows, the column, the name's prefix, and the rest of the unique key."""
     switch = {"tenant", "type", "channel", "topic"} - {field}
-    preferences: list[tuple[QuerySet[Any], str, str, set[str]]] = [
-        (Preference.objects.filter(user__isnull=False), field, "", {"user", *switch}),
-        (Preference.objects.filter(user=None), field, "", switch),
-    ]
+    of_users = (Preference.objects.filter(user__isnull=False), field, "", {"user", *switch})
+    of_tenants = (Preference.objects.filter(user=None), field, "", switch)
     if field == "type":
-        return [*preferences, (BlockedAddress.objects.exclude(type=""), "type", "", {"key", "tenant"})]
-    return [*preferences, (Mute.objects.all(), "target", "channel:", {"user", "tenant"})]
+        return [of_users, of_tenants, (BlockedAddress.objects.exclude(type=""), field, "", {"key", "tenant"})]
+    return [of_users, of_tenants, (Mute.objects.all(), "target", "channel:", {"user", "tenant"})]
 
 
 def rename_choices(field: str, old: str, new: str) -> int:
@@ -199,13 +198,12 @@ def rename_choices(field: str, old: str, new: str) -> int:
 
 
 def forget_choices(field: str, name: str) -> int:
-    return sum(
-        rows.filter(**{column: prefix + name}).delete()[0] for rows, column, prefix, _ in stores(field)
-    )
+    named = (rows.filter(**{column: prefix + name}) for rows, column, prefix, _key in stores(field))
+    return sum(rows.delete()[0] for rows in named)
 
 
 def rename_events(old: str, new: str) -> int:
-    """So that the renamed type's code shows them. In ranges of ids, so that no lock is held for long."""
+    """Give stored events their type's new name, a range of ids at a time, so that no lock is held for long."""
     last = Event.objects.aggregate(last=Max("pk", default=0))["last"]
     return sum(
         Event.objects.filter(pk__range=(first, first + conf.chunk_size() - 1), type=old).update(type=new)

@@ -12,11 +12,10 @@ from notifications import conf
 from notifications.db import locks, sql, transactions
 from notifications.db.host import Key
 from notifications.models import Mute
-from notifications.preferences import switches
-from notifications.preferences.switches import WHOLE_TENANT
+from notifications.preferences.switches import WHOLE_TENANT, party_target
 from notifications.types import arguments, ids, items
 from notifications.types.base import Actor, BaseType
-from notifications.types.errors import InvalidInput
+from notifications.types.errors import InvalidInput, invalid
 
 
 def target_of(tenant: str | None, given: Mapping[str, Any]) -> tuple[str, str]:
@@ -34,49 +33,40 @@ def target_of(tenant: str | None, given: Mapping[str, Any]) -> tuple[str, str]:
     if field == "channel":
         known = {name.lower(): name for name in conf.channel_names()}
         if not (text := known.get(text.strip().lower(), "")):
-            message = _("channel must be one of: {offered}.").format(offered=", ".join(known.values()))
-            raise InvalidInput(field, message)
+            raise invalid(field, _("channel must be one of: {offered}."), offered=", ".join(known.values()))
     if not text:
-        raise InvalidInput(field, _("{field} must not be empty.").format(field=field))
+        raise invalid(field, _("{field} must not be empty."))
     return f"{field}:{text}", text
 
 
 def party_of(role: str, value: Any) -> tuple[str, str]:
     """Give a subject's or actor's target and name. Text is not looked up, or a client could learn any row's name."""
     if isinstance(value, Model):
-        return switches.party_target(role, *ids.reference(role, value)), arguments.name(
-            BaseType().display_name(value)
-        )
+        return party_target(role, *ids.reference(role, value)), arguments.name(BaseType().display_name(value))
     name = arguments.name(getattr(value, "name", ""))
     if role == "actor" and isinstance(value, Actor):
-        return switches.party_target(role, None, name), name
+        return party_target(role, None, name), name
     label, key = arguments.party(role, value)
     if label:
-        return switches.party_target(role, label, key), name
+        return party_target(role, label, key), name
     if role == "subject":
-        raise InvalidInput(role, _("{field} must be written as app.model:id.").format(field=role))
+        raise invalid(role, _("{field} must be written as app.model:id."))
     if key.startswith(":"):
-        return switches.party_target(role, None, key[1:]), key[1:]
-    return switches.party_target(role, get_user_model()._meta.label_lower, key), name
+        return party_target(role, None, key[1:]), key[1:]
+    return party_target(role, get_user_model()._meta.label_lower, key), name
 
 
 def add(user: Key, tenant: str | None, given: Mapping[str, Any], until: object) -> items.Mute:
     target, name = target_of(tenant, given)
-    values = {"until": None if until is None else arguments.future("until", until)}
+    values: dict[str, Any] = {"name": name} if name else {}
+    values["until"] = None if until is None else arguments.future("until", until)
     with transactions.atomic():
         locks.inbox(user)
         own = Mute.objects.filter(user=user)
         own.filter(until__lte=timezone.now()).delete()
-        mute, created = own.update_or_create(
-            user_id=user,
-            tenant=tenant or "",
-            target=target,
-            defaults=values | ({"name": name} if name else {}),
-        )
+        mute, created = own.update_or_create(values, user_id=user, tenant=tenant or "", target=target)
         if created and own.count() > conf.MAX_MUTES:
-            raise InvalidInput(
-                "mutes", _("A user can have at most {limit} mutes.").format(limit=conf.MAX_MUTES)
-            )
+            raise invalid("mutes", _("A user can have at most {limit} mutes."), limit=conf.MAX_MUTES)
     return shown(mute)
 
 
@@ -95,11 +85,12 @@ def of(user: Key, tenant: str | None) -> list[items.Mute]:
 
 def forget(label: str, ids: Iterable[str]) -> None:
     """Delete the mutes that name these rows."""
-    named = [switches.party_target(role, label, id) for id in ids for role in ("actor", "subject")]
+    named = [party_target(role, label, id) for id in ids for role in ("actor", "subject")]
     Mute.objects.filter(sql.Among("target", named)).delete()
 
 
 def rename(instance: Model) -> None:
+    """Copy a row's name again into the mutes that name it."""
     for role in ("actor", "subject"):
         target, name = party_of(role, instance)
         Mute.objects.filter(target=target).update(name=name)
@@ -109,7 +100,7 @@ def in_force(user: Key, tenant: str | None) -> QuerySet[Mute]:
     mutes = Mute.objects.filter(Q(until=None) | Q(until__gt=timezone.now()), user=user)
     if tenant is None:
         return mutes
-    # Of the general ones only those of channels: a topic or a name may be another tenant's.
+    # Of the mutes that hold everywhere, a tenant sees only channels. A topic or a name may be another tenant's.
     return mutes.filter(Q(tenant=tenant) | Q(tenant="", target__startswith="channel:"))
 
 

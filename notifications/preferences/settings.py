@@ -1,4 +1,4 @@
-"""Each user's language, time zone, quiet hours and digest."""
+"""Reads, checks and stores each user's language, time zone, quiet hours and digest."""
 
 import re
 from collections import defaultdict
@@ -19,16 +19,12 @@ from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.models import UserSettings
 from notifications.preferences.timing import Digest, QuietHours, Settings
-from notifications.types.errors import InvalidInput
+from notifications.types.errors import InvalidInput, invalid
 
 # Sent inside the transaction, with the `user`, and their `old` and `new` settings.
 changed = Signal()
 
 COLUMNS = ["language", "timezone", "quiet_start", "quiet_end", "digest_hour", "digest_weekday"]
-
-CLOCK = re.compile(r"([0-9]{1,2})(?:[:.]([0-9]{2})(?::00)?)? ?(am|pm)?")
-WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
-NOTHING = (None, False, "", "off", "none")
 
 
 def of(user: Key) -> Settings:
@@ -38,17 +34,12 @@ def of(user: Key) -> Settings:
 def of_each(keys: Collection[Key]) -> Mapping[Key, Settings]:
     """Read many users' settings. One who has set nothing gets the defaults."""
     found: dict[Key, Settings] = defaultdict(Settings)
-    rows = UserSettings.objects.filter(sql.Among("user", keys)).values_list(
-        "user", "browser_language", *COLUMNS
-    )
-    for user, browser_language, language, zone, start, end, hour, weekday in rows:
-        found[host.key(user)] = Settings(
-            language or None,
-            zone or None,
-            None if start is None else QuietHours(start, end),
-            None if hour is None else Digest("daily" if weekday is None else "weekly", hour, weekday),
-            browser_language or None,
-        )
+    columns = ("user", *COLUMNS, "browser_language")
+    rows = UserSettings.objects.filter(sql.Among("user", keys)).values_list(*columns)
+    for user, language, zone, start, end, hour, weekday, browser in rows:
+        quiet = None if start is None else QuietHours(start, end)
+        digest = None if hour is None else Digest("daily" if weekday is None else "weekly", hour, weekday)
+        found[host.key(user)] = Settings(language or None, zone or None, quiet, digest, browser or None)
     return found
 
 
@@ -59,14 +50,9 @@ def configure(user: Key, given: Mapping[str, object]) -> Settings:
         old = of(user)
         new = replace(old, **changes)
         if new != old:
+            start, end = new.quiet_hours or (None, None)
             _every, hour, weekday = new.digest or (None, None, None)
-            values = (
-                new.language or "",
-                new.timezone or "",
-                *(new.quiet_hours or (None, None)),
-                hour,
-                weekday,
-            )
+            values = (new.language or "", new.timezone or "", start, end, hour, weekday)
             save(user, dict(zip(COLUMNS, values, strict=True)))
             changed.send(None, user=user, old=old, new=new)
     return new
@@ -82,6 +68,10 @@ def save(user: Key, columns: Mapping[str, object]) -> None:
 
 # Reading each setting as Python, JSON or a form spells it
 
+CLOCK = re.compile(r"([0-9]{1,2})(?:[:.]([0-9]{2})(?::00)?)? ?(am|pm)?")
+WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+NOTHING = (None, False, "", "off", "none")
+
 
 def plain(value: object) -> Any:
     if isinstance(value, float) and value.is_integer():
@@ -96,7 +86,7 @@ def parse_language(value: object) -> str | None:
         with suppress(LookupError):
             return translation.get_supported_language_variant(code.replace("_", "-"))
     offered = ", ".join(code for code, _name in settings.LANGUAGES)
-    raise InvalidInput("language", _("language must be one of: {offered}.").format(offered=offered))
+    raise invalid("language", _("language must be one of: {offered}."), offered=offered)
 
 
 @cache
@@ -148,11 +138,11 @@ def parts(field: str, value: object, names: Sequence[str]) -> list[Any]:
         return [plain(value.get(name)) for name in names]
     if isinstance(value, list | tuple) and len(value) <= len(names):
         return [*map(plain, value), *[None] * (len(names) - len(value))]
-    message = _("{field} must be an object with the keys {keys}, or null.")
-    raise InvalidInput(field, message.format(field=field, keys=", ".join(names)))
+    raise invalid(field, _("{field} must be an object with the keys {keys}, or null."), keys=", ".join(names))
 
 
 def clock(value: object) -> time | None:
+    """Read a time of day, such as 7, "07:30" or "7pm". Returns None for anything else."""
     if isinstance(value, time):
         return None if value.tzinfo else time(value.hour, value.minute)
     if type(value) is int:

@@ -1,20 +1,15 @@
 """A user's settings, and the earliest moment at which they let a delivery leave. Nothing here reads a clock."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.utils import timezone
 
-from notifications.types.base import ALWAYS
+from notifications.types.base import ALWAYS, BaseType
 from notifications.types.items import INTERNAL, JsonShape
-
-if TYPE_CHECKING:
-    from notifications.types.base import BaseType
 
 MINUTE = timedelta(minutes=1)
 
@@ -48,12 +43,12 @@ class Settings(JsonShape):
     def zone(self) -> tzinfo:
         try:
             return ZoneInfo(self.timezone) if self.timezone else timezone.get_default_timezone()
-        except ZoneInfoNotFoundError:  # This machine's list of zones is not that of the one that stored it.
+        except ZoneInfoNotFoundError:  # The machine that stored the name may know more zones than this one.
             return timezone.get_default_timezone()
 
     @property
     def zone_for_pages(self) -> tzinfo:
-        """The user's zone or, until they choose one, the zone that the host has activated for the request."""
+        """Give the user's zone or, until they choose one, the zone that the host has activated for the request."""
         return self.zone if self.timezone else timezone.get_current_timezone()
 
 
@@ -62,12 +57,12 @@ class NotBefore(NamedTuple):
     reason: str  # the last delay that applied: "email_after", "digest", "quiet_hours", or "queued" for none
 
 
-def is_urgent(notification_type: type[BaseType], channel: str) -> bool:
-    return notification_type.urgent or notification_type.channels.get(channel) is ALWAYS
+def is_urgent(declared: type[BaseType], channel: str) -> bool:
+    return declared.urgent or declared.channels.get(channel) is ALWAYS
 
 
 def not_before(
-    notification_type: type[BaseType],
+    declared: type[BaseType],
     channel: str,
     settings: Settings,
     queued_at: datetime,
@@ -77,9 +72,9 @@ def not_before(
 ) -> NotBefore:
     """Work out when a delivery may leave. `now` matters to one that is late, which must keep to quiet hours too."""
     at, reason = queued_at, "queued"
-    if is_urgent(notification_type, channel):
+    if is_urgent(declared, channel):
         return NotBefore(max(at, now), reason)
-    if after := getattr(notification_type, f"{channel}_after", None):
+    if after := getattr(declared, f"{channel}_after", None):
         at, reason = at + after, "email_after"  # One stored reason stands for every channel's delay.
     if digests and settings.digest:
         at, reason = next_digest(settings.digest, settings.zone, at), "digest"

@@ -33,10 +33,8 @@ class Announcement(NotificationType):
         return channel != "email" or bool(payload.get("email"))
 
     def fill(self, template: Any, notification: Item, /, **more: Any) -> str:
-        # Those that release 0.1 stored have no body.
-        return super().fill(
-            template, replace(notification, payload={"body": "", **notification.payload}), **more
-        )
+        payload = {"body": "", **notification.payload}  # Announcements that release 0.1 stored have no body.
+        return super().fill(template, replace(notification, payload=payload), **more)
 
     def links(self, notification: Item) -> Links:
         return Links(notification.payload.get("url"))

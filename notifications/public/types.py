@@ -58,9 +58,8 @@ class NotificationType(BaseType):
     def publish(cls, *, exclude: To | None = None, **options: Unpack[SendOptions]) -> Result:
         """Record the event and return. A worker notifies `audience()` and `addresses()`, except those in `exclude`."""
         if cls.audience is BaseType.audience and cls.addresses is BaseType.addresses:
-            raise TypeError(
-                f"{cls.__name__}.publish() needs audience(self, event). Define it, or call send(to)."
-            )
+            name = cls.__name__
+            raise TypeError(f"{name}.publish() needs audience(self, event). Define it, or call send(to).")
         excluded = [] if exclude is None else recipients_of(exclude, field="exclude")
         return sending.publish(draft(cls.sendable(), options), excluded)
 
@@ -71,13 +70,7 @@ class NotificationType(BaseType):
 
     @classmethod
     def resolve(
-        cls,
-        action: str,
-        *,
-        key: object = None,
-        subject: Model | None = None,
-        by: Any = None,
-        tenant: Any = None,
+        cls, action: str, *, key: Any = None, subject: Model | None = None, by: Any = None, tenant: Any = None
     ) -> None:
         """Record an answer that was given elsewhere, without calling `act`. `key` may be a list of keys."""
         answering.resolve(cls.sendable(), action, key, subject, by, tenant)
@@ -139,7 +132,7 @@ def withdraw(types: list[type[BaseType]] | None, key: object, /, to: Any = None,
 
 def recipients_of(to: Any, sender: type[BaseType] | None = None, field: str = "to") -> list[Any]:
     """Check a `to` argument, and list its users' keys and then its bare addresses."""
-    # A model first: the lazy request.user claims to be iterable.
+    # Model is tested first, because the lazy request.user claims to be iterable.
     if isinstance(to, Model | QuerySet | Manager) or not isinstance(to, Iterable):
         return host.keys_of(to, field)
     given = [to] if isinstance(to, Address) else list(to)

@@ -3,8 +3,6 @@
 Each check returns the clean value or raises InvalidInput.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -12,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 from uuid import UUID
 
 from django.core.serializers.json import DjangoJSONEncoder
@@ -21,36 +19,19 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.types import ids, tenants, text
-from notifications.types.base import Actor
-from notifications.types.errors import InvalidInput
+from notifications.types import ids, tenants
+from notifications.types.base import Actor, BaseType
+from notifications.types.errors import InvalidInput, invalid
 from notifications.types.items import Party
-from notifications.types.text import fill
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from notifications.types.base import BaseType
-
-
-# NUL and lone surrogates, which cannot be stored in a PostgreSQL text column.
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-# Browsers read a backslash as a slash and skip control characters, so either can hide a host or a scheme.
-REST = r"[^\\\x00-\x1f\x7f]*"
-WEB = re.compile(rf"(https?://[^/\\\s]|/(?!/)){REST}", re.IGNORECASE)
+from notifications.types.text import UNSTORABLE, fill, safe_url, storable, typed, types_in
 
 TOO_LARGE = f"The payload is larger than the limit of {conf.MAX_PAYLOAD_BYTES // 1024} KiB."
 
 to_json = DjangoJSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
-
-
 sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
-def storable(text: str) -> str:
-    """Replace what cannot be stored, in text that cannot be refused, such as a name."""
-    return UNSTORABLE.sub("\ufffd", text)
+# Single values
 
 
 def name(value: object) -> str:
@@ -64,24 +45,21 @@ def label(field: str, value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, bool) or not isinstance(value, str | int | UUID):
-        raise InvalidInput(field, _("{field} must be text.").format(field=field))
+        raise invalid(field, _("{field} must be text."))
     text = str(value)
     if len(text) > conf.MAX_KEY_LENGTH:
         message = _("{field} is longer than the limit of {limit} characters.")
-        raise InvalidInput(field, message.format(field=field, limit=conf.MAX_KEY_LENGTH))
+        raise invalid(field, message, limit=conf.MAX_KEY_LENGTH)
     if UNSTORABLE.search(text):
-        raise InvalidInput(field, _("{field} holds a NUL or a lone surrogate.").format(field=field))
+        raise invalid(field, _("{field} holds a NUL or a lone surrogate."))
     return text
 
 
 def party(field: str, value: object) -> tuple[str, str]:
-    """Read a model's label and a key from an item's actor or subject, or from "app.model:id".
-
-    A bare id has no label.
-    """
+    """Read a model's label and a key from an item's actor or subject, or from "app.model:id" or a bare id."""
     text = value.ref if isinstance(value, Party) else value
     text = (text if isinstance(text, str) else label(field, text)).strip()
-    malformed = InvalidInput(field, _("{field} must be written as app.model:id.").format(field=field))
+    malformed = invalid(field, _("{field} must be written as app.model:id."))
     if not text or len(text) > 2 * conf.MAX_KEY_LENGTH or UNSTORABLE.search(text):
         raise malformed
     model, colon, key = text.partition(":")
@@ -95,23 +73,23 @@ def party(field: str, value: object) -> tuple[str, str]:
 
 def moment(field: str, value: object) -> datetime:
     if not isinstance(value, datetime) or timezone.is_naive(value):
-        raise InvalidInput(field, _("{field} must be a date and time with a time zone.").format(field=field))
+        raise invalid(field, _("{field} must be a date and time with a time zone."))
     try:
         return value.astimezone(UTC)
     except OverflowError:
-        raise InvalidInput(field, _("{field} is out of range.").format(field=field)) from None
+        raise invalid(field, _("{field} is out of range.")) from None
 
 
 def future(field: str, value: object) -> datetime:
     if (when := moment(field, value)) <= timezone.now():
-        raise InvalidInput(field, _("{field} must be in the future.").format(field=field))
+        raise invalid(field, _("{field} must be in the future."))
     return when
 
 
 def whole_number(field: str, value: object) -> int:
     """Check a version or a limit. One too large for the database becomes the largest that it takes."""
     if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise InvalidInput(field, _("{field} must be a whole number, 0 or more.").format(field=field))
+        raise invalid(field, _("{field} must be a whole number, 0 or more."))
     return min(value, conf.MAX_VERSION)
 
 
@@ -122,24 +100,22 @@ def finite(text: str) -> float:
     return number
 
 
-def safe_url(url: object) -> str | None:
-    text = str(url or "")
-    return text if len(text) <= conf.MAX_URL_LENGTH and WEB.fullmatch(text) else None
-
-
 def id_of_tenant(tenant: object) -> str:
     """Check a `tenant` argument, and return its id."""
     if isinstance(tenant, Model):
         model = tenants.configured().model
-        if model and not isinstance(tenant, model._meta.concrete_model or model):
+        if model and not isinstance(tenant, ids.concrete(model)):
             message = f"tenant must be an instance of {model.__name__}, not {tenant.__class__.__name__}."
             raise InvalidInput("tenant", message)
         if tenant.pk is None:
             raise InvalidInput("tenant", "tenant is not saved, or is already deleted.")
         tenant = str(tenant._meta.pk.to_python(tenant.pk))
     if not (id := label("tenant", tenant)):
-        raise InvalidInput("tenant", _("{field} must not be empty.").format(field="tenant"))
+        raise invalid("tenant", _("{field} must not be empty."))
     return id
+
+
+# Payloads
 
 
 def encode_payload(payload: object) -> str:
@@ -179,6 +155,9 @@ def levels(data: Any) -> Iterator[list[Any]]:
         parts = chain.from_iterable(part.values() if isinstance(part, dict) else part for part in level)
 
 
+# Events
+
+
 class SendOptions(TypedDict, total=False):
     actor: Model | Actor | None
     subject: Model | None
@@ -193,78 +172,78 @@ class SendOptions(TypedDict, total=False):
 
 @dataclass
 class Draft:
+    """An event that has been checked, and is not stored yet."""
+
     notification_type: type[BaseType]
     options: SendOptions
     columns: dict[str, Any]  # of the event row
 
 
-# By field and id(), the columns of the actors and subjects that the rows of one call share.
+# The columns of each actor and subject, by field and id(), so that `send_many` asks a shared one for them once.
 Snapshots = dict[tuple[str, int], dict[str, str | None]]
 
 
-def draft(
-    notification_type: type[BaseType], options: SendOptions, snapshots: Snapshots | None = None
-) -> Draft:
-    snapshots = {} if snapshots is None else snapshots
+def draft(declared: type[BaseType], options: SendOptions, snapshots: Snapshots | None = None) -> Draft:
+    """Check the arguments of a send or a publish, and work out the columns of its event."""
     if unknown := options.keys() - SendOptions.__optional_keys__:
-        owner = notification_type.__name__
+        owner = declared.__name__
         raise TypeError(f"{owner} takes no argument {min(unknown)!r}. Your own data goes in payload=.")
-    actor, subject = options.get("actor"), checked_subject(notification_type, options.get("subject"))
-    key = label("key", options.get("key"))
-    now = timezone.now()
-    send_at, expires_at = options.get("send_at"), options.get("expires_at")
+    content = content_of(declared, options, {} if snapshots is None else snapshots)
+    key, send_at, now = label("key", options.get("key")), options.get("send_at"), timezone.now()
     due = now if send_at is None else max(now, moment("send_at", send_at))
-    for field, thing in (("actor", actor), ("subject", subject)):
-        if (field, id(thing)) not in snapshots:
-            snapshots[field, id(thing)] = snapshot(notification_type, field, thing)
-    content: dict[str, Any] = {
-        **snapshots["actor", id(actor)],
-        **snapshots["subject", id(subject)],
-        "topic": label("topic", options.get("topic")),
-        "payload_version": notification_type.payload_version,
-        "expires_at": None if expires_at is None else moment("expires_at", expires_at),
-    }
-    payload = encode_payload(options.get("payload"))
+    payload, payload_types = encode_payload(options.get("payload")), types_in(options.get("payload"))
     decoded = json.loads(payload)
-    payload_types = text.types_in(options.get("payload"))
-    check_texts(notification_type, content, text.typed(decoded, payload_types))
+    check_texts(declared, content, typed(decoded, payload_types))
     tenant_id, tenant_name = tenant_of(options.get("tenant"))
-    throttle = throttle_of(notification_type, tenant_id, content["topic"], options.get("throttle_key"))
-    columns = {
-        **content,
+    columns = content | {
         "tenant_id": tenant_id,
         "tenant_name": tenant_name,
-        "type": notification_type.name,
+        "type": declared.name,
         "key": key,
-        "slot": ids.slot_for(notification_type.name, notification_type.priority_group, key, tenant_id),
-        "priority": notification_type.priority,
+        "slot": ids.slot_for(declared.name, declared.priority_group, key, tenant_id),
+        "priority": declared.priority,
         "payload": payload,
         "payload_types": json.dumps(payload_types) if payload_types else None,
         "digest": digest_of(content, decoded),
         "created_at": due,
         "scheduled": due > now,
-        "throttle": throttle,
-        "throttle_until": notification_type.throttle and now + notification_type.throttle,
+        "throttle": throttle_of(declared, tenant_id, content["topic"], options.get("throttle_key")),
+        "throttle_until": declared.throttle and now + declared.throttle,
     }
-    return Draft(notification_type, options, columns)
+    return Draft(declared, options, columns)
 
 
-def checked_subject(notification_type: type[BaseType], subject: object) -> object:
-    expected = notification_type.subject_model
+def content_of(declared: type[BaseType], options: SendOptions, snapshots: Snapshots) -> dict[str, Any]:
+    """Work out the columns that, with the payload, say whether two events are alike. Digests depend on their order."""
+    content: dict[str, Any] = {}
+    subject, expires_at = checked_subject(declared, options.get("subject")), options.get("expires_at")
+    for field, thing in (("actor", options.get("actor")), ("subject", subject)):
+        if (field, id(thing)) not in snapshots:
+            snapshots[field, id(thing)] = snapshot(declared, field, thing)
+        content |= snapshots[field, id(thing)]
+    return content | {
+        "topic": label("topic", options.get("topic")),
+        "payload_version": declared.payload_version,
+        "expires_at": None if expires_at is None else moment("expires_at", expires_at),
+    }
+
+
+def checked_subject(declared: type[BaseType], subject: object) -> object:
+    expected = declared.subject_model
     if subject is None or isinstance(subject, ids.concrete(expected) if expected else Model):
         return subject
-    takes = f"{notification_type.__name__} takes a {(expected or Model).__name__} instance as subject"
+    takes = f"{declared.__name__} takes a {(expected or Model).__name__} instance as subject"
     raise InvalidInput("subject", f"{takes}, not {type(subject).__name__}.")
 
 
-def snapshot(notification_type: type[BaseType], field: str, thing: Any) -> dict[str, str | None]:
+def snapshot(declared: type[BaseType], field: str, thing: Any) -> dict[str, str | None]:
     """Fill the columns in which an event keeps its actor or its subject."""
     model = key = shown = url = None
     if isinstance(thing, Actor):
         shown, url = thing.name, thing.url
     elif thing is not None:
         model, key = ids.reference(field, thing)
-        shown = notification_type().display_name(thing)
+        shown = declared().display_name(thing)
         url = thing.get_absolute_url() if hasattr(thing, "get_absolute_url") else None
     columns = {
         f"{field}_model": model,
@@ -273,7 +252,7 @@ def snapshot(notification_type: type[BaseType], field: str, thing: Any) -> dict[
         f"{field}_url": stored_url(url),
     }
     if field == "actor":
-        columns["actor_image"] = stored_url(notification_type().image(thing)) if model else None
+        columns["actor_image"] = stored_url(declared().image(thing)) if model else None
     return columns
 
 
@@ -296,20 +275,20 @@ def digest_of(content: dict[str, Any], payload: dict[str, Any]) -> int:
     """Work out a number that is equal for equal content, whichever class stood for the actor or the subject."""
     labels = {name: ids.identity(content[name]) for name in ("actor_model", "subject_model") if content[name]}
     compared = content | labels
-    del compared["actor_image"]  # A new picture is no news.
+    del compared["actor_image"]  # A new picture alone does not change a notification.
     return ids.fingerprint(*compared.values(), sorted_json(payload))
 
 
-def check_texts(notification_type: type[BaseType], content: dict[str, Any], payload: dict[str, Any]) -> None:
-    """Fill the texts in once, so that the sender hears of a mistake and no reader does."""
+def check_texts(declared: type[BaseType], content: dict[str, Any], payload: dict[str, Any]) -> None:
+    """Fill the texts in once, so that a mistake is raised to the sender and not shown to readers."""
     values = {**payload, "actor": ""}
     if content["subject_name"] is not None:
         values["subject"] = ""
-    for field, template in notification_type.format_strings().items():
-        if field in ("text", "bundle_text") and not notification_type.fills_in_text():
+    for field, template in declared.format_strings().items():
+        if field in ("text", "bundle_text") and not declared.fills_in_text():
             continue
         more = {"others": 1} if field == "bundle_text" else {"user": ""} if field.endswith("done") else {}
-        where = f"{notification_type.__name__}.{field}"
+        where = f"{declared.__name__}.{field}"
         try:
             fill(template, values | more)
         except KeyError as error:
@@ -323,11 +302,12 @@ def check_texts(notification_type: type[BaseType], content: dict[str, Any], payl
 
 
 def throttle_of(
-    notification_type: type[BaseType], tenant_id: str | None, topic: str, throttle_key: object
+    declared: type[BaseType], tenant_id: str | None, topic: str, throttle_key: object
 ) -> int | None:
-    key, owner = label("throttle_key", throttle_key), notification_type.__name__
-    if notification_type.throttle and not key:
+    """Check a `throttle_key`, and hash it into the name of the window that the event asks for."""
+    key, owner = label("throttle_key", throttle_key), declared.__name__
+    if declared.throttle and not key:
         raise InvalidInput("throttle_key", f"{owner} has a throttle, so it needs a throttle_key.")
-    if key and not notification_type.throttle:
+    if key and not declared.throttle:
         raise InvalidInput("throttle_key", f"{owner} was given a throttle_key, but declares no throttle.")
-    return ids.fingerprint(notification_type.name, topic, key, *filter(None, [tenant_id])) if key else None
+    return ids.fingerprint(declared.name, topic, key, *filter(None, [tenant_id])) if key else None

@@ -9,21 +9,15 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from django.contrib.auth import get_user_model
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils.functional import Promise
 from django.utils.translation import gettext, gettext_lazy
 
-from notifications.types import text
-from notifications.types.items import Links
-from notifications.types.text import fill
+from notifications.types.items import Item, Links
+from notifications.types.text import fill, typed
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from django.db.models import Model, QuerySet
     from django_stubs_ext import StrOrPromise
-
-    from notifications.types.items import Item
 
 
 @dataclass(frozen=True)
@@ -57,8 +51,14 @@ class Result:
     throttled: bool = False
 
     def __add__(self, other: Result) -> Result:
-        *counts, throttled = (a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        return Result(*counts, throttled=bool(throttled))  # type: ignore[misc]
+        return Result(
+            self.created + other.created,
+            self.updated + other.updated,
+            self.replaced + other.replaced,
+            self.skipped + other.skipped,
+            self.queued + other.queued,
+            self.throttled or other.throttled,
+        )
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class BaseType:
     def fill(self, template: StrOrPromise, notification: Item, /, **more: Any) -> str:
         """Fill in a format string as `text` is, with any further values."""
         actor, subject = notification.actor, notification.subject
-        values = {**text.typed(notification.payload, notification.payload_types)}
+        values = {**typed(notification.payload, notification.payload_types)}
         values["actor"] = actor.name if actor else gettext("Someone")
         if subject:
             values["subject"] = subject.name
@@ -189,7 +189,7 @@ class BaseType:
         """List the type's format strings, by the name under which it declares them."""
         found = {"text": cls.text, "body": cls.body, "bundle_text": cls.bundle_text}
         found |= {f"actions[{index}].done": action.done for index, action in enumerate(cls.actions)}
-        # A lazy one is not asked whether it is empty: it cannot be translated before the apps are loaded.
+        # A lazy string is not tested for emptiness, as it cannot be translated before the apps are loaded.
         return {field: one for field, one in found.items() if isinstance(one, Promise) or one}
 
     @classmethod

@@ -1,4 +1,4 @@
-"""How things are named: a notification by its slot, and a row of the host's by a label and a key.
+"""Names things: a notification by its slot, and a row of the host's by a label and a key.
 
 A notification's id is derived, because a stored UUID and its index would make each row a third larger.
 """
@@ -17,13 +17,16 @@ from django.db.models import Model
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.types.errors import InvalidInput
+from notifications.types.errors import InvalidInput, invalid
 
 
 def fingerprint(*parts: object) -> int:
     """Hash strings and integers into a stable 60-bit number."""
     text = "\0".join(map(str, parts))
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 4
+
+
+# Notifications
 
 
 def slot_for(type_name: str, priority_group: str | None, key: str, tenant_id: str | None = None) -> int:
@@ -49,7 +52,7 @@ def parse(id: object) -> UUID:
     try:
         return id if isinstance(id, UUID) else UUID(str(id).strip())
     except ValueError:
-        raise InvalidInput("ids", _("{id} is not a notification id.").format(id=ascii(id)[:50])) from None
+        raise invalid("ids", _("{id} is not a notification id."), id=ascii(id)[:50]) from None
 
 
 def parse_all(ids: Iterable[object]) -> set[UUID]:
@@ -57,8 +60,11 @@ def parse_all(ids: Iterable[object]) -> set[UUID]:
         raise InvalidInput("ids", _("ids must be a list."))
     given = list(islice(ids, conf.MAX_IDS + 1))
     if len(given) > conf.MAX_IDS:
-        raise InvalidInput("ids", _("A batch takes at most {limit} ids.").format(limit=conf.MAX_IDS))
+        raise invalid("ids", _("A batch takes at most {limit} ids."), limit=conf.MAX_IDS)
     return {parse(id) for id in given}
+
+
+# The host's rows
 
 
 def reference(field: str, instance: object) -> tuple[str, str]:
@@ -72,13 +78,11 @@ def reference(field: str, instance: object) -> tuple[str, str]:
 
 
 def key_of(instance: Model) -> str:
+    """Spell a primary key as the database returns it, even if it was typed as "07" or in capitals."""
     field = instance._meta.pk
-    # Through the field, so that a key typed as "07" or in capitals is spelled as the database returns it.
-    return (
-        field.value_to_string(instance)
-        if instance._meta.is_composite_pk
-        else str(field.to_python(instance.pk))
-    )
+    if instance._meta.is_composite_pk:
+        return field.value_to_string(instance)
+    return str(field.to_python(instance.pk))
 
 
 def database_of(instance: Model) -> str:

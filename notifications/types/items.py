@@ -15,15 +15,6 @@ Status = Literal["sent", "waiting", "failed", "not_sent"]
 MuteKind = Literal["channel", "topic", "subject", "actor", "tenant"]
 
 
-@dataclass(frozen=True, slots=True)
-class Links:
-    """`mobile` and `email` follow `web` unless they are given."""
-
-    web: str | None = None
-    mobile: str | None = None
-    email: str | None = None
-
-
 def timestamp(moment: datetime | None) -> str | None:
     return moment.isoformat().replace("+00:00", "Z") if moment else None
 
@@ -56,9 +47,18 @@ def value_json(value: Any) -> Any:
         return timestamp(value)
     if isinstance(value, list):
         return [value_json(part) for part in value]
-    if isinstance(value, JsonShape | Links | tuple):
+    if isinstance(value, JsonShape | tuple):
         return object_json(value)
     return f"{value:%H:%M}" if isinstance(value, time) else str(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Links(JsonShape):
+    """`mobile` and `email` follow `web` unless they are given."""
+
+    web: str | None = None
+    mobile: str | None = None
+    email: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from notifications.types.base import Action, BaseType, Default
 
 NAME = re.compile(rf"[A-Za-z0-9_.:-]{{1,{conf.MAX_NAME_LENGTH}}}")
 ACTION_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{conf.MAX_NAME_LENGTH}}}")
-# One letter from a name of ours, and yet likely to be meant.
+# These differ from an attribute of BaseType by one letter, but are unlikely to be typing mistakes.
 OWN_NAMES = {"action", "images"}
 
 declared: dict[str, type[BaseType]] = {}  # every type, by name
@@ -32,7 +32,7 @@ def register(new: type[BaseType]) -> None:
         raise ImproperlyConfigured(f"{new.__module__}.{new.__qualname__} {mistake}")
     if "label" not in vars(new):
         new.label = new.name.replace("_", " ").capitalize()
-    # A host's type keeps its name. Unless it is a subclass, ours goes on working under another.
+    # A host's type may take a built-in one's name. Unless it is a subclass, the built-in one gets a prefix.
     if old := declared.get(new.name):
         ours, new = (new, old) if is_built_in(new) else (old, new)
         if not issubclass(new, ours):
@@ -42,9 +42,10 @@ def register(new: type[BaseType]) -> None:
 
 
 def mistakes(candidate: type[BaseType]) -> Iterator[str]:
+    """Describe what is wrong with a declaration. Only the first is used, so each check may rely on those before."""
     known = [name for name in vars(BaseType) if not name.startswith("_")]
     for name in vars(candidate).keys() - known:
-        # Only a near miss: a type may have attributes of its own.
+        # Only a near miss is refused, since a type may have attributes of its own.
         for meant in get_close_matches(name, set(known) - vars(candidate).keys(), cutoff=0.9):
             if abs(len(name) - len(meant)) <= 1 and name not in OWN_NAMES:
                 yield f"sets {name}, which nothing reads. Did you mean {meant}?"
@@ -82,9 +83,8 @@ def mistakes(candidate: type[BaseType]) -> Iterator[str]:
         yield "needs both a priority_group and an integer priority, or neither."
     if not isinstance(candidate.payload_version, int) or candidate.payload_version < 1:
         yield "needs payload_version to be an integer, 1 or more."
-    if candidate.throttle is not None and not (
-        isinstance(candidate.throttle, timedelta) and candidate.throttle > timedelta()
-    ):
+    throttle = candidate.throttle
+    if throttle is not None and not (isinstance(throttle, timedelta) and throttle > timedelta()):
         yield "needs throttle to be a positive timedelta."
     for channel in {"email", *candidate.channels}:
         delay = getattr(candidate, f"{channel}_after", timedelta())

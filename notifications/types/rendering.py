@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -16,14 +15,13 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.types import arguments, registry, text
-from notifications.types.arguments import REST, finite
 from notifications.types.base import BaseType
 from notifications.types.items import Button, Item, Links
+from notifications.types.text import APP, safe_url
 
 logger = logging.getLogger("notifications")
 
-decode = json.JSONDecoder(parse_float=finite, parse_constant=finite).decode
-APP = re.compile(rf"(?!(javascript|vbscript|data|file|blob|about):)[a-z][a-z0-9+.-]*:{REST}", re.IGNORECASE)
+decode = json.JSONDecoder(parse_float=arguments.finite, parse_constant=arguments.finite).decode
 
 
 def plain_text() -> str:
@@ -31,9 +29,7 @@ def plain_text() -> str:
     return _("This notification can no longer be shown.")
 
 
-def render(
-    item: Item, payload: str, payload_types: str | None = None, answered_by: str | None = None
-) -> Item:
+def render(item: Item, payload: str, payload_types: str | None, answered_by: str | None) -> Item:
     """Fill in the payload, texts, links and buttons. Whatever fails, the item stays usable, as a plain card."""
     try:
         declared = registry.declared[item.type]()
@@ -46,7 +42,7 @@ def render(
             item.payload, item.payload_version = decode(payload), declared.payload_version
         word(declared, item, answered_by)
         item.links = completed(declared.links(item))
-        item.payload = decode(payload)  # Again: what the type's code put there is not for the reader.
+        item.payload = decode(payload)  # The type's code may have added values that are not for the reader.
     except Exception:
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
         item.text, item.body, item.actions, item.payload = plain_text(), None, [], {}
@@ -55,6 +51,7 @@ def render(
 
 
 def word(declared: BaseType, item: Item, answered_by: str | None) -> None:
+    """Fill in an item's text, its body, and its buttons or its answer."""
     is_bundle = item.bundle_size > 1 and bool(declared.bundle_text)
     sentence = plain(declared.render_bundle(item) if is_bundle else declared.render(item))
     item.text = text.isolate_in(sentence, names_in(item))
@@ -81,11 +78,15 @@ def names_in(item: Item) -> Iterator[str]:
     yield from (leaf for _path, leaf in text.leaves(item.payload) if isinstance(leaf, str))
 
 
-def absolute_url(url: str | None) -> str | None:
-    site = conf.setting("SITE_URL")
-    if not site or not url:
-        return None
-    return origin_of(site) + url if url.startswith("/") else url
+# Links
+
+
+def completed(links: Links) -> Links:
+    """Drop the unsafe links, fill the gaps from `web`, and make the mail's link absolute."""
+    web, site = safe_url(links.web), conf.setting("SITE_URL")
+    mobile = safe_url(links.mobile, APP) or safe_url(links.mobile) or web
+    email = (safe_url(links.email) or web) if site else None
+    return Links(web, mobile, origin_of(site) + email if email and email.startswith("/") else email)
 
 
 @cache
@@ -115,11 +116,3 @@ def translated(url: str, language: str, script_prefix: str) -> str:
     with translation.override(made_in):
         found = translate_url(path, served)
     return url if found == path else found
-
-
-def completed(links: Links) -> Links:
-    """Drop what is unsafe, and fill the gaps from `web`."""
-    web = arguments.safe_url(links.web)
-    app = str(links.mobile or "")
-    mobile = app if len(app) <= conf.MAX_URL_LENGTH and APP.fullmatch(app) else arguments.safe_url(app)
-    return Links(web, mobile or web, absolute_url(arguments.safe_url(links.email) or web))

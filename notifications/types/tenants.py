@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from django.core.exceptions import ImproperlyConfigured, ValidationError
 from django.db import router
-from django.db.models import Model
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
 from django.utils.module_loading import import_string
 
 from notifications import conf
-
-if TYPE_CHECKING:
-    from django.db.models import QuerySet
-    from django.http import HttpRequest
 
 
 class Tenants:
@@ -60,7 +57,7 @@ def load(id: str) -> Any:
     if model is None:
         return id
     try:
-        # From where it was written: a replica may not have the row yet.
+        # Read from the primary, since a replica may not have the row yet.
         return model._base_manager.db_manager(router.db_for_write(model)).filter(pk=id).first()
     except (ValidationError, ValueError):
         return None

@@ -1,4 +1,4 @@
-"""Fills values into a sentence: in the reader's language and zone, and so that none can reorder the words around it."""
+"""Prepares values for a reader: safe to store and to link, in their language and zone, and in the right direction."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,6 +13,31 @@ from django.utils.text import format_lazy
 from django.utils.timesince import timesince
 from django.utils.translation import get_language_bidi
 
+from notifications import conf
+
+# Text and URLs that come from outside
+
+# NUL and lone surrogates, which cannot be stored in a PostgreSQL text column.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# Browsers read a backslash as a slash and skip control characters, so either can hide a host or a scheme.
+REST = r"[^\\\x00-\x1f\x7f]*"
+WEB = re.compile(rf"(https?://[^/\\\s]|/(?!/)){REST}", re.IGNORECASE)
+APP = re.compile(rf"(?!(javascript|vbscript|data|file|blob|about):)[a-z][a-z0-9+.-]*:{REST}", re.IGNORECASE)
+
+
+def storable(text: str) -> str:
+    """Replace what cannot be stored, in text that cannot be refused, such as a name."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def safe_url(url: object, pattern: re.Pattern[str] = WEB) -> str | None:
+    """Check that a URL may be a link: a web address or a path or, with APP, an app's own. Returns None if not."""
+    text = str(url or "")
+    return text if text and len(text) <= conf.MAX_URL_LENGTH and pattern.fullmatch(text) else None
+
+
+# Isolating a name, so that its direction cannot reorder the words around it
+
 RIGHT_TO_LEFT = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 CONTROLS = "\u202a-\u202e\u2066-\u2069"
 REORDERS = re.compile(f"[{RIGHT_TO_LEFT}{CONTROLS}]")
@@ -21,21 +46,6 @@ OPEN, CLOSE = "\u2068", "\u2069"
 ISOLATES = re.compile("[\u2066-\u2069]")
 LINE = re.compile("[^\n\r\x1c-\x1e\x85\u2029]+")
 
-# For the path of each such value, what `values.restore` needs to bring it back.
-PayloadTypes = dict[str, list[Any]]
-
-# datetime comes before date, which it subclasses.
-TYPES = {datetime: "datetime", date: "date", time: "time", timedelta: "duration", Decimal: "decimal"}
-PARSERS: dict[str, Any] = {
-    "datetime": parse_datetime,
-    "date": parse_date,
-    "time": parse_time,
-    "duration": parse_duration,
-    "decimal": Decimal,
-}
-# strftime names days and months in the server's language, so these go through Django's own formats.
-NAMED_PARTS = {"%A": "l", "%a": "D", "%B": "F", "%b": "M"}
-
 
 def isolate(text: str) -> str:
     """Make a name safe to put into a sentence. Plain left-to-right text stays as it is."""
@@ -43,7 +53,7 @@ def isolate(text: str) -> str:
 
 
 def enclosed(text: str) -> str:
-    # Its own isolate marks go, or it could close ours.
+    # The text's own isolate marks are removed, since one of them could close ours.
     return LINE.sub(lambda line: OPEN + line[0] + CLOSE, ISOLATES.sub("", text))
 
 
@@ -63,8 +73,30 @@ def isolate_in(sentence: str, names: Iterable[str]) -> str:
     return re.sub(name_or_isolate, lambda found: enclosed(found[1]) if found[1] else found[0], sentence)
 
 
+# Filling in a format string
+
+# strftime names days and months in the server's language, so these go through Django's own formats.
+NAMED_PARTS = {"%A": "l", "%a": "D", "%B": "F", "%b": "M"}
+
+
+def fill(template: Any, values: Mapping[str, Any]) -> str:
+    """Do as `template.format(**values)`, for the reader. The template may be lazy, also from `ngettext_lazy`."""
+    wording = str(template)
+    if not wording:
+        # An ngettext_lazy string is empty until format() picks its plural. That method has its own `self`.
+        always = get_language_bidi()
+        return template.format(**{name: wrapped(values[name], always) for name in values if name != "self"})
+    # A value that is the whole text has nothing to reorder, and gives the text its direction.
+    if wording[0] + wording[-1] == "{}" and isinstance(whole := values.get(wording[1:-1]), str):
+        return whole
+    return wording.format_map(Value(values, always=bool(REORDERS.search(wording))))
+
+
 class Value:
-    """Stands for a value in a format string, which may also ask for its items and attributes."""
+    """Stands for a value in a format string, which may also ask for its items and attributes.
+
+    With `always`, even left-to-right text is isolated, as a sentence in a right-to-left language needs.
+    """
 
     __slots__ = ("_always", "_value")
 
@@ -95,19 +127,58 @@ def wrapped(value: Any, always: bool) -> Any:
     return Value(value, always)
 
 
-def fill(template: Any, given: Mapping[str, Any]) -> str:
-    """`template.format(**given)` for the reader. The template may be lazy, also from `ngettext_lazy`."""
-    wording = str(template)
-    if not wording:
-        # Only format() picks the plural of an ngettext_lazy string, and its own first argument is called self.
-        given = {name: value for name, value in given.items() if name != "self"}
-    # In a right-to-left language, left-to-right names need isolating too.
-    always = bool(REORDERS.search(wording)) if wording else get_language_bidi()
-    # A value that is the whole text has nothing to reorder, and gives the text its direction.
-    if wording[:1] + wording[-1:] == "{}" and isinstance(whole := given.get(wording[1:-1]), str):
-        return whole
-    prepared = {name: wrapped(value, always) for name, value in given.items()}
-    return wording.format_map(prepared) if wording else template.format(**prepared)
+def shown(value: Any, spec: str) -> str:
+    """Format a value for a sentence, in the active language and zone."""
+    if isinstance(value, datetime) and timezone.is_aware(value):
+        value = timezone.localtime(value)
+    if isinstance(value, date | time):
+        if "%" not in spec:
+            return format(formats.localize(value, use_l10n=True), spec)
+        return value.strftime(re.sub("%.", lambda code: named_part(value, code[0]), spec))
+    if isinstance(value, timedelta):
+        start = datetime(2001, 1, 1)  # noqa: DTZ001
+        in_words = timedelta(minutes=1) <= value < timedelta(days=365_000)
+        return format(timesince(start, start + value) if in_words else str(value), spec)
+    if isinstance(value, Decimal):
+        marks = {".": "DECIMAL_SEPARATOR", ",": "THOUSAND_SEPARATOR"}
+        return re.sub("[.,]", lambda mark: formats.get_format(marks[mark[0]]), format(value, spec or "f"))
+    return format(value, spec)
+
+
+def named_part(value: date | time, code: str) -> str:
+    if code in NAMED_PARTS and isinstance(value, date):
+        return dateformat.format(value, NAMED_PARTS[code])
+    return code
+
+
+# Keeping a payload's dates, decimals and translations, which JSON turns into strings
+
+# For the path of each such value, what `restore` needs to bring it back.
+PayloadTypes = dict[str, list[Any]]
+
+# datetime comes before date, which it subclasses.
+TYPES = {datetime: "datetime", date: "date", time: "time", timedelta: "duration", Decimal: "decimal"}
+PARSERS: dict[str, Any] = {
+    "datetime": parse_datetime,
+    "date": parse_date,
+    "time": parse_time,
+    "duration": parse_duration,
+    "decimal": Decimal,
+}
+
+
+def lazy_call(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
+    """Get the function and arguments of a lazy string, which Django exposes only for pickling."""
+    return value.__reduce__()[1][:3]
+
+
+LAZY_FUNCTIONS: dict[str, Any] = {
+    "gettext": translation.gettext,
+    "pgettext": translation.pgettext,
+    "ngettext": translation.ngettext,
+    "npgettext": translation.npgettext,
+    "format": lazy_call(format_lazy(""))[0],
+}
 
 
 def leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -140,20 +211,6 @@ def moved_types(before: Mapping[str, Any], types: PayloadTypes, after: Mapping[s
     return {path: by_text[leaf] for path, leaf in leaves(after) if leaf in by_text} | types_in(after)
 
 
-def lazy_call(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
-    """Get the function and arguments of a lazy string, which it tells only to pickle."""
-    return value.__reduce__()[1][:3]
-
-
-LAZY_FUNCTIONS: dict[str, Any] = {
-    "gettext": translation.gettext,
-    "pgettext": translation.pgettext,
-    "ngettext": translation.ngettext,
-    "npgettext": translation.npgettext,
-    "format": lazy_call(format_lazy(""))[0],
-}
-
-
 def describe(value: object) -> list[Any] | None:
     """Note what `restore` needs beside the value's JSON. None for a value that JSON keeps as it is."""
     if value is None or isinstance(value, str | int | float):
@@ -177,9 +234,8 @@ def translation_of(recipe: Any) -> Any:
     if not isinstance(recipe, list):
         return recipe
     name, args, keywords = recipe
-    return LAZY_FUNCTIONS[name](
-        *map(translation_of, args), **{k: translation_of(one) for k, one in keywords.items()}
-    )
+    keywords = {key: translation_of(one) for key, one in keywords.items()}
+    return LAZY_FUNCTIONS[name](*map(translation_of, args), **keywords)
 
 
 def restore(text: str, description: list[Any]) -> Any:
@@ -193,27 +249,3 @@ def restore(text: str, description: list[Any]) -> Any:
     except (ArithmeticError, ValueError):
         return text
     return text if value is None else value
-
-
-def shown(value: Any, spec: str) -> str:
-    """Format a value for a sentence, in the active language and zone."""
-    if isinstance(value, datetime) and timezone.is_aware(value):
-        value = timezone.localtime(value)
-    if isinstance(value, date | time):
-        if "%" not in spec:
-            return format(formats.localize(value, use_l10n=True), spec)
-        return value.strftime(re.sub("%.", lambda code: named_part(value, code[0]), spec))
-    if isinstance(value, timedelta):
-        start = datetime(2001, 1, 1)  # noqa: DTZ001
-        in_words = timedelta(minutes=1) <= value < timedelta(days=365_000)
-        return format(timesince(start, start + value) if in_words else str(value), spec)
-    if isinstance(value, Decimal):
-        marks = {".": "DECIMAL_SEPARATOR", ",": "THOUSAND_SEPARATOR"}
-        return re.sub("[.,]", lambda mark: formats.get_format(marks[mark[0]]), format(value, spec or "f"))
-    return format(value, spec)
-
-
-def named_part(value: date | time, code: str) -> str:
-    if code in NAMED_PARTS and isinstance(value, date):
-        return dateformat.format(value, NAMED_PARTS[code])
-    return code

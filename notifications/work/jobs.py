@@ -18,7 +18,7 @@ from notifications import signals
 from notifications.db import host, sql, transactions
 from notifications.models import Event, Job
 from notifications.types import registry
-from notifications.types.arguments import storable
+from notifications.types.text import storable
 from notifications.work import lanes, queue
 from notifications.work.lanes import LaneHealth, Timings
 

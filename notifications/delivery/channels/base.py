@@ -21,11 +21,10 @@ from django.utils.translation import ngettext
 
 from notifications import conf
 from notifications.types import registry, tenants
-from notifications.types.arguments import storable
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Button, Item
 from notifications.types.rendering import origin_of
-from notifications.types.text import isolate
+from notifications.types.text import isolate, storable
 
 if TYPE_CHECKING:
     from django.core.checks import CheckMessage

@@ -21,10 +21,9 @@ from notifications.db.host import address_of
 from notifications.delivery.channels.base import Channel, Message, Site
 from notifications.preferences import switches
 from notifications.types import registry
-from notifications.types.arguments import storable
 from notifications.types.base import BaseType
 from notifications.types.items import Item
-from notifications.types.text import isolate
+from notifications.types.text import isolate, storable
 
 SUBJECT_LENGTH = 150
 SALT = "notifications.unsubscribe"

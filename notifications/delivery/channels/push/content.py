@@ -9,8 +9,8 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from notifications.delivery.channels.base import Message, Site
-from notifications.types.arguments import storable
 from notifications.types.items import Button, Item
+from notifications.types.text import storable
 
 LINES = 4
 LINE_BYTES = 250
