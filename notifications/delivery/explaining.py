@@ -1,6 +1,6 @@
 """Says what became of one notification on each channel. Where the outbox has no row, it works out why not.
 
-It runs none of a type's code, so that the admin can ask about any notification.
+It does not render the notification, so that the admin can ask about any notification.
 """
 
 from collections.abc import Iterator
@@ -44,35 +44,38 @@ def explain(user: Any, scope: reading.Scope, id: object) -> list[Explanation]:
 
 
 class Explainer:
-    def __init__(self, user: Any, key: Key, row: reading.Row) -> None:
-        self.user, self.key, self.row, self.now = user, key, row, timezone.now()
-        self.arrived_at = sql.moment(row.created_at)
-        self.declared = registry.declared.get(row.type)
+    def __init__(self, user: Any, key: Key, notification: reading.Row) -> None:
+        self.user, self.key, self.notification, self.now = user, key, notification, timezone.now()
+        self.arrived_at = sql.moment(notification.created_at)
+        self.declared = registry.declared.get(notification.type)
         self.settings = settings.of(key)
         self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
-        self.switches = switches.Switches([key], [row], conf.channel_names())
+        self.switches = switches.Switches([key], [notification], conf.channel_names())
 
     def explanations(self) -> Iterator[Explanation]:
-        if self.row.state != State.HIDDEN:
+        notification = self.notification
+        if notification.state != State.HIDDEN:
             yield self.say("inbox", "sent", "sent", self.arrived_at)
         else:
             yield self.say("inbox", "not_sent", self.switched_off("inbox") or Reason.OFF_THEN)
 
-        rows = Delivery.objects.filter(user=self.key, slot=self.row.slot, born=self.row.born).order_by("pk")
+        rows = Delivery.objects.filter(user=self.key, slot=notification.slot, born=notification.born)
         # A notification that resurfaced went out more than once. The last time is the one that is asked about.
-        latest = {(row.channel, row.device_id, row.address): row for row in rows}.values()
-        offered = []
-        if declared := self.declared:
-            offered = [
-                one for one in declared.channels if outbox.uses_channel(declared, one, self.row.payload)
-            ]
-        for channel in dict.fromkeys([*offered, *(row.channel for row in latest)]):
+        latest = {(row.channel, row.device_id, row.address): row for row in rows.order_by("pk")}.values()
+        for channel in dict.fromkeys([*self.offered(), *(row.channel for row in latest)]):
             of_channel = [row for row in latest if row.channel == channel]
             yield from map(self.of_delivery, of_channel)
             if not of_channel and channel != "inbox":
                 yield self.say(channel, "not_sent", self.why_none(channel))
 
+    def offered(self) -> Iterator[str]:
+        """Name the channels that the type uses for this notification."""
+        if declared := self.declared:
+            payload = self.notification.payload
+            yield from (name for name in declared.channels if outbox.uses_channel(declared, name, payload))
+
     def of_delivery(self, row: Delivery) -> Explanation:
+        """Say how a delivery ended, or what a worker will do with it and when."""
         if row.due_at is None:
             reason = "sent" if row.state == Delivery.State.SENT else row.reason
             return self.say(row.channel, STATUSES[row.state], reason, row.finished_at, row)
@@ -94,10 +97,10 @@ class Explainer:
     def why_drop(self, row: Delivery) -> str | None:
         """Find what a worker would drop the delivery for, if it looked now. A snooze may well be over by then."""
         assert self.declared
-        if self.row.answer_action:
+        if self.notification.answer_action:
             return Reason.ANSWERED
         if not timing.is_urgent(self.declared, row.channel):
-            seen = messages.why_seen(self.row.state, self.row.read_at)
+            seen = messages.why_seen(self.notification.state, self.notification.read_at)
             if seen and seen != Reason.SNOOZED:
                 return seen
         is_removed = row.device_id and row.device_id not in self.devices
@@ -122,14 +125,15 @@ class Explainer:
     def switched_off(self, channel: str) -> str | None:
         if self.declared is None:
             return None
-        return self.switches.off({self.key}, self.declared, channel, self.row).get(self.key)
+        return self.switches.off({self.key}, self.declared, channel, self.notification).get(self.key)
 
     def say(
         self, channel: str, status: Status, why: str, at: datetime | None = None, row: Delivery | None = None
     ) -> Explanation:
         if why == Reason.NO_ADDRESS and (find_channel(channel) or Channel).awaits_confirmation(self.user):
             why = Reason.UNCONFIRMED
-        text, anchor = self.words(channel, status, why, at), ANCHORS.get(why, "").format(type=self.row.type)
+        anchor = ANCHORS.get(why, "").format(type=self.notification.type)
+        text = self.words(channel, status, why, at)
         if row and row.detail and why in (Reason.REFUSED, Reason.ADDRESS_GONE):
             text += f" ({row.detail})"
         return Explanation(

@@ -41,10 +41,9 @@ def first_answer(row: str) -> str:
 
 def unsettled() -> QuerySet[Notification]:
     """Select the notifications that an answer covers, and that do not show it yet."""
-    rows = Notification.objects.alias(
-        first=RawSQL(first_answer("belfry_notification"), [], IntegerField()),
-        in_state=F("state") + 0,  # The sum makes the planner find the rows by their slot.
-    )
+    first = RawSQL(first_answer("belfry_notification"), [], IntegerField())
+    # "+ 0" makes the planner find the rows by their slot.
+    rows = Notification.objects.alias(first=first, in_state=F("state") + 0)
     return rows.filter(answer_id=None, in_state__in=ANSWERABLE, first__isnull=False)
 
 
@@ -119,10 +118,8 @@ def resolve(
     answerer = None if by is None else host.key_of(by, "by")
     with transactions.atomic():
         answers = record(declared, action, events, by, answerer)
-        parts = (
-            answers[start : start + ANSWERS_PER_JOB] for start in range(0, len(answers), ANSWERS_PER_JOB)
-        )
-        queued = [queue_job(part) for part in parts]
+        starts = range(0, len(answers), ANSWERS_PER_JOB)
+        queued = [queue_job(answers[start : start + ANSWERS_PER_JOB]) for start in starts]
     jobs.run_after_commit(queued)
 
 

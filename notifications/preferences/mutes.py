@@ -105,9 +105,7 @@ def in_force(user: Key, tenant: str | None) -> QuerySet[Mute]:
 
 
 def shown(mute: Mute) -> items.Mute:
-    field: Any
-    field, _colon, value = mute.target.partition(":")
-    name = mute.name or (_("Someone") if field == "actor" else value)
-    return items.Mute(
-        id=mute.pk, kind=field, value=value, name=name, tenant=mute.tenant or None, until=mute.until
-    )
+    kind: Any
+    kind, _colon, value = mute.target.partition(":")
+    name, tenant = mute.name or (_("Someone") if kind == "actor" else value), mute.tenant or None
+    return items.Mute(id=mute.pk, kind=kind, value=value, name=name, tenant=tenant, until=mute.until)

@@ -162,9 +162,8 @@ class Inbox:
         return marking.change(self.scope, ids, marking.UNARCHIVE, bundled)
 
     def snooze(self, ids: Ids, until: datetime, *, bundled: bool = False) -> int:
-        return marking.change(
-            self.scope, ids, marking.SNOOZE, bundled, until=arguments.future("until", until)
-        )
+        until = arguments.future("until", until)
+        return marking.change(self.scope, ids, marking.SNOOZE, bundled, until=until)
 
     def delete(self, ids: Ids, *, bundled: bool = False) -> int:
         return marking.change(self.scope, ids, marking.DELETE, bundled)
