@@ -70,7 +70,8 @@ def chunks_of(users: QuerySet[Any]) -> Iterator[list[Key]]:
     with suppress(EmptyResultSet), connections[users.db].cursor() as cursor:
         cursor.execute(*users.values_list("pk").query.get_compiler(users.db).as_sql())
         while rows := cursor.fetchmany(conf.chunk_size()):
-            yield [key(row[0]) for row in rows]
+            keys = list(chain.from_iterable(rows))
+            yield list(map(key, keys)) if isinstance(keys[0], UUID) else keys
 
 
 def user_queryset(users: object, field: str) -> QuerySet[Any]:

@@ -3,8 +3,8 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -56,12 +56,12 @@ def type_of(event: Event) -> type[BaseType]:
 def queue_chunks(sends: Iterable[tuple[Event, list[Recipient]]], **columns: Any) -> list[Chunk]:
     """Store a job for each chunk of each event's recipients."""
     parts = [(event, part, rank) for event, to in sends for rank, part in enumerate(sql.chunked(to))]
-    job_ids = sql.insert(Job, [chunk_job(*part) | columns for part in parts])
+    job_ids = sql.insert(Job, [chunk_job(event, sql.pack(to), rank) | columns for event, to, rank in parts])
     return [Chunk(id, event, list(to)) for id, (event, to, _) in zip(job_ids, parts, strict=True)]
 
 
-def chunk_job(event: Event, to: Sequence[Recipient], rank: int) -> dict[str, Any]:
-    job = {"kind": Job.Kind.SEND.value, "rank": rank, "users": sql.pack(to)}
+def chunk_job(event: Event, packed: str, rank: int) -> dict[str, Any]:
+    job = {"kind": Job.Kind.SEND.value, "rank": rank, "users": packed}
     return job | {"event_id": event.pk, "due_at": event.created_at}
 
 
@@ -77,8 +77,9 @@ def with_events(batch: list[Job]) -> list[tuple[Job, Event]]:
 class Listed:
     job: Job
     event: Event
-    chunks: list[str]  # of users' keys, packed as JSON to keep memory flat
-    addresses: list[Address]
+    addresses: list[Address] = field(default_factory=list)
+    chunks: list[str] = field(default_factory=list)  # of users' keys, packed as JSON to keep memory flat
+    goes_on_after: Key = None  # the last key, if the audience may have more users
 
 
 def run_publishes(batch: list[Job]) -> None:
@@ -127,7 +128,7 @@ def as_published(events: list[Event]) -> dict[int, Published]:
 
 
 def list_audience(job: Job, event: Event, published: Published | None) -> Listed:
-    declared, listed = type_of(event), Listed(job, event, [], [])
+    declared, listed = type_of(event), Listed(job, event)
     if published is None:
         return listed
     if job.cursor is None:
@@ -139,7 +140,12 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
             audience = audience.exclude(pk=published.actor.pk)
         if job.cursor is not None:
             audience = audience.filter(pk__gt=job.cursor)
-        listed.chunks = list(map(json.dumps, host.chunks_of(audience[: CHUNKS_A_STEP * conf.chunk_size()])))
+        last, room = job.cursor, CHUNKS_A_STEP * conf.chunk_size()
+        for keys in host.chunks_of(audience[:room]):
+            # A join can name a user twice, in a row.
+            listed.chunks.append(sql.pack(list(dict.fromkeys([last, *keys]))[1:]))
+            last, room = keys[-1], room - len(keys)
+        listed.goes_on_after = None if room else last
     return listed
 
 
@@ -149,20 +155,18 @@ def queue_listed(listed: list[Listed]) -> None:
     current = {job.pk: job for job in locked.only("cursor", "excluded")}
     rows, finished, now = [], [], timezone.now()
     for one in listed:
-        cursor, rank, count = one.job.cursor, one.job.rank, 0
-        if (job := current.get(one.job.pk)) is None or job.cursor != cursor:
+        if (job := current.get(one.job.pk)) is None or job.cursor != one.job.cursor:
             continue  # Another worker has done this step.
-        addresses = host.without(one.addresses, job.excluded)
-        rows += [chunk_job(one.event, part, rank) for part in sql.chunked(addresses)]
-        for keys in map(json.loads, one.chunks):
-            fresh = list(dict.fromkeys([cursor, *keys]))[1:]  # A join can name a user twice, in a row.
-            rows.append(chunk_job(one.event, host.without(fresh, job.excluded), rank))
-            cursor, rank, count = keys[-1], rank + 1, count + len(keys)
-        if count == CHUNKS_A_STEP * conf.chunk_size():
-            jobs.rows([job]).update(cursor=cursor, rank=rank + 1, due_at=now, attempts=0, error="")
-        else:
+        parts = [(one.job.rank, sql.pack(part)) for part in sql.chunked(one.addresses)]
+        for rank, to in [*parts, *enumerate(one.chunks, one.job.rank)]:
+            to = sql.pack(host.without(parse_recipients(to), job.excluded)) if job.excluded else to
+            rows.append(chunk_job(one.event, to, rank) | {"due_at": now})
+        if one.goes_on_after is None:
             finished.append(job)
-    sql.insert(Job, [row | {"due_at": now} for row in rows])
+        else:
+            rank = one.job.rank + CHUNKS_A_STEP + 1
+            jobs.rows([job]).update(cursor=one.goes_on_after, rank=rank, due_at=now, attempts=0, error="")
+    sql.insert(Job, rows)
     jobs.rows(finished).delete()
     if len(rows) > len(listed) and sql.is_postgresql():
         queue.wake()  # A second worker can share the chunks. On SQLite it could only wait.
