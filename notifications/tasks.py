@@ -32,6 +32,8 @@ logger = logging.getLogger("notifications")
 LINGER = timedelta(seconds=1)  # Work that is due this soon is waited for.
 # In seconds.
 POLL = 0.1
+ASK_EVERY = 0.25  # for other workers
+LONG_JOB = 0.25  # Beyond this, a second thread and connection keep the deliveries moving.
 HELD_UP = 1.0  # A call or a job that takes this long keeps its task beyond the time slice.
 # SQLite has no queue for writers, so a busy worker leaves a gap of a sixth of the time that it has worked. A writer
 # that has waited long looks only every 0.1 seconds, so the gap after a long step is just longer than that.
@@ -57,11 +59,11 @@ class Worker:
         self.leases = jobs.Leases(self.holder, self.timings)
         self.dispatcher = Dispatcher(self.holder, self.timings)
         self.pool = Pool(self.timings)
-        self.started = self.renewed_at = self.asked_at = self.rested_at = time.monotonic()
+        self.started = self.renewed_at = self.rested_at = time.monotonic()
         self.upkeep_lock, self.ended = RLock(), Event()
         self.slice_ended: float | None = None  # when the worker noticed
         self.job_started: float | None = None
-        self.next_job_poll = 0.0
+        self.next_job_poll, self.next_ask = 0.0, self.started + POLL
         self.ran_dry = False
 
     def run_task(self, *, sweeping: bool = False) -> None:
@@ -166,7 +168,7 @@ class Worker:
         """Do the upkeep in a second thread, whenever a job keeps the first one busy."""
         with jobs.signals_as_jobs():
             while not self.ended.wait(POLL):
-                if time.monotonic() - (self.job_started or time.monotonic()) > POLL:
+                if time.monotonic() - (self.job_started or time.monotonic()) > LONG_JOB:
                     try:
                         with self.upkeep_lock:
                             self.upkeep()
@@ -178,9 +180,9 @@ class Worker:
         """Move the deliveries on, keep the leases, and call for other workers. Says whether anything has moved."""
         self.renew()  # First, or after a long wait for the database the step would take its own leases for lost.
         moved = self.dispatcher.step(serve=self.is_serving(), rescan=rescan)
-        if time.monotonic() - self.asked_at > POLL and time.monotonic() < self.dispatcher.deadline():
+        if self.next_ask <= time.monotonic() < self.dispatcher.deadline():
             self.ask_for_help()
-            self.asked_at = time.monotonic()
+            self.next_ask = time.monotonic() + ASK_EVERY
         return moved
 
     def renew(self) -> None:

@@ -126,9 +126,7 @@ class Pass:
         places = {(plan.event.slot, user): plan for plan in plans for user in plan.reached}
         if not (holders := ledger.holding(places)):
             return
-        where, packed = sql.among("id", {row.event_id for row in holders}, "bigint")
-        found = Event.objects.raw(f"SELECT {rules.EVENT_COLUMNS} FROM belfry_event WHERE {where}", [packed])
-        events = {event.pk: event for event in found}
+        events = jobs.load_events({row.event_id for row in holders}, rules.EVENT_COLUMNS)
         # A retraction that is still on its way came first, so it takes effect first.
         pending = retracting.pending(events)
         retracted = [row for row in holders if row.state in LIVE and pending.covers(row.event_id, row.user)]

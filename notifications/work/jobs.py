@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from asgiref.sync import async_to_sync
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -179,57 +179,60 @@ class Leases:
                 return []
 
     def lease(self, first: Head) -> list[Job]:
-        """Lease a job and others like it.
+        """Lease a job and others like it, in one statement.
 
-        The attempt counts at once, so a job that kills its worker is given up in time.
+        The attempt counts at once, so that a job that kills its worker is not tried for ever.
         """
-        now = timezone.now()
-        due = Job.objects.filter(due_at__lte=now).select_for_update(skip_locked=True)
-        size = handlers[first.kind].batch if first.kind in handlers else 1
-        # A job that has failed goes alone, and so does a later chunk, which another worker can then share.
-        # So does a publish that release 0.1 stored, which has no lane to say what type it is of.
-        if size > 1 and not (
-            first.rank or first.attempts or (first.kind, first.lane) == (Job.Kind.PUBLISH, "")
-        ):
-            due = due.filter(kind=first.kind, lane=first.lane, rank=0, attempts=0)
-            due = due.order_by("event_id", "pk")[:size]
-        else:
-            due = due.filter(pk=first.id)
         if first.lane and not lanes.take_only_seat(first.lane, self.holder, self.timings):
             return []
-        with transactions.atomic():
-            found = sorted(due, key=lambda job: job.pk)
-            events = Event.objects.in_bulk({job.event_id for job in found if job.event_id})
-            for job in found:
-                job.event = events.get(job.event_id)
-            batch = [job for job in found if self.can_run(job, now)]
-            if batch:
-                self.until = now + timedelta(seconds=self.timings.lease) + self.backoff(batch[0])
-                rows(batch).update(due_at=self.until, attempts=F("attempts") + 1)
-            elif first.lane:
-                lanes.leave(self.holder, [first.lane])
+        size, now = handlers[first.kind].batch if first.kind in handlers else 1, timezone.now()
+        # A job that has failed goes alone, and so does a later chunk, which another worker can then share.
+        # So does a publish that release 0.1 stored, which has no lane to say what type it is of.
+        alone = (
+            size == 1 or first.rank or first.attempts or (first.kind, first.lane) == (Job.Kind.PUBLISH, "")
+        )
+        alike, params = (
+            ("id = %s", [first.id])
+            if alone
+            else ("kind = %s AND lane = %s AND rank = 0", [first.kind, first.lane])
+        )
+        self.until = now + timedelta(seconds=self.timings.lease) + self.backoff(first.attempts)
+        leased = Job.objects.raw(
+            f"""WITH due AS (SELECT id FROM belfry_job WHERE {alike} AND attempts = %s AND due_at <= %s
+                             ORDER BY event_id, id LIMIT {size:d} {sql.for_update(skip_busy=True)})
+                UPDATE belfry_job SET due_at = %s, attempts = attempts + 1 WHERE id IN (SELECT id FROM due)
+                RETURNING *""",
+            [*params, first.attempts, now, self.until],
+        )
+        found = sorted(leased, key=lambda job: job.pk)
+        events = load_events({job.event_id for job in found if job.event_id})
+        for job in found:
+            job.event, job.attempts = events.get(job.event_id), first.attempts
+        batch = [job for job in found if self.can_run(job, now)]
+        if first.lane and not batch:
+            lanes.leave(self.holder, [first.lane])
         return batch
 
     def can_run(self, job: Job, now: datetime) -> bool:
-        """Give up or put off a job that this worker must not run."""
+        """Say whether this worker may run a job. If not, give the job up or put it off."""
         if job.attempts >= MAX_ATTEMPTS:
-            error = job.error or "Its worker was stopped or timed out, each time."
-            rows([job]).update(due_at=None, error=error)
+            due_at, error = None, job.error or "Its worker was stopped or timed out, each time."
             logger.error("%s has failed for good.", job)
         elif missing := unknown_part(job):
             waited = now - max(job.created_at, job.event.created_at if job.event else job.created_at)
             patient = waited.total_seconds() < self.timings.patience
             due_at = now + self.timings.wait_for_other_code(waited) if patient else None
-            rows([job]).update(due_at=due_at, error=f"It waits for a worker that knows {missing}.")
+            error = f"It waits for a worker that knows {missing}."
         else:
             return True
+        rows([job]).update(due_at=due_at, error=error, attempts=job.attempts)
         return False
 
     def renew(self) -> None:
         """Keep the lease of a batch that is still running. Its step may hold the rows, and then has no need."""
         if not (batch := self.batch):
             return
-        until = timezone.now() + timedelta(seconds=self.timings.lease) + self.backoff(batch[0])
+        until = timezone.now() + timedelta(seconds=self.timings.lease) + self.backoff(batch[0].attempts)
         with transactions.atomic():
             free = rows(batch).filter(due_at=self.until).select_for_update(skip_locked=True)
             Job.objects.filter(sql.Among("id", list(free.values_list("pk", flat=True)))).update(due_at=until)
@@ -259,17 +262,25 @@ class Leases:
             return None
         logger.error("%s failed on attempt %d of %d.", job, job.attempts + 1, MAX_ATTEMPTS, exc_info=error)
         rows(batch).update(
-            due_at=now + self.backoff(job) if job.attempts + 1 < MAX_ATTEMPTS else None,
+            due_at=now + self.backoff(job.attempts) if job.attempts + 1 < MAX_ATTEMPTS else None,
             error=storable("".join(traceback.format_exception_only(error)).strip()[:1000]),
         )
         return error
 
-    def backoff(self, job: Job) -> timedelta:
-        return timedelta(seconds=self.timings.first_job_retry) * 3**job.attempts
+    def backoff(self, attempts: int) -> timedelta:
+        return timedelta(seconds=self.timings.first_job_retry) * 3**attempts
 
 
 def rows(batch: Collection[Job]) -> QuerySet[Job]:
     return Job.objects.filter(sql.Among("id", [job.pk for job in batch]))
+
+
+def load_events(event_ids: Collection[int], columns: str = "*") -> dict[Any, Event]:
+    where, packed = sql.among("id", event_ids, "bigint")
+    found = (
+        Event.objects.raw(f"SELECT {columns} FROM belfry_event WHERE {where}", [packed]) if event_ids else ()
+    )
+    return {event.pk: event for event in found}
 
 
 def unknown_part(job: Job) -> str | None:
