@@ -17,15 +17,15 @@ class NotificationsConfig(AppConfig):
 
     def ready(self) -> None:
         # These need the models, and connect receivers or register job handlers as they are imported.
-        from notifications import checks  # noqa: F401
-        from notifications.delivery import bare, devices, outbox  # noqa: F401
-        from notifications.delivery.channels import email  # noqa: F401
-        from notifications.inbox import answering, erasing, marking, refreshing, retention, sending  # noqa: F401
-        from notifications.legacy import signal  # noqa: F401
-        from notifications.live import feed  # noqa: F401
+        from notifications import checks
+        from notifications.delivery import bare, devices, outbox
+        from notifications.delivery.channels import email
+        from notifications.inbox import answering, erasing, marking, refreshing, retention, sending
+        from notifications.legacy import signal
+        from notifications.live import feed
         from notifications.management import fixtures
-        from notifications.monitoring import statistics  # noqa: F401
-        from notifications.public import announcement  # noqa: F401
+        from notifications.monitoring import statistics
+        from notifications.public import announcement
         from notifications.types import registry, tenants
         from notifications.work import queue
 

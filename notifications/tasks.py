@@ -42,7 +42,9 @@ SQLITE_WORK, SQLITE_LONGEST_GAP = 0.15, 0.11
 
 WAITING_LANE = "waiting worker"  # has room for the one task that waits for a lane to open
 
-PROCESSES = "worker processes"  # No real lane. A process has a seat in it, whose count is 1 while it is busy.
+PROCESSES = (
+    "worker processes"  # Not a lane: its Seat rows list the workers, with count 1 if busy and 0 if idle.
+)
 
 
 class Worker:
@@ -67,7 +69,7 @@ class Worker:
         self.ran_dry = False
 
     def run_task(self, *, sweeping: bool = False) -> None:
-        """Work as a task of the runner's, and queue a task behind those of the host's for what is left."""
+        """Run one time slice as a queued task. If work remains, queue another task, behind the host's own."""
         if not sweeping:
             queue.note_start()
         self.run(self.timings.time_slice, sweeping=sweeping, from_queue=True)
@@ -98,7 +100,7 @@ class Worker:
             self.dispatcher.close(wait_until=self.started + self.timings.timeout * 1.1)
 
     def sweep(self) -> bool:
-        """Move a chunk of what is timed, and of what a crash left behind. Says whether more is due."""
+        """Do a chunk of housekeeping: expiries, snoozes, old rows and dead lanes. Says whether more is due."""
         lanes.prune(self.timings)
         queue.forget_lost()
         return move_timed() | outbox.prune() | results.give_up_on_dead_lanes(self.timings)
@@ -131,7 +133,7 @@ class Worker:
     def is_serving(self) -> bool:
         """Say whether the task takes on new work.
 
-        A task that is held up beyond its slice has the worker anyway, so it goes on serving the other lanes.
+        It does during its time slice. After that it does only while a slow job or call keeps it from ending anyway.
         """
         now = time.monotonic()
         if now > self.started + self.timings.timeout * 5 / 6:
@@ -152,7 +154,7 @@ class Worker:
             self.sweeping = self.sweeping and self.sweep()
             if batch := self.leases.take():
                 if batch[0].attempts and batch[0].lane:
-                    queue.add_task()  # It may be what kills its worker, and the jobs behind it then need another.
+                    queue.add_task()  # This retry runs host code that may kill the worker, so queue a spare task.
                 self.leases.run()
         finally:
             self.job_started = None
@@ -178,7 +180,7 @@ class Worker:
 
     def upkeep(self, *, rescan: bool = False) -> bool:
         """Move the deliveries on, keep the leases, and call for other workers. Says whether anything has moved."""
-        self.renew()  # First, or after a long wait for the database the step would take its own leases for lost.
+        self.renew()  # Before the step, which would otherwise treat our own expired leases as a crashed worker's.
         moved = self.dispatcher.step(serve=self.is_serving(), rescan=rescan)
         if self.next_ask <= time.monotonic() < self.dispatcher.deadline():
             self.ask_for_help()
@@ -191,7 +193,7 @@ class Worker:
             lanes.renew_seats(self.holder, self.timings)
             self.dispatcher.renew()
             self.leases.renew()
-            self.pool.note(busy=True)
+            self.pool.set_busy(busy=True)
 
     def ask_for_help(self) -> None:
         """Queue tasks while there is work that another worker could take, and fit the slice to those that wait."""
@@ -202,9 +204,9 @@ class Worker:
             if has_spare_work:
                 queue.add_task()
             return
-        waiting = self.pool.call() if has_spare_work else queue.waiting(timezone.now()).count()
+        waiting = self.pool.request_workers() if has_spare_work else queue.waiting(timezone.now()).count()
         if self.from_queue:
-            # A task of the host's waits for this slice, and for those of our tasks that are ahead of it.
+            # Shorten the slice when more of our tasks are queued, so a host's task waits about one slice in all.
             self.slice_ends = self.started + self.timings.time_slice / (1 + waiting / self.pool.known)
 
     def wait_for_more(self, looked_at: datetime) -> bool:
@@ -248,35 +250,35 @@ class Worker:
         if dispatcher.lanes:
             dispatcher.give_up()
         lanes.leave(self.holder)
-        self.pool.note(busy=False)
+        self.pool.set_busy(busy=False)
 
 
 class Pool:
     """Gets other workers to share a backlog.
 
-    One waiting task is enough for one queue. But a cluster whose workers are all busy fetches tasks ahead, and so
-    keeps them from another cluster. More are therefore queued while a backlog is new, or a worker that had a share
-    of it has nothing to do.
+    One waiting task is enough for one queue. But a busy cluster prefetches tasks, which hides them from an idle
+    one. So up to two tasks for each known process are queued when this process is new to the backlog, or when
+    another that has worked on it is idle.
     """
 
     def __init__(self, timings: Timings) -> None:
         self.timings = timings
         self.process = ids.fingerprint(socket.gethostname(), os.getpid())
         self.known = 1  # the workers that share the backlog
-        self.has_called = self.is_newcomer = False
+        self.has_asked = self.is_newcomer = False
 
-    def call(self) -> int:
+    def request_workers(self) -> int:
         """Queue a task unless enough are waiting. Returns how many wait now."""
         busy = dict(lanes.seats().filter(lane=PROCESSES).values_list("holder", "count"))
-        if not self.has_called:
-            self.has_called, self.is_newcomer = True, self.process not in busy
-            self.note(busy=True)
+        if not self.has_asked:
+            self.has_asked, self.is_newcomer = True, self.process not in busy
+            self.set_busy(busy=True)
         busy[self.process] = 1
         self.known = len(busy)
         return queue.add_task(2 * self.known if self.is_newcomer or not all(busy.values()) else 1)
 
-    def note(self, *, busy: bool) -> None:
-        if self.has_called:
+    def set_busy(self, *, busy: bool) -> None:
+        if self.has_asked:
             lanes.save_seats([Seat(lane=PROCESSES, holder=self.process, count=int(busy))], self.timings)
 
 

@@ -27,7 +27,7 @@ def inbox(user: Key) -> None:
     inboxes([user])
 
 
-def free_inboxes(keys: Collection[Key], *, create: bool = False) -> set[Key]:
+def all_but_busy(keys: Collection[Key], *, create: bool = False) -> set[Key]:
     """Lock the inboxes that no other transaction holds for long. Returns the users of the others."""
     others = set(keys) - inboxes(keys, skip_busy=True).keys()
     busy = set(versions(others)) if others else set()

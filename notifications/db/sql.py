@@ -227,12 +227,12 @@ def delete_chunk(rows: QuerySet[Any]) -> bool:
 
 
 def pack(values: Iterable[Any]) -> str:
-    return packed_once(tuple(values))
+    """Write values as a JSON list. The last few are cached, as a chunk sends its keys with each of its statements."""
+    return cached_json(*values)
 
 
-@lru_cache(maxsize=2)
-def packed_once(values: tuple[Any, ...]) -> str:
-    """Cached, because a chunk sends the same keys with each of its statements."""
+@lru_cache(maxsize=2, typed=True)  # Typed, or True would be taken for 1.
+def cached_json(*values: Any) -> str:
     return encoder().encode(values)
 
 

@@ -105,7 +105,7 @@ def add(
         for key, one in wanted.items()
         if key not in staying
     )
-    ledger.release({row.event_id for some in held.values() for row in some if row.event_id})
+    ledger.delete_unused_events({row.event_id for some in held.values() for row in some if row.event_id})
     queue.wake()
     count = Counter({outcome: len(some) for outcome, some in held.items()})
     updated, replaced = count[Outcome.UPDATE] + count[Outcome.RESURFACE], count[Outcome.REPLACE]

@@ -61,8 +61,9 @@ def drained(shared: deque[T]) -> Iterator[T]:
 class Preparer:
     """Runs the host's code that a message needs before it can leave: `addresses`, `members`, `render` and so on.
 
-    It has one thread, so that it needs one database connection, and a lane's few connections are never held by code
-    that hangs. It passes each envelope on to `ready`, or to `finished` if it has its outcome already.
+    It uses one thread, and so one database connection, and adds more (up to MAX_THREADS) only when all are stuck.
+    It runs apart from `deliver`, so code that hangs never holds one of a lane's few connections.
+    It passes each envelope on to `ready`, or to `finished` if it has its outcome already.
     """
 
     def __init__(
@@ -186,7 +187,7 @@ class Preparer:
         self.checked.extend([envelope for envelope in envelopes if self.attempt(check, envelope)])
 
     def word(self, envelope: Envelope) -> None:
-        with envelope.speaking():
+        with envelope.recipient_locale():
             self.ask_types(envelope)
             envelope.batch.fill(envelope)
             channel = self.channel(envelope.channel)
@@ -290,7 +291,7 @@ class LaneCalls:
         envelope.message.deadline = self.deadline()
         error: DeliveryError | None = None
         try:
-            with envelope.speaking():
+            with envelope.recipient_locale():
                 yield
         except DeliveryError as raised:
             error = raised

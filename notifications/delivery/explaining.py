@@ -14,10 +14,11 @@ from django.utils.translation import gettext as _
 from notifications import conf
 from notifications.db import sql
 from notifications.db.host import Key
-from notifications.delivery import messages, outbox
+from notifications.delivery import outbox
 from notifications.delivery.channels.base import Channel, find_channel
+from notifications.delivery.messages import Facts, load_due
 from notifications.inbox import reading
-from notifications.models import Delivery, Device, Lane, Reason, State
+from notifications.models import Delivery, Lane, Reason, State
 from notifications.preferences import settings, switches, timing
 from notifications.types import registry
 from notifications.types.items import Explanation, Status
@@ -49,7 +50,6 @@ class Explainer:
         self.arrived_at = sql.moment(notification.created_at)
         self.declared = registry.declared.get(notification.type)
         self.settings = settings.of(key)
-        self.devices = dict(Device.objects.filter(user=key).values_list("pk", "created_at"))
         self.switches = switches.Switches([key], [notification], conf.channel_names())
 
     def explanations(self) -> Iterator[Explanation]:
@@ -64,7 +64,8 @@ class Explainer:
         latest = {(row.channel, row.device_id, row.address): row for row in rows.order_by("pk")}.values()
         for channel in dict.fromkeys([*self.offered(), *(row.channel for row in latest)]):
             of_channel = [row for row in latest if row.channel == channel]
-            yield from map(self.of_delivery, of_channel)
+            dropped = self.why_dropped(channel, of_channel)
+            yield from (self.of_delivery(row, dropped.get(row.pk)) for row in of_channel)
             if not of_channel and channel != "inbox":
                 yield self.say(channel, "not_sent", self.why_none(channel))
 
@@ -74,14 +75,14 @@ class Explainer:
             payload = self.notification.payload
             yield from (name for name in declared.channels if outbox.uses_channel(declared, name, payload))
 
-    def of_delivery(self, row: Delivery) -> Explanation:
+    def of_delivery(self, row: Delivery, stopped: str | None) -> Explanation:
         """Say how a delivery ended, or what a worker will do with it and when."""
         if row.due_at is None:
             reason = "sent" if row.state == Delivery.State.SENT else row.reason
             return self.say(row.channel, STATUSES[row.state], reason, row.finished_at, row)
         if row.state == Delivery.State.SENDING or self.declared is None:
             return self.say(row.channel, "waiting", Reason.QUEUED, None, row)
-        if stopped := self.why_drop(row):
+        if stopped:
             return self.say(row.channel, "not_sent", stopped, None, row)
         fault = row.reason if row.reason not in DELAYS else ""
         earliest = max(self.now, row.due_at) if fault else self.now
@@ -94,17 +95,15 @@ class Explainer:
             fault, at = paused.reason, max(at, paused.opens_at)
         return self.say(row.channel, "waiting", fault or delay, at, row)
 
-    def why_drop(self, row: Delivery) -> str | None:
-        """Find what a worker would drop the delivery for, if it looked now. A snooze may well be over by then."""
-        assert self.declared
-        if self.notification.answer_action:
-            return Reason.ANSWERED
-        if not timing.is_urgent(self.declared, row.channel):
-            seen = messages.why_seen(self.notification.state, self.notification.read_at)
-            if seen and seen != Reason.SNOOZED:
-                return seen
-        is_removed = row.device_id and row.device_id not in self.devices
-        return self.switched_off(row.channel) or (Reason.DEVICE_REMOVED if is_removed else None)
+    def why_dropped(self, channel: str, rows: list[Delivery]) -> dict[int, str | None]:
+        """Find what a worker would drop each waiting delivery for, if it looked now."""
+        if not (waiting := [row.pk for row in rows if row.state == Delivery.State.WAITING]):
+            return {}
+        # A snooze may well be over by the time that they are due.
+        awake: dict[str, Any] = {"state": State.UNREAD, "read_at": None}
+        batch = [due._replace(**awake) if due.state == State.SNOOZED else due for due in load_due(waiting)]
+        facts = Facts(channel, find_channel(channel) or Channel, batch, self.now)
+        return {due.id: facts.why_drop(due) for due in batch}
 
     def why_none(self, channel: str) -> str:
         """Work out why the outbox has no delivery for a channel."""
@@ -115,7 +114,11 @@ class Explainer:
             return Reason.NOT_CONFIGURED
         if off := self.switched_off(channel):
             return off
-        if channel_class.devices() is not None and all(at > self.arrived_at for at in self.devices.values()):
+        devices = channel_class.devices()
+        if (
+            devices is not None
+            and not devices.filter(user=self.key, created_at__lte=self.arrived_at).exists()
+        ):
             return Reason.NO_DEVICE
         reachable = channel_class.reachable()
         if reachable is not None and not reachable.filter(pk=self.user.pk).exists():

@@ -168,7 +168,7 @@ class Claim:
         request.is_warm = lane.worked_at is not None and lane.worked_at > self.now - WARM_FOR
         if lane.opens_at > self.now:
             return 0
-        # After a crash nobody knows which of a worker's messages had left, and a rate counts from the lease.
+        # Lease nothing ahead for a probe, for a rate (counted at the lease), or if a crash would fail all in hand.
         just_in_time = request.is_probe or self.pace_of(name) or not self.channel_class.repeat_unknown
         ahead = 0 if just_in_time else int(min(MAX_BATCH, request.width * request.rounds))
         count = request.width + ahead - request.held
@@ -183,7 +183,7 @@ class Claim:
         """Lock the first deliveries in each lane's queue, and all else that is due there for the same users."""
         if not wanted:
             return []
-        # The limit is hidden in a subquery. Or with statistics from before a fan-out, PostgreSQL sorts the whole queue.
+        # The limit is a subquery because otherwise, with stale statistics, PostgreSQL sorts the whole queue.
         first = f"""SELECT * FROM (SELECT id, lane, user_id, crashes,
                                          state = {Delivery.State.WAITING:d} AND due_at <= %s AS is_due
                                   FROM belfry_delivery WHERE lane = %s AND rank IS NOT NULL

@@ -98,6 +98,7 @@ class Facts:
         return registry.declared.get(self.events[due.event].type) if due.event in self.events else None
 
     def why_drop(self, due: Due) -> str | None:
+        """Give the reason why a delivery should no longer leave, if there is one."""
         is_bare = due.user is None
         if not is_bare and due.user not in self.users:
             return Reason.INACTIVE
@@ -118,10 +119,11 @@ class Facts:
             return Reason.ANSWERED
         if is_bare or (notification_type := self.type_of(due)) is None:
             return None
-        if not timing.is_urgent(notification_type, self.channel) and (
-            seen := why_seen(due.state, due.read_at)
-        ):
-            return seen
+        if not timing.is_urgent(notification_type, self.channel):
+            if due.state in (State.DELETED, State.SNOOZED):
+                return Reason.DELETED if due.state == State.DELETED else Reason.SNOOZED
+            if due.read_at:
+                return Reason.READ
         return self.switches.off({due.user}, notification_type, self.channel, event).get(due.user)
 
     def not_before(self, due: Due) -> timing.NotBefore:
@@ -130,14 +132,6 @@ class Facts:
         chosen, digests = self.settings[due.user], self.channel_class.digests
         queued_at = sql.moment(due.queued_at)
         return timing.not_before(declared, self.channel, chosen, queued_at, self.now, digests=digests)
-
-
-def why_seen(state: int | None, read_at: object) -> Reason | None:
-    if state == State.DELETED:
-        return Reason.DELETED
-    if state == State.SNOOZED:
-        return Reason.SNOOZED
-    return Reason.READ if read_at else None
 
 
 class Target(NamedTuple):
@@ -173,7 +167,7 @@ class Envelope:
         return self.deliveries[0].user
 
     @contextmanager
-    def speaking(self) -> Iterator[None]:
+    def recipient_locale(self) -> Iterator[None]:
         """Activate the recipient's language and time zone."""
         language = self.settings.language or self.settings.browser_language
         # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
@@ -200,7 +194,7 @@ class Group(NamedTuple):
 
 
 def group(leaving: list[Due], merges: bool) -> dict[Group, list[Due]]:
-    """Group deliveries by message. One that may have arrived stays as it was, and a refused one takes in new items."""
+    """Group deliveries into messages. A retry keeps its id, and gains new items only if it surely never arrived."""
     new_id = secrets.randbits(60)
 
     def recipient(due: Due) -> tuple[str, Key, int | None, str | None, str | None]:
@@ -278,7 +272,7 @@ class Batch:
 
     def item(self, due: Due, size: int = 1) -> Item:
         """Render a notification in the active language and zone."""
-        # It was erased a moment ago.
+        # If the event was erased since the lease, render with empty fields.
         event = self.events.get(due.event) or dict.fromkeys(reading.EVENT_FIELDS)
         row = reading.Row(
             slot=due.slot,

@@ -27,7 +27,7 @@ from notifications.work.lanes import LaneHealth
 
 KEEP_LOG = timedelta(days=30)
 BADGE_EVERY = timedelta(minutes=1)
-# Added to the rank of what goes before all else, and of what has found its lane out of order.
+# Rank offsets. URGENT puts a delivery first in its lane, and LAST puts it last after it found the lane down.
 URGENT, LAST = -1_000_000, 1_000_000
 
 FINISHED = (Delivery.State.SENT, Delivery.State.DROPPED, Delivery.State.FAILED)
@@ -62,7 +62,7 @@ def uses_channel(notification_type: type[BaseType], channel: str, payload: str) 
 
 
 def insert(channel: str, channel_class: type[Channel], alerts: list[applying.Alert], now: datetime) -> bool:
-    """Add no row, and read no notification, for a user who cannot be reached. Says whether any row is due now."""
+    """Insert a delivery for each reachable user, or for each of their devices. Says whether any is due now."""
     if not alerts:
         return False
     keys: list[Key] = []
@@ -241,4 +241,4 @@ def delete(rows: QuerySet[Delivery]) -> None:
     with transactions.atomic():
         event_ids = set(rows.filter(user=None).values_list("event", flat=True))
         rows.delete()
-        ledger.release(event_ids)
+        ledger.delete_unused_events(event_ids)

@@ -30,7 +30,7 @@ from notifications.delivery.channels.base import (
 )
 from notifications.delivery.messages import Due, Envelope
 from notifications.delivery.outbox import LAST, NO_FAULT
-from notifications.models import Delivery, Event, Lane, Reason
+from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
 from notifications.types import registry
 from notifications.types.base import BaseType
@@ -205,7 +205,7 @@ class Recorder:
         if asked is None:
             wait = min(timedelta(seconds=self.timings.first_retry * growth), LONGEST_BACKOFF)
             return wait * random.choice(JITTER)
-        # Or a service that keeps asking for a second would be called every second for days.
+        # The wait grows anyway, or a service that always says "retry in 1 second" would be called so for days.
         return min(max(asked, min(timedelta(seconds=growth), LONGEST_BACKOFF)), lanes.LONGEST_WAIT)
 
     def divide(self, envelopes: list[Envelope]) -> None:
@@ -253,10 +253,10 @@ def give_up_on_dead_lanes(timings: Timings) -> bool:
     stale = Delivery.objects.filter(sql.Among("lane", causes), rank__isnull=False, due_at__lte=too_old)
     with transactions.atomic():
         found, more = sql.first_chunk(stale.select_for_update(skip_locked=True))
-        batch, changes = messages.load_due(found), Changes()
-        events = Event.objects.filter(sql.Among("id", {due.event for due in batch})).values_list("pk", "type")
-        types = {id: registry.declared.get(name) for id, name in events}
-        for due in batch:
-            changes.fail(due, types.get(due.event or 0), causes[due.lane].reason, causes[due.lane].error)
+        changes = Changes()
+        types = dict(Delivery.objects.filter(sql.Among("id", found)).values_list("pk", "event__type"))
+        for due in messages.load_due(found):
+            lane = causes[due.lane]
+            changes.fail(due, registry.declared.get(types[due.id]), lane.reason, lane.error)
         changes.save()
     return more

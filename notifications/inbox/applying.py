@@ -41,16 +41,18 @@ class Alert(NamedTuple):
     event: Event
     channel: str
     users: Collection[Key]
-    restored: Collection[Key]  # back after a retraction: only what that stopped is to go out
+    restored: Collection[
+        Key
+    ]  # users whose retracted notification is back: resend only what the retraction dropped
 
 
 def apply(sends: Sequence[Send]) -> Result:
-    """Have the outcome of these sends in this order, in the caller's transaction."""
+    """Write these sends to the inboxes as if one after another, in the caller's transaction."""
     return sum((Pass(part).apply() for part in without_repeats(sends)), Result())
 
 
 def without_repeats(sends: Sequence[Send]) -> Iterator[Sequence[Send]]:
-    """Cut where a user gets a key for the second time, as the rules must see what the first one did."""
+    """Split the sends into runs in which no user gets a key twice, as the rules must see the first one's row."""
     start, seen = 0, dict[int, set[Key]]()
     for index, (_, event, keys) in enumerate(sends):
         if event.key and len(sends) > 1:
@@ -113,7 +115,7 @@ class Pass:
         self.insert()
         self.bring_back()
         let_go = {row.event_id for plan in self.plans for row, to in plan.held if to != Outcome.SKIP}
-        ledger.release(let_go | {plan.event.pk for plan in self.plans if not plan.new})
+        ledger.delete_unused_events(let_go | {plan.event.pk for plan in self.plans if not plan.new})
         self.alert()
         return self.result()
 

@@ -28,7 +28,7 @@ SECOND_PASS, SECOND_PASS_AFTER = "second pass", timedelta(minutes=5)
 
 
 class Deleting:
-    """The instances of one model that a connection is deleting, by id(). A failed deletion's vanish with them."""
+    """The instances of one model that a connection is deleting, by id(). Weak, so a failed delete leaks nothing."""
 
     def __init__(self) -> None:
         self.announced: WeakValueDictionary[int, Model] = WeakValueDictionary()
@@ -42,8 +42,8 @@ def watch(declared: type[Model] | None) -> None:
     # By sender: a receiver for every model would switch off Django's fast deletes for the whole project.
     for model in apps.get_models() if declared else ():
         if declared and issubclass(model, ids.concrete(declared)):
-            pre_delete.connect(note, sender=model)
-            post_delete.connect(follow, sender=model)
+            pre_delete.connect(before_delete, sender=model)
+            post_delete.connect(after_delete, sender=model)
 
 
 def state_of(model: type[Model], database: str) -> Deleting:
@@ -53,13 +53,13 @@ def state_of(model: type[Model], database: str) -> Deleting:
     return deleting[connection][model]
 
 
-def note(sender: type[Model], instance: Model, using: str, **kwargs: Any) -> None:
+def before_delete(sender: type[Model], instance: Model, using: str, **kwargs: Any) -> None:
     state = state_of(sender, using)
     state.followed.pop(id(instance), None)
     state.announced[id(instance)] = instance
 
 
-def follow(sender: type[Model], instance: Model, using: str = DEFAULT_DB_ALIAS, **kwargs: Any) -> None:
+def after_delete(sender: type[Model], instance: Model, using: str = DEFAULT_DB_ALIAS, **kwargs: Any) -> None:
     """Follow a whole batch when its first instance is gone, since Django announces all before it deletes any."""
     state = state_of(sender, using)
     if state.followed.pop(id(instance), None) is not None:
@@ -67,7 +67,7 @@ def follow(sender: type[Model], instance: Model, using: str = DEFAULT_DB_ALIAS, 
     state.announced.pop(id(instance), None)
     label = ids.label_of(sender, using)
     others = [(ids.key_of(other), other) for other in state.announced.values() if other.pk is not None]
-    # Asked, as some may belong to a deletion that has failed, or that this one is nested in.
+    # Ask the database which are really gone: some may belong to a failed deletion, or to an outer one.
     gone = host.missing_rows((label, key) for key, _ in others)
     keys = {ids.key_of(instance)}
     for key, other in others:
@@ -135,7 +135,7 @@ def step(job: Job) -> bool:
 def users_step(job: Job) -> bool:
     everyone = get_user_model()._base_manager.using(DEFAULT_DB_ALIAS)
     present = set(host.keys_of(everyone.filter(sql.Among("pk", job.users))))
-    # By the second pass, someone new may have a key.
+    # By the second pass, a new user may have reused a deleted user's primary key. Leave that user alone.
     keys = host.without(job.users, present) if job.cursor == SECOND_PASS else job.users
     if not keys:
         return False
@@ -154,7 +154,7 @@ def users_step(job: Job) -> bool:
     for model in models_with("user"):
         if model is not InboxState:
             model._default_manager.filter(theirs).delete()
-    ledger.release(held)
+    ledger.delete_unused_events(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
     mutes.forget(labels[0], as_text)
     # A user who stays may have clients open, which must see the version rise.

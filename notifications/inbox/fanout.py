@@ -32,7 +32,8 @@ addressed = Signal()
 CHUNKS_A_STEP = 20
 LISTING_SECONDS = 0.5  # then the audiences that are listed so far go out
 BUSY = "busy"  # the cursor of a chunk whose inboxes were locked when it was last tried
-# Events this close together keep their order, by short waits for the older ones. A job's cursor counts its waits.
+# A first chunk waits for events up to BURST older, to keep their order: at most 20 times, for WAIT_SECONDS each.
+# Its job's cursor counts the waits, and MAY_WAIT lists the cursors at which it may wait again.
 BURST, WAIT_SECONDS, MAY_WAIT = timedelta(seconds=2), 0.02, (None, *range(20))
 
 
@@ -133,6 +134,8 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
         return listed
     if job.cursor is None:
         listed.addresses = list(dict.fromkeys(declared().addresses(published)))
+        if not all(isinstance(one, Address) for one in listed.addresses):
+            raise TypeError(f"{declared.__name__}.addresses() must return a list of Address objects.")
     if declared.audience is not BaseType.audience:
         given = host.user_queryset(declared().audience(published), f"{declared.__name__}.audience()")
         audience = host.refinable(given).order_by("pk")
@@ -189,7 +192,7 @@ def in_turn(pairs: list[tuple[Job, Event]]) -> list[tuple[Job, Event]]:
         return pairs
     times = [event.created_at for _, event in patient]
     older = Job.objects.exclude(sql.Among("event", [event.pk for _, event in pairs])).exclude(cursor=BUSY)
-    older = older.alias(chunk=F("rank") + 0).filter(  # As a sum, so that the search goes by event.
+    older = older.alias(chunk=F("rank") + 0).filter(  # "+ 0" keeps the planner off the index on rank.
         event__lt=max(event.pk for _, event in patient),
         event__created_at__range=(min(times) - BURST, max(times)),
         chunk=0,
@@ -261,11 +264,11 @@ def apply_chunks(barred: dict[Chunk, Iterable[Recipient]], *, skip_busy: bool) -
     chunks = [chunk for chunk in barred if chunk.job_id in taken]
     pending, busy = retracting.pending({chunk.event.pk for chunk in chunks}), set()
     if skip_busy:
-        busy = locks.free_inboxes({user for one in chunks for user in host.split(one.to)[0]}, create=True)
+        busy = locks.all_but_busy({user for one in chunks for user in host.split(one.to)[0]}, create=True)
     sends, put_off, unreached = [], [], set()
     for chunk in chunks:
         event, excluded = chunk.event, parse_recipients(taken[chunk.job_id])
-        to = pending.spare(event.pk, host.without(chunk.to, [*excluded, *barred[chunk]]))
+        to = pending.without_retracted(event.pk, host.without(chunk.to, [*excluded, *barred[chunk]]))
         result.skipped += len(chunk.to) - len(to)
         keys, addresses = host.split(to)
         if addresses:
@@ -285,7 +288,7 @@ def apply_chunks(barred: dict[Chunk, Iterable[Recipient]], *, skip_busy: bool) -
         later = queue_chunks(put_off, due_at=due_at, cursor=json.dumps(BUSY))
         queue.wake(at=due_at)
     result += applying.apply(sends)
-    ledger.release(unreached)
+    ledger.delete_unused_events(unreached)
     return result, later
 
 

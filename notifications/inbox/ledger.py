@@ -1,4 +1,7 @@
-"""Keeps each inbox's counts, version and bundle summaries in step with its rows. The caller holds the inbox's lock."""
+"""Keeps each inbox's counts, version and bundle summaries in step with its rows.
+
+`reserve`, `take` and `recount` lock the inboxes themselves. For other writes to an inbox, the caller holds its lock.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -188,7 +191,7 @@ def take(query: QuerySet[Notification]) -> Taken:
         }
         if not found:
             return Taken([], False, busy)
-        busy |= locks.free_inboxes({user for _, user in found})
+        busy |= locks.all_but_busy({user for _, user in found})
         if places := [place for place in found if place[1] not in busy]:
             # Read again, now that they cannot change. One that has changed is left for the next call.
             now = {(row.slot, row.user): row for row in holding(places)}
@@ -270,12 +273,12 @@ def finish(rows: Collection[Entry], joined_bundles: Iterable[int | None] = ()) -
     announce(keys)
 
 
-def release(event_ids: Collection[int]) -> None:
+def delete_unused_events(event_ids: Collection[int]) -> None:
     """Delete those of the events that nothing holds any longer, so that their words do not outlive their readers."""
     if not event_ids:
         return
     where, packed = sql.among("e.id", event_ids, "bigint")
-    # Each as a value: for NOT EXISTS, a planner may choose to hash the whole table.
+    # Scalar subqueries instead of NOT EXISTS, for which a planner may hash the whole table.
     sql.run_prepared(
         f"""DELETE FROM belfry_event AS e WHERE {where}
             AND (SELECT min(state) FROM belfry_notification WHERE event_id = e.id AND state <= {max(HELD):d}) IS NULL

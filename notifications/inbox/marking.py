@@ -316,7 +316,7 @@ def clear(scope: Scope) -> None:
         Notification.objects.filter(own).delete()
         Bundle.objects.filter(own).delete()
         for some in sql.chunked(event_ids):
-            ledger.release(some)
+            ledger.delete_unused_events(some)
         ledger.reset_clients([user], jump=0)
 
 

@@ -42,7 +42,7 @@ def visit_old_events(job: Job) -> bool:
             Job.objects.filter(of_events).values_list("event"), addressed.values_list("event")
         )
         job.excluded += [id for (id,) in unfinished]  # These are left for tomorrow.
-        ledger.release(event_ids)
+        ledger.delete_unused_events(event_ids)
         ahead.filter(sql.Among("id", set(event_ids).difference(job.excluded))).update(aged=True)
     return True
 
@@ -53,7 +53,7 @@ def remove_aged() -> bool:
     old = Notification.objects.filter(aged__isnull=False, state__in=REMOVABLE, event__created_at__lt=cutoff)
     rows = ledger.take(old).rows
     remove(rows)
-    ledger.release({row.event_id for row in rows})
+    ledger.delete_unused_events({row.event_id for row in rows})
     return bool(rows)
 
 
@@ -70,7 +70,7 @@ def forget_removals() -> bool:
     )
     found = list(stale.values_list("slot", "user", "born", "changed", "event")[: conf.chunk_size()])
     rows = [(slot, host.key(user), born, changed or 0) for slot, user, born, changed, _ in found]
-    busy = locks.free_inboxes({row[1] for row in rows}) if rows else ()
+    busy = locks.all_but_busy({row[1] for row in rows}) if rows else ()
     if not (rows := [row for row in rows if row[1] not in busy]):
         return False
     key_type = host.key_type()
@@ -88,7 +88,7 @@ def forget_removals() -> bool:
             WHERE i.user_id = k.user_id AND i.floor < k.last""",
         params,
     )
-    ledger.release({event_id for *_, event_id in found})
+    ledger.delete_unused_events({event_id for *_, event_id in found})
     return True
 
 

@@ -23,8 +23,10 @@ from notifications.work import jobs
 withdrawn = Signal()
 
 
-# A deleted row counts while "Undo" could bring it back.
-REVOCABLE = Q(state__in=[*LIVE, State.DELETED]) & (~Q(state=State.DELETED) | Q(prior_state__isnull=False))
+def revocable(state: str = "state") -> Q:
+    """Match the rows that a retraction changes. A deleted one counts while "Undo" could bring it back."""
+    can_return = ~Q(**{state: State.DELETED}) | Q(prior_state__isnull=False)
+    return Q(can_return, **{f"{state}__in": [*LIVE, State.DELETED]})
 
 
 def retract(
@@ -66,7 +68,7 @@ def in_effect(events: QuerySet[Event]) -> list[int]:
 
     One statement, so that an event whose job finishes meanwhile is seen on one side or the other.
     """
-    reached = Notification.objects.filter(REVOCABLE, event=OuterRef("pk"))
+    reached = Notification.objects.filter(revocable(), event=OuterRef("pk"))
     carried = Job.objects.filter(event=OuterRef("pk"))
     addressed = Delivery.objects.filter(event=OuterRef("pk"), user__isnull=True)
     found = events.filter(Exists(reached) | Exists(carried) | Exists(addressed))
@@ -82,7 +84,7 @@ def reaching(events: QuerySet[Event], rows: QuerySet[Notification], keys: list[K
 
 
 def concerned(to: QuerySet[Any], event_ids: list[int]) -> list[Key]:
-    """List the users, or only those who hold the events once no job could bring them to the others."""
+    """List the keys of the users in `to`. If no job still carries the events, it may leave out non-holders."""
     of_events = sql.Among("event", event_ids)
     if not Job.objects.filter(of_events).exists():
         holders = Notification.objects.filter(of_events).values("user")
@@ -115,7 +117,7 @@ class Pending:
     def covers(self, event_id: int, recipient: Recipient) -> bool:
         return event_id in self.everyone or recipient in self.some[event_id]
 
-    def spare(self, event_id: int, to: list[Recipient]) -> list[Recipient]:
+    def without_retracted(self, event_id: int, to: list[Recipient]) -> list[Recipient]:
         return [] if event_id in self.everyone else host.without(to, self.some[event_id])
 
 
@@ -157,13 +159,12 @@ def step(job: Job) -> bool:
 def rows_of(event_ids: list[int], only: list[Key]) -> QuerySet[Notification]:
     rows = Notification.objects.all()
     if not only:
-        return rows.filter(REVOCABLE, sql.Among("event", event_ids))
+        return rows.filter(revocable(), sql.Among("event", event_ids))
     slots = set(Event.objects.filter(sql.Among("id", event_ids)).values_list("slot", flat=True))
-    # By slot and user. The others are sums, or a planner may walk a whole event or inbox to find one row.
+    # Find rows by slot and user. "+ 0" keeps the planner off the event and state indexes, which may read far more.
     rows = rows.filter(sql.Among("slot", slots), sql.Among("user", only))
     rows = rows.alias(of_event=F("event") + 0, in_state=F("state") + 0)
-    revocable = Q(in_state__in=LIVE) | Q(in_state=State.DELETED, prior_state__isnull=False)
-    return rows.filter(sql.Among("of_event", event_ids), revocable)
+    return rows.filter(sql.Among("of_event", event_ids), revocable("in_state"))
 
 
 def withdraw(rows: QuerySet[Notification]) -> ledger.Taken:

@@ -33,7 +33,7 @@ Call = tuple[Draft, list[Recipient]]  # A publish has no recipients yet.
 
 
 def send(calls: Sequence[Call]) -> Result:
-    """Have the outcome of these sends, in this order."""
+    """Store these sends and apply them in order: now, after the host's commit, or in a worker if scheduled."""
     calls = [(draft, to) for draft, to in calls if to]
     if not calls or waits_for_other_databases(calls, partial(send, calls)):
         return Result(queued=sum(len(to) for _, to in calls))
@@ -121,7 +121,7 @@ def replace_scheduled(events: list[tuple[Event, Call]]) -> None:
 
 
 def needs_no_job(draft: Draft, to: list[Recipient]) -> bool:
-    """Say whether one transaction can do a send. It then survives a crash, and its one lock cannot deadlock."""
+    """Say whether a send can skip its job: it is to one user, with no `send_at`, throttle or tenant."""
     is_plain = not (draft.options.get("send_at") or draft.columns["throttle"] or draft.columns["tenant_id"])
     return is_plain and is_one_user(to)
 
@@ -178,7 +178,7 @@ def apply_after_commit(chunks: list[Chunk]) -> None:
 
 
 def waits_for_other_databases(calls: Sequence[Call], call_again: Callable[[], object]) -> bool:
-    """Put a call off until all have committed, if its actor or subject is in another database's open transaction."""
+    """Defer the call if its actor's or subject's database is another one, in a transaction. Says whether it did."""
     labels = {draft.columns[role] for draft, _ in calls for role in ("actor_model", "subject_model")} - {None}
     if awaited := transactions.other_open_databases(ids.model_of(label)[1] for label in labels):
         transactions.with_commit_of(awaited, call_again)

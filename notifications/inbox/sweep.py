@@ -1,4 +1,4 @@
-"""Moves what is timed. Each query reads only what is due, so an idle sweep costs the same at any size."""
+"""Expires events, ends snoozes, starts retention and prunes the change feed. Each query reads only what is due."""
 
 from collections import Counter, defaultdict
 from datetime import datetime, timedelta

@@ -29,7 +29,7 @@ from notifications.models import News
 
 logger = logging.getLogger("notifications")
 
-GROUP = "belfry.feed"
+GROUP = "belfry.news"
 ROWS_A_POLL = 200
 MAX_GAPS = 1_000
 GAP_SECONDS = 10

@@ -62,7 +62,7 @@ def add(kind: str, **fields: Any) -> Job:
 
 
 def lane_of(job: Job) -> str:
-    """Name the host's code that a job runs. That may hang, so its lane has room for one worker only."""
+    """Give the lane of a job that runs the host's code, which may hang and so gets one worker. Others get ''."""
     if job.kind == Job.Kind.PUBLISH and job.event:
         return f"audience:{job.event.type}"
     return f"receiver:{job.receiver}" if job.receiver else ""
@@ -99,7 +99,7 @@ def step(job: Job) -> None:
 
 
 def run_after_commit(new: Iterable[Job]) -> None:
-    """Do each job's first step once the caller commits. What is left, or cannot be done now, falls to a worker."""
+    """Run each job's first step here: after the host's commit, or now if none is open. A worker does the rest."""
 
     def attempt() -> None:
         unfinished = False
@@ -134,7 +134,7 @@ def next_job(skip_lanes: Collection[str] = (), skip_ids: Collection[int] = ()) -
     """Find the first job that is due, in a lane where no worker sits. Raw SQL, as a fan-out asks before each chunk."""
     in_lanes, packed_lanes = sql.among("lane", skip_lanes, "text")
     in_ids, packed_ids = sql.among("id", skip_ids, "bigint")
-    # Rank 0 apart, so that neither part walks through the jobs that are scheduled for later.
+    # Rank 0 is queried separately, so that neither index scan reads the jobs that are scheduled for later.
     parts = (
         f"""SELECT * FROM (SELECT id, kind, lane, rank, attempts FROM belfry_job
                            WHERE {rank} AND due_at <= %s AND NOT {in_lanes} AND NOT {in_ids}
@@ -229,7 +229,7 @@ class Leases:
         return False
 
     def renew(self) -> None:
-        """Keep the lease of a batch that is still running. Its step may hold the rows, and then has no need."""
+        """Extend the lease of the running batch. Rows that its step has locked are skipped: nobody can take them."""
         if not (batch := self.batch):
             return
         until = timezone.now() + timedelta(seconds=self.timings.lease) + self.backoff(batch[0].attempts)
@@ -332,7 +332,7 @@ def signals_as_jobs() -> Iterator[None]:
 
 
 def signal_after_commit(signal: Signal, notification_type: Any, keys: list[host.Key], **details: Any) -> None:
-    """Send an outgoing signal. In a worker each receiver gets a job, so it cannot stop the work that it hears of."""
+    """Send an outgoing signal. In a worker each receiver gets its own job, so a bad one blocks no other work."""
     if not signal.has_listeners(notification_type) or not (keys or details):
         return
     if not in_worker.get():

@@ -1,7 +1,7 @@
 """Shares out a lane among the workers: who has a seat in it, how fast it may go, and whether it is paused.
 
 A lane is what is slow or down together: one type's audience, one receiver, email, one push service or one
-webhook host. Its `Lane` row and its `Seat` rows are changed only under a lock that the caller holds.
+webhook host. Taking a seat, pacing and pausing need a lock. Renewing or leaving a seat, and `resume`, take none.
 """
 
 from collections.abc import Collection, Iterable
@@ -38,7 +38,7 @@ class Timings:
         return self.lease / 3
 
     def wait_for_other_code(self, waited: timedelta) -> timedelta:
-        """Say when to look again at work of an unknown type or channel: soon in a deploy, seldom after one."""
+        """Give the retry delay for work whose type or channel this process lacks. It grows with the time waited."""
         return min(max(waited / 10, timedelta(seconds=self.first_retry / 3)), timedelta(hours=1))
 
 

@@ -32,7 +32,7 @@ RUNNERS = {
 
 logger = logging.getLogger("notifications")
 
-# A task that has not started by then no longer keeps others from being queued.
+# A task that has not started this long after it was due counts as lost, so another may be queued.
 LOST_AFTER = timedelta(seconds=10)
 BROKER_WAIT_SECONDS = 0.05
 MAX_BROKER_CALLS = 4

@@ -351,3 +351,12 @@ def test_address_and_its_event_are_forgotten_with_the_log(clock):
     run_jobs()
     clock.run_after(days=31)
     assert (Delivery.objects.count(), Event.objects.count()) == (0, 0)
+
+
+@pytest.mark.parametrize("given", [Address("sms", "+15005550006"), [7], ["+15005550006"]])
+def test_addresses_of_the_wrong_kind_fail_the_publish_and_say_so(db, monkeypatch, given):
+    monkeypatch.setattr(Paged, "addresses", lambda self, event: given)
+    Paged.publish(payload={"words": "Hello"})
+    with pytest.raises(TypeError, match=r"Paged.addresses\(\) must return a list of Address"):
+        run_jobs()
+    assert not Delivery.objects.exists()

@@ -1,8 +1,10 @@
 import json
+from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from notifications import Inbox, NotificationNotFound
 from notifications.delivery import devices
@@ -53,6 +55,15 @@ def test_waiting_names_the_delay_its_end_and_the_switch(ana, subscribe):
             "/notifications/preferences#settings",
         )
         run_jobs()
+
+
+def test_what_a_worker_would_drop_is_not_said_to_wait(ana, ben, clock):
+    tell(ana, expires_at=timezone.now() + timedelta(minutes=1))
+    tell(ben)
+    type(ben).objects.filter(pk=ben.pk).update(is_active=False)
+    clock.shift(minutes=2)
+    mails = [one for user in (ana, ben) for one in explained(user) if one.channel == "email"]
+    assert [(one.status, one.reason) for one in mails] == [("not_sent", "expired"), ("not_sent", "inactive")]
 
 
 def test_read_before_the_mail_was_due(ana, clock, outcomes):

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from notifications import Inbox, InvalidInput, Result
+from notifications.db import sql
 from notifications.models import Event, Job
 from notifications.testing import capture, run_jobs
 from tests.support.factories import UserFactory
@@ -142,3 +143,8 @@ class TestInATransaction:
             for n, notification_type in enumerate([Started, Finished, Started]):
                 notification_type.send(ana, key="race", payload={"n": n})
         assert (numbers(ana), Inbox(ana).unread_count) == ([1], 1)
+
+
+def test_flags_and_numbers_that_compare_equal_are_sent_as_they_are(db):
+    given, params = sql.columns(flag=("boolean", [False, True]), number=("integer", [0, 1]))
+    assert sql.run(f"SELECT number FROM {given} k WHERE flag", params) == [(1,)]
