@@ -5,7 +5,7 @@ import json
 
 from daphne import http_protocol
 
-from notifications.api import errors
+from notifications.api import errors, parsers
 from notifications.conf import MAX_BODY_BYTES
 
 # Closing while the client still sends would reset the connection, and the refusal would be lost.
@@ -34,7 +34,7 @@ class LimitedRequest(http_protocol.WebRequest):
 
     def refuse(self) -> None:
         self.refused, self.clientproto = True, b"HTTP/1.1"
-        body = json.dumps(errors.body_of(errors.BodyTooLarge())).encode()
+        body = json.dumps(errors.body_of(parsers.BodyTooLarge())).encode()
         self.setResponseCode(413)
         self.setHeader("Content-Type", "application/json")
         self.setHeader("Content-Length", str(len(body)))

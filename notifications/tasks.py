@@ -42,9 +42,8 @@ SQLITE_WORK, SQLITE_LONGEST_GAP = 0.15, 0.11
 
 WAITING_LANE = "waiting worker"  # has room for the one task that waits for a lane to open
 
-PROCESSES = (
-    "worker processes"  # Not a lane: its Seat rows list the workers, with count 1 if busy and 0 if idle.
-)
+# Not a lane: its Seat rows list the workers, with count 1 if busy and 0 if idle.
+PROCESSES = "worker processes"
 
 
 class Worker:

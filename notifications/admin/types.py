@@ -12,6 +12,8 @@ from django.utils.translation import gettext as _
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 
 from notifications.admin.base import BaseAdmin, may, newest
+from notifications.delivery.channels.email import composing
+from notifications.delivery.channels.push import content
 from notifications.models import Event
 from notifications.monitoring import render_check, statistics
 from notifications.monitoring.render_check import Call, Fault, Isolation
@@ -120,9 +122,6 @@ def preview_of(
     channels: Collection[str],
 ) -> Preview:
     """Preview an event on these channels, or a made-up notification if there is no event."""
-    # Imported here, so that no process loads an HTTP client at start-up for a page that it may never serve.
-    from notifications.delivery.channels.email import composing
-    from notifications.delivery.channels.push import content
 
     def compose() -> Preview | Fault:
         item = render_check.item_of(event) if event else sample(declared)

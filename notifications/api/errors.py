@@ -7,10 +7,10 @@ from typing import Any
 from django.core import exceptions as django
 from django.http import Http404, HttpResponse, JsonResponse
 from django.utils.translation import gettext as _
-from rest_framework import exceptions, serializers
+from rest_framework import exceptions, serializers, views
 from rest_framework.settings import api_settings
 
-from notifications import conf
+from notifications.api.parsers import BodyTooLarge, Refusal
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
 
 MAX_ERRORS = 20
@@ -37,28 +37,12 @@ class ErrorSerializer(serializers.Serializer[Any]):
         ref_name = "ApiError"
 
 
-class Refusal(exceptions.APIException):
-    """A refusal with a status for which DRF has no exception."""
-
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message, code)
-        self.status_code = status
-
-
-class BodyTooLarge(Refusal):
-    def __init__(self) -> None:
-        message = _("The body is larger than the limit of {limit} MiB.")
-        super().__init__(413, "too_large", message.format(limit=conf.MAX_BODY_BYTES // 2**20))
-
-
 def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     """Answer in this shape for a host's own views, when named as DRF's `EXCEPTION_HANDLER`."""
-    # Not at the top: DRF's views import the host's parsers, which may be ours, and those import this module.
-    from rest_framework.views import set_rollback
 
     response = own_exception_handler(error, context)
     if response:
-        set_rollback()
+        views.set_rollback()
     return response
 
 

@@ -6,18 +6,31 @@ from itertools import islice
 from typing import IO, Any
 
 from django.utils.translation import gettext as _
-from rest_framework import parsers
+from rest_framework import exceptions, parsers
 from rest_framework.exceptions import ParseError
 from rest_framework.request import Request
 
 from notifications import conf
-from notifications.api.errors import BodyTooLarge, Refusal
 from notifications.types.arguments import finite, levels
 
 # Room for the deepest payload, inside a body that wraps it.
 MAX_DEPTH = 2 * conf.MAX_PAYLOAD_DEPTH
 
 Context = Mapping[str, Any] | None
+
+
+class Refusal(exceptions.APIException):
+    """A refusal with a status for which DRF has no exception."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message, code)
+        self.status_code = status
+
+
+class BodyTooLarge(Refusal):
+    def __init__(self) -> None:
+        message = _("The body is larger than the limit of {limit} MiB.")
+        super().__init__(413, "too_large", message.format(limit=conf.MAX_BODY_BYTES // 2**20))
 
 
 def check_length(request: Request) -> None:

@@ -27,9 +27,8 @@ from notifications.types.errors import InvalidInput
 Key = Any  # an int or a str, depending on the host's user model
 Recipient = Key | Address
 
-FEW = 2  # an actor and a subject
 
-Reference = tuple[Any, Any]  # a label and a key, which are None where an event has no such row
+# Users
 
 
 def key(primary_key: Any) -> Key:
@@ -91,6 +90,13 @@ def refinable(users: QuerySet[Any]) -> QuerySet[Any]:
     if query.is_sliced or query.combinator or query.distinct_fields:
         return get_user_model()._base_manager.using(users.db).filter(pk__in=users.values("pk"))
     return users
+
+
+def split(to: Sequence[Recipient]) -> tuple[list[Key], list[Address]]:
+    """Tell users from bare addresses."""
+    if Address not in set(map(type, to)):
+        return list(to), []
+    return [one for one in to if type(one) is not Address], [one for one in to if type(one) is Address]
 
 
 def without(to: list[Recipient], others: Iterable[Recipient]) -> list[Recipient]:
@@ -156,11 +162,11 @@ def address_of(user: Any) -> str:
     return str(getattr(user, user.get_email_field_name(), None) or "").strip()
 
 
-def split(to: Sequence[Recipient]) -> tuple[list[Key], list[Address]]:
-    """Tell users from bare addresses."""
-    if Address not in set(map(type, to)):
-        return list(to), []
-    return [one for one in to if type(one) is not Address], [one for one in to if type(one) is Address]
+# Actors and subjects
+
+FEW = 2  # an actor and a subject
+
+Reference = tuple[Any, Any]  # a label and a key, which are None where an event has no such row
 
 
 def load_rows(wanted: Iterable[Reference], declared: type[Model] | None = None) -> dict[Reference, Model]:

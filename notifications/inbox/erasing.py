@@ -38,6 +38,9 @@ class Deleting:
 deleting: WeakKeyDictionary[object, dict[type[Model], Deleting]] = WeakKeyDictionary()
 
 
+# Hearing of deletions
+
+
 def watch(declared: type[Model] | None) -> None:
     # By sender: a receiver for every model would switch off Django's fast deletes for the whole project.
     for model in apps.get_models() if declared else ():
@@ -117,6 +120,9 @@ def events_about(model: type[Model], database: str, keys: list[str]) -> list[int
     about = Event.objects.filter(sql.Among("subject_id", keys))
     found = (about.filter(subject_model__in=labels, type__in=names) for labels, names in by_labels.items())
     return [id for events in found for id in retracting.in_effect(events)]
+
+
+# The job that erases
 
 
 def erase_users(keys: Sequence[Key]) -> None:

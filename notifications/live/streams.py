@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from notifications import conf
-from notifications.api import errors
+from notifications.api import errors, parsers
 from notifications.api.access import Count, inbox_tag
 from notifications.db.host import Key
 from notifications.live import frames
@@ -159,7 +159,7 @@ class EventStream(Stream):
 
     async def refuse(self, reason: Reason) -> None:
         code = "too_many_streams" if reason is TOO_MANY else "unavailable"
-        refusal = errors.Refusal(reason.status, code, reason.text)
+        refusal = parsers.Refusal(reason.status, code, reason.text)
         await send_refusal(self.connection.send, refusal, {"Retry-After": "5"})
 
     async def refuse_login(self, application: Application) -> None:
@@ -209,7 +209,7 @@ class Socket(Stream):
         await self.connection.send({"type": "websocket.close"})
 
 
-async def send_refusal(send: Send, refusal: errors.Refusal, headers: dict[str, str]) -> None:
+async def send_refusal(send: Send, refusal: parsers.Refusal, headers: dict[str, str]) -> None:
     """Answer with the API's error body, without Django."""
     headers = {"Content-Type": "application/json", "Cache-Control": "private, no-cache", **headers}
     await send({"type": "http.response.start", "status": refusal.status_code, "headers": encoded(headers)})

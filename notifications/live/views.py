@@ -26,7 +26,7 @@ from django.views.decorators.http import require_safe
 from rest_framework.exceptions import APIException
 
 from notifications import conf
-from notifications.api import access, errors, routes
+from notifications.api import access, errors, parsers, routes
 from notifications.api.errors import ErrorSerializer
 from notifications.api.routes import Call, Route
 from notifications.live import frames, logins, streams
@@ -121,7 +121,7 @@ def websocket(call: Call) -> HttpResponse:
     if call.caller.answer_inquiry():
         return HttpResponse(status=204)
     message = _("This is a WebSocket. It needs an ASGI server, and a proxy that passes the Upgrade header.")
-    raise errors.Refusal(426, "upgrade_required", message)
+    raise parsers.Refusal(426, "upgrade_required", message)
 
 
 class Router:
@@ -168,7 +168,7 @@ class Router:
             size += len(messages[-1].get("body", b""))
             if size <= conf.MAX_BODY_BYTES and not messages[-1].get("more_body"):
                 return await self.application(scope, replay(messages, receive), send)
-        await streams.send_refusal(send, errors.BodyTooLarge(), {"Connection": "close"})
+        await streams.send_refusal(send, parsers.BodyTooLarge(), {"Connection": "close"})
 
 
 def declared_size(scope: Scope) -> int | None:

@@ -29,10 +29,6 @@ BUSY_RETRY = timedelta(seconds=1)
 
 Run = Callable[[list[Job]], object]
 
-RECEIVER_RANK = 1_000_000  # the rank of a receiver's job: inboxes come first
-
-in_worker = ContextVar("in_worker", default=False)
-
 
 class Handler(NamedTuple):
     run: Run
@@ -118,6 +114,9 @@ def run_after_commit(new: Iterable[Job]) -> None:
         transactions.after_commit(attempt)
     else:
         attempt()
+
+
+# Leasing
 
 
 class Head(NamedTuple):
@@ -320,6 +319,10 @@ def health() -> tuple[dict[str, LaneHealth], int]:
 
 
 # Outgoing signals
+
+RECEIVER_RANK = 1_000_000  # the rank of a receiver's job: inboxes come first
+
+in_worker = ContextVar("in_worker", default=False)
 
 
 @contextmanager
