@@ -9,7 +9,6 @@ import pytest
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
-from django.test import override_settings
 from django.utils import timezone, translation
 from django_q.models import OrmQ
 from hypothesis.internal.conjecture import providers
@@ -64,13 +63,6 @@ def redis_server(servers):
 
 
 # Users
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _no_static_files():
-    """Each test client would list them all before its first request. Servers that tests start still serve them."""
-    with override_settings(SERVESTATIC_USE_FINDERS=False, SERVESTATIC_USE_STATIC_ROOT=False):
-        yield
 
 
 @pytest.fixture(autouse=True)

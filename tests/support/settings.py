@@ -15,3 +15,6 @@ NOTIFICATIONS = {
 }
 NOTIFICATIONS |= json.loads(os.environ.get("TEST_NOTIFICATIONS", "{}"))
 Q_CLUSTER |= json.loads(os.environ.get("TEST_Q_CLUSTER", "{}"))
+
+# Otherwise each test client lists every static file before its first request.
+SERVESTATIC_AUTOREFRESH = True
