@@ -19,7 +19,7 @@ class NotificationsConfig(AppConfig):
     def ready(self) -> None:
         # These need the models, and connect receivers or register job handlers as they are imported.
         from notifications import checks
-        from notifications.delivery import bare, devices, logins, outbox
+        from notifications.delivery import devices, guests, logins, outbox
         from notifications.delivery.channels import email
         from notifications.inbox import answering, erasing, marking, refreshing, retention, sending
         from notifications.legacy import signal

@@ -17,7 +17,7 @@ from benchmarks.scenario import Turns, scenario
 from benchmarks.scenarios.fan_out import TENANTS
 from benchmarks.sides.belfry import Belfry
 from notifications import Inbox
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import Event, InboxState, Notification
 from notifications.types.items import Page
 
@@ -133,7 +133,7 @@ def large_bundle(side: Belfry) -> Turns:
     key = rows.exclude(bundle=None).get().bundle
     Event.objects.filter(pk__in=rows.values("event")).update(type="liked")
     rows.update(bundle=key, bundled=True)
-    ledger.recount_bundles([user.pk], [key])
+    counts.recount_bundles([user.pk], [key])
     sql.settle(*side.tables, "belfry_bundle")
     [card], get = Inbox(user).page(bundled=True).items, partial(fetch, client := signed_in(user))
     members = f"{API}?bundle={card.bundle_key}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from notifications.db import host, transactions
 from notifications.delivery import Retry, results
-from notifications.inbox import applying, erasing, ledger, retracting, sending
+from notifications.inbox import counts, erasing, retracting, sending, write
 from notifications.live import hub
 from notifications.models import Job
 
@@ -31,13 +31,13 @@ def forgetful_jobs() -> None:
 
 
 def repeated_chunks() -> None:
-    replace(applying, "apply", lambda sound, sends: sound(sends) + sound(sends))
+    replace(write, "apply", lambda sound, sends: sound(sends) + sound(sends))
 
 
 def careless_counts() -> None:
     """Let nothing lower a count."""
     replace(
-        ledger, "adjust", lambda sound, keys, unread=0, **rest: sound(keys, unread=max(0, unread), **rest)
+        counts, "adjust", lambda sound, keys, unread=0, **rest: sound(keys, unread=max(0, unread), **rest)
     )
 
 

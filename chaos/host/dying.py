@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.dispatch import receiver
 
-from notifications.inbox import ledger
+from notifications.inbox import counts
 
 
 def die() -> None:
@@ -22,7 +22,7 @@ def die_if_asked() -> None:
         die()
 
 
-@receiver(ledger.changed)
+@receiver(counts.changed)
 def watch_workers(**kwargs: object) -> None:
     if os.environ.get("BELFRY_PROCESS") != "web":
         transaction.on_commit(die_if_asked)

@@ -16,7 +16,7 @@ from notifications.admin import people
 from notifications.admin.base import BaseAdmin, NotStored, may, newest, typed
 from notifications.admin.deliveries import event_links, keys_of, outside_inboxes, prepare_deliveries
 from notifications.db import host, sql, transactions
-from notifications.inbox import ledger, listing
+from notifications.inbox import counts, listing
 from notifications.models import (
     HELD,
     LIVE,
@@ -80,7 +80,7 @@ class InboxAdmin(BaseAdmin):
             addressed_shown=ADDRESSED_SHOWN,
             badge=inbox.badge(),
             by_tenant=by_tenant[:CHOICES_SHOWN],
-            miscounted=ledger.miscounted([inbox.key]).get(inbox.key),
+            miscounted=counts.miscounted([inbox.key]).get(inbox.key),
             rows=self.described(inbox, [row.slot for row in found[:size]]),
             older=str(found[size - 1].position) if len(found) > size else None,
             # Field by field, so that no template can reach an endpoint, a token or a key.
@@ -143,7 +143,7 @@ class InboxAdmin(BaseAdmin):
     def recount(self, request: HttpRequest, key: str) -> HttpResponse:
         inbox = Inbox(people.in_url(key))
         with transactions.atomic():
-            if ledger.recount([inbox.key]):
+            if counts.recount([inbox.key]):
                 message = _("Recounted: the count was wrong, and is corrected.")
             else:
                 message = _("Recounted: the count was right.")

@@ -20,7 +20,7 @@ from notifications.db.host import Key
 from notifications.delivery import logins, outbox, vapid
 from notifications.delivery.channels import push
 from notifications.delivery.channels.base import stripped
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import Device, InboxState
 from notifications.models.deliveries import APNS, APNS_SANDBOX, FCM, FCM_FID
 from notifications.types.arguments import label
@@ -155,7 +155,7 @@ def queue_test(user: Key, device_id: object = None) -> int:
     return len(chosen)
 
 
-@receiver([ledger.count_fell, push.badges_sent])
+@receiver([counts.count_fell, push.badges_sent])
 def check_badges(users: Collection[Key], **kwargs: Any) -> None:
     # After the commit, so that of a read and a push that overlap, the later one sees both.
     if conf.setting("APNS"):

@@ -18,7 +18,7 @@ from django.utils import timezone
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.delivery.channels.base import Channel, find_channel
-from notifications.inbox import applying, ledger
+from notifications.inbox import counts, write
 from notifications.models import Delivery, Device, Lane, Reason
 from notifications.preferences import settings, timing
 from notifications.types.base import BaseType
@@ -38,8 +38,8 @@ UNFINISHED = Q(finished_at=None)
 RETRYING = UNFINISHED & Q(tried_at__isnull=False)
 
 
-@receiver(applying.alerted)
-def add(alerts: list[applying.Alert], **kwargs: object) -> None:
+@receiver(write.alerted)
+def add(alerts: list[write.Alert], **kwargs: object) -> None:
     """Queue deliveries in the transaction that wrote the notifications, with one statement for each channel."""
     by_channel, now, is_due = defaultdict(list), timezone.now(), False
     for alert in alerts:
@@ -60,7 +60,7 @@ def uses_channel(notification_type: type[BaseType], channel: str, payload: str) 
     return notification_type().uses_channel(channel, json.loads(payload))
 
 
-def insert(channel: str, channel_class: type[Channel], alerts: list[applying.Alert], now: datetime) -> bool:
+def insert(channel: str, channel_class: type[Channel], alerts: list[write.Alert], now: datetime) -> bool:
     """Insert a delivery for each reachable user, or for each of their devices. Says whether any is due now."""
     if not alerts:
         return False
@@ -115,7 +115,7 @@ def targets_sql(channel: str, channel_class: type[Channel]) -> tuple[str, tuple[
     return f"SELECT {columns} FROM ({text}) reachable", (channel, *params)
 
 
-def revive(channel: str, alerts: list[applying.Alert], now: datetime) -> bool:
+def revive(channel: str, alerts: list[write.Alert], now: datetime) -> bool:
     """Send what a retraction had stopped, now that it is undone. What had left is not repeated."""
     if not alerts:
         return False
@@ -231,4 +231,4 @@ def delete(rows: QuerySet[Delivery]) -> None:
     with transactions.atomic():
         event_ids = set(rows.filter(user=None).values_list("event", flat=True))
         rows.delete()
-        ledger.delete_unused_events(event_ids)
+        counts.delete_unused_events(event_ids)

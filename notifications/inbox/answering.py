@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger, reading, retracting
+from notifications.inbox import counts, reading, retracting
 from notifications.inbox.reading import Row, Scope
 from notifications.models import LIVE, VISIBLE, Answer, Event, Job, Notification, State
 from notifications.signals import notifications_read
@@ -78,7 +78,7 @@ def act(user: Any, scope: Scope, id: object, name: object) -> Item:
             declared().act(action.name, user, item)
         locks.inboxes([key])
         if own.exists():
-            settle(ledger.holding([(row.slot, key)]))
+            settle(counts.holding([(row.slot, key)]))
         # The host's `act`, or a retraction, may have removed the row by now.
         with suppress(NotificationNotFound):
             item = reading.get(scope, id, hidden=True)
@@ -160,12 +160,12 @@ def step(job: Job) -> bool:
         rows = rows.filter(sql.Among("user", job.users))
     else:
         retracting.withdrawn.send(None, event_ids=event_ids, addresses=None)
-    taken = ledger.take(rows)
+    taken = counts.take(rows)
     settle(taken.rows)
     return taken.goes_on(job)
 
 
-def settle(rows: list[ledger.Entry]) -> None:
+def settle(rows: list[counts.Entry]) -> None:
     """Give rows of locked inboxes their answer, and make them read."""
     unread = f"{State.UNREAD:d}, {State.SNOOZED:d}"
     answered = (
@@ -174,16 +174,16 @@ def settle(rows: list[ledger.Entry]) -> None:
         f"prior_at = CASE WHEN n.prior_state IN ({unread}) THEN NULL ELSE n.prior_at END",
     )
     if newly_read := [row for row in rows if not row.read]:
-        ledger.write(newly_read, {"read_at": timezone.now()}, *answered)
+        counts.write(newly_read, {"read_at": timezone.now()}, *answered)
         signal_read([row for row in newly_read if row.state in LIVE])
     if were_read := [row for row in rows if row.read]:
-        ledger.write(were_read, {}, *answered)
-    ledger.change([row for row in rows if row.state == State.ARCHIVED])
+        counts.write(were_read, {}, *answered)
+    counts.change([row for row in rows if row.state == State.ARCHIVED])
     listed = [row for row in rows if row.state in VISIBLE and row.state != State.ARCHIVED]
-    ledger.change(listed, state=State.READ, state_at=None)
+    counts.change(listed, state=State.READ, state_at=None)
 
 
-def signal_read(rows: list[ledger.Entry]) -> None:
+def signal_read(rows: list[counts.Entry]) -> None:
     if not notifications_read.receivers:
         return
     events = Event.objects.filter(sql.Among("id", {row.event_id for row in rows}))

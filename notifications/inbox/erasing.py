@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger, retracting
+from notifications.inbox import counts, retracting
 from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State
 from notifications.preferences import mutes
 from notifications.types import ids, registry, tenants
@@ -160,12 +160,12 @@ def users_step(job: Job) -> bool:
     for model in models_with("user"):
         if model is not InboxState:
             model._default_manager.filter(theirs).delete()
-    ledger.delete_unused_events(held)
+    counts.delete_unused_events(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
     mutes.forget(labels[0], as_text)
     # A user who stays may have clients open, which must see the version rise.
     InboxState.objects.filter(sql.Among("user", gone := host.without(keys, present))).delete()
-    ledger.reset_clients(keys, unread_count=0, tenant_unread=0)
+    counts.reset_clients(keys, unread_count=0, tenant_unread=0)
     if not more and job.cursor != SECOND_PASS and gone:
         jobs.add(Job.Kind.ERASE, users=gone, cursor=SECOND_PASS, due_at=timezone.now() + SECOND_PASS_AFTER)
     return more
@@ -191,11 +191,11 @@ def erase_matching(job: Job, events: Q) -> bool:
     return erase_events(event_ids).goes_on(job) or more
 
 
-def erase_events(event_ids: list[int]) -> ledger.Taken:
+def erase_events(event_ids: list[int]) -> counts.Taken:
     """Take the events out of a chunk of inboxes, and delete them if those were the last."""
     retracting.cancel_jobs(event_ids)
-    taken = ledger.take(Notification.objects.filter(sql.Among("event", event_ids), state__in=HELD))
-    ledger.change(taken.rows, state=State.GONE, state_at=timezone.now())
+    taken = counts.take(Notification.objects.filter(sql.Among("event", event_ids), state__in=HELD))
+    counts.change(taken.rows, state=State.GONE, state_at=timezone.now())
     if not (taken.more or taken.busy):
         Event.objects.filter(sql.Among("id", event_ids)).delete()
         # A bare address may be that of the very user who is erased.

@@ -17,7 +17,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key, Recipient
-from notifications.inbox import applying, ledger, retracting, throttles
+from notifications.inbox import counts, retracting, throttles, write
 from notifications.models import Event, Job
 from notifications.models.events import parse_recipients
 from notifications.types import registry, tenants
@@ -279,16 +279,16 @@ def apply_chunks(barred: dict[Chunk, Iterable[Recipient]], *, skip_busy: bool) -
         if busy:
             put_off.append((event, [user for user in keys if user in busy]))
         if free := host.without(keys, busy):
-            sends.append(applying.Send(type_of(event), event, free))
-        elif applying.is_disposable(event):
+            sends.append(write.Send(type_of(event), event, free))
+        elif write.is_disposable(event):
             unreached.add(event.pk)
     later = []
     if put_off:
         due_at = timezone.now() + jobs.BUSY_RETRY
         later = queue_chunks(put_off, due_at=due_at, cursor=json.dumps(BUSY))
         queue.wake(at=due_at)
-    result += applying.apply(sends)
-    ledger.delete_unused_events(unreached)
+    result += write.apply(sends)
+    counts.delete_unused_events(unreached)
     return result, later
 
 

@@ -15,7 +15,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger, reading
+from notifications.inbox import counts, reading
 from notifications.inbox.listing import Filter, numbers
 from notifications.inbox.reading import Scope
 from notifications.models import LISTED, VISIBLE, Bundle, Cause, InboxState, Job, Notification, State
@@ -200,11 +200,11 @@ class Edit:
         for name in sorted(self.types_read & registry.declared.keys()):
             jobs.signal_after_commit(notifications_read, registry.declared[name], [self.user])
         if self.moved:
-            ledger.count(self.deltas, cause=cause)
+            counts.count(self.deltas, cause=cause)
             if self.resets:
                 InboxState.objects.filter(user=self.user).update(floor=self.version + 1)
-            ledger.recount_bundles([self.user], self.bundles)
-            ledger.announce([self.user])
+            counts.recount_bundles([self.user], self.bundles)
+            counts.announce([self.user])
         return self.moved
 
 
@@ -300,7 +300,7 @@ def mark_all_read(scope: Scope, up_to: int, wanted: Filter) -> int:
         return hidden + edit.finish(Cause.READ_ALL if edit.moved == edit.unread_count else Cause.READ_MANY)
 
 
-def emptied(scope: Scope, unread: int) -> ledger.Deltas:
+def emptied(scope: Scope, unread: int) -> counts.Deltas:
     """Work out the change in each count when none of a scope's `unread` rows is unread any longer."""
     user, by_tenant = scope.user, reading.unread_by_tenant(scope)
     return {(user, None): sum(by_tenant.values()) - unread} | {(user, id): -n for id, n in by_tenant.items()}
@@ -311,13 +311,13 @@ def clear(scope: Scope) -> None:
     own = Q(user=user) if tenant is None else Q(user=user) & (Q(tenant=None) | Q(tenant__in=["", tenant]))
     with transactions.atomic():
         locks.inbox(user)
-        ledger.count(emptied(scope, reading.badge(scope).unread_count))
+        counts.count(emptied(scope, reading.badge(scope).unread_count))
         event_ids = list(Notification.objects.filter(own).values_list("event", flat=True))
         Notification.objects.filter(own).delete()
         Bundle.objects.filter(own).delete()
         for some in sql.chunked(event_ids):
-            ledger.delete_unused_events(some)
-        ledger.reset_clients([user], jump=0)
+            counts.delete_unused_events(some)
+        counts.reset_clients([user], jump=0)
 
 
 jobs.register(Job.Kind.READ, jobs.stepwise(read_bundle_step))

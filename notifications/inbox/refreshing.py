@@ -7,7 +7,7 @@ from django.contrib.auth import get_user_model
 
 from notifications import conf
 from notifications.db import host, locks, sql, transactions
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import VISIBLE, Answer, Event, Job, Mute, Notification
 from notifications.preferences import mutes
 from notifications.types import arguments, ids, registry, tenants
@@ -108,8 +108,8 @@ def tell_holders(job: Job) -> bool:
         return False
     locked = locks.inboxes(set(keys))
     places = ahead.filter(user__lte=keys[-1]).values_list("slot", "user")
-    held = ledger.holding([(slot, host.key(user)) for slot, user in places])
-    ledger.change([row for row in held if row.state in VISIBLE and row.user in locked])
+    held = counts.holding([(slot, host.key(user)) for slot, user in places])
+    counts.change([row for row in held if row.state in VISIBLE and row.user in locked])
     job.cursor = cursor | {"after": keys[-1]}
     return len(keys) == conf.chunk_size()
 

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, locks, sql
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import LIVE, Answer, Delivery, Event, Job, Notification, State, Timer
 from notifications.work import jobs
 
@@ -32,17 +32,17 @@ def visit_old_events(job: Job) -> bool:
         return False
     of_events = sql.Among("event", event_ids)
     rows = Notification.objects.filter(of_events, state__in=[*LIVE, State.DELETED], aged=None)
-    taken = ledger.take(rows)
+    taken = counts.take(rows)
     remove([row for row in taken.rows if row.state in REMOVABLE])
     if kept := [row for row in taken.rows if row.state not in REMOVABLE]:
-        ledger.write(kept, {"aged": True})
+        counts.write(kept, {"aged": True})
     if not taken.more:
         addressed = Delivery.objects.filter(of_events, user__isnull=True)
         unfinished = rows.values_list("event").union(
             Job.objects.filter(of_events).values_list("event"), addressed.values_list("event")
         )
         job.excluded += [id for (id,) in unfinished]  # These are left for tomorrow.
-        ledger.delete_unused_events(event_ids)
+        counts.delete_unused_events(event_ids)
         ahead.filter(sql.Among("id", set(event_ids).difference(job.excluded))).update(aged=True)
     return True
 
@@ -51,14 +51,14 @@ def remove_aged() -> bool:
     """Remove a chunk of the old notifications that have been read since their event was visited."""
     cutoff = timezone.now() - conf.retention()  # Again, as RETENTION_DAYS may have been raised.
     old = Notification.objects.filter(aged__isnull=False, state__in=REMOVABLE, event__created_at__lt=cutoff)
-    rows = ledger.take(old).rows
+    rows = counts.take(old).rows
     remove(rows)
-    ledger.delete_unused_events({row.event_id for row in rows})
+    counts.delete_unused_events({row.event_id for row in rows})
     return bool(rows)
 
 
-def remove(rows: list[ledger.Entry]) -> None:
-    ledger.change(rows, state=State.GONE, state_at=timezone.now(), aged=None)
+def remove(rows: list[counts.Entry]) -> None:
+    counts.change(rows, state=State.GONE, state_at=timezone.now(), aged=None)
 
 
 def forget_removals() -> bool:
@@ -88,7 +88,7 @@ def forget_removals() -> bool:
             WHERE i.user_id = k.user_id AND i.floor < k.last""",
         params,
     )
-    ledger.delete_unused_events({event_id for *_, event_id in found})
+    counts.delete_unused_events({event_id for *_, event_id in found})
     return True
 
 

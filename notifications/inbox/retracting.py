@@ -11,7 +11,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import host, sql, transactions
 from notifications.db.host import Key, Recipient
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import LIVE, Delivery, Event, Job, Notification, Retraction, State
 from notifications.models.events import parse_recipients
 from notifications.types import arguments, ids
@@ -173,12 +173,12 @@ def rows_of(event_ids: list[int], only: list[Key]) -> QuerySet[Notification]:
     return rows.filter(sql.Among("of_event", event_ids), revocable("in_state"))
 
 
-def withdraw(rows: QuerySet[Notification]) -> ledger.Taken:
-    taken = ledger.take(rows)
+def withdraw(rows: QuerySet[Notification]) -> counts.Taken:
+    taken = counts.take(rows)
     live = [row for row in taken.rows if row.state in LIVE]
-    ledger.change(live, state=State.RETRACTED, state_at=timezone.now(), prior_state=None)
+    counts.change(live, state=State.RETRACTED, state_at=timezone.now(), prior_state=None)
     if deleted := [row for row in taken.rows if row.state not in LIVE]:
-        ledger.write(deleted, {"prior_state": None})
+        counts.write(deleted, {"prior_state": None})
     return taken
 
 

@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from notifications import conf
-from notifications.inbox.ledger import Entry
+from notifications.inbox.counts import Entry
 from notifications.models import Event, State
 
 # All that the rules read of a held row's event.

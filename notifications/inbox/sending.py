@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from notifications.db import host, sql, transactions
 from notifications.db.host import Recipient
-from notifications.inbox import applying, erasing, fanout, retracting, throttles
+from notifications.inbox import erasing, fanout, retracting, throttles, write
 from notifications.inbox.fanout import Chunk
 from notifications.models import Event, Job
 from notifications.types import ids
@@ -140,7 +140,7 @@ def send_at_once(draft: Draft, to: list[Recipient]) -> Result:
     with transactions.atomic():
         [(event, _)] = record([(draft, to)])
         transactions.after_commit(check_parties)
-        result = applying.apply([applying.Send(draft.notification_type, event, to)])
+        result = write.apply([write.Send(draft.notification_type, event, to)])
     return result
 
 

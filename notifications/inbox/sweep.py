@@ -8,7 +8,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger, retention, retracting
+from notifications.inbox import counts, retention, retracting
 from notifications.models import Event, News, Notification, State, Timer
 
 FEED_KEPT_FOR = timedelta(seconds=30)
@@ -56,7 +56,7 @@ def wake_snoozed() -> bool:
     if not due.exists():
         return False
     with transactions.atomic():
-        taken = ledger.take(due.order_by("state_at", "position"))
+        taken = counts.take(due.order_by("state_at", "position"))
         versions: Counter[Key] = Counter()
         alike = defaultdict(list)
         for row in reversed(taken.rows):  # The snooze that ended last goes on top.
@@ -64,10 +64,10 @@ def wake_snoozed() -> bool:
                 continue  # Snoozed again meanwhile.
             alike[State.READ if row.read else State.UNREAD].append((row, versions[row.user]))
             versions[row.user] += 1
-        ledger.count({(user, None): 0 for user in versions}, version=versions)
+        counts.count({(user, None): 0 for user in versions}, version=versions)
         for state, pairs in alike.items():
             rows, below = zip(*pairs, strict=True)
-            ledger.put_on_top(rows, below, {"state": state, "state_at": None})
+            counts.put_on_top(rows, below, {"state": state, "state_at": None})
     return taken.more
 
 

@@ -22,7 +22,7 @@ from django.utils import timezone
 
 from notifications import conf
 from notifications.db import host, sql, transactions
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.legacy.signal import Message, payload_of
 from notifications.models import Event, Import, Notification, State
 from notifications.types import ids
@@ -204,7 +204,7 @@ def write(batch: Batch) -> None:
             RETURNING user_id""",
         [slots[0], slots[-1]],
     )
-    ledger.announce([host.key(user) for (user,) in changed])
+    counts.announce([host.key(user) for (user,) in changed])
 
 
 # Reading the old table. It takes raw SQL, since the old model has our app label and cannot be installed.

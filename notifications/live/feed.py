@@ -23,7 +23,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.live.threads import Runner
 from notifications.models import News
 
@@ -104,7 +104,7 @@ class Publisher:
 publisher = Publisher()
 
 
-@receiver(ledger.changed)
+@receiver(counts.changed)
 def publish(users: list[Key], **kwargs: object) -> None:
     if layer := shared_layer():
         transactions.after_commit(lambda: publisher.publish(layer, users))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from django.utils.translation import gettext as _
 
-from notifications.public.lazy import addresses, bare
+from notifications.public.lazy import addresses, guests
 from notifications.types import arguments
 from notifications.types.base import Address, BaseType
 from notifications.types.errors import InvalidInput
@@ -31,7 +31,7 @@ def address_status(
     """Say whether messages reach an address. Given a type, also whether it has unsubscribed from that in `tenant`."""
     tenant_id = "" if tenant is None else arguments.id_of_tenant(tenant)
     try:
-        address = bare.clean(address)
+        address = guests.clean(address)
     except InvalidInput as error:
         return AddressStatus("invalid", error.message)
     key = addresses.key_of(*address)
@@ -48,4 +48,4 @@ def address_status(
 
 def restore_address(address: Address) -> bool:
     """Use an address again, and say whether it was gone. What it has unsubscribed from stays so."""
-    return addresses.restore_key(addresses.key_of(*bare.clean(address, field="address")))
+    return addresses.restore_key(addresses.key_of(*guests.clean(address, field="address")))

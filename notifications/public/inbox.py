@@ -17,9 +17,9 @@ from notifications.public.lazy import (
     answering,
     channels,
     choices,
+    counts,
     explaining,
     host,
-    ledger,
     listing,
     marking,
     mutes,
@@ -179,7 +179,7 @@ class Inbox:
 
     def recount(self) -> int:
         """Count the unread rows again, store the count and return it."""
-        ledger.recount([self.key])
+        counts.recount([self.key])
         return self.unread_count
 
     def preferences(self, *, chosen: bool = False) -> list[dict[str, Any]]:

@@ -15,12 +15,12 @@ def on_first_use(name: str) -> Any:
 
 if TYPE_CHECKING:
     from notifications.db import host
-    from notifications.delivery import addresses, bare, explaining
+    from notifications.delivery import addresses, explaining, guests
     from notifications.delivery.channels import base as channels
     from notifications.inbox import (
         answering,
+        counts,
         erasing,
-        ledger,
         listing,
         marking,
         reading,
@@ -32,12 +32,12 @@ if TYPE_CHECKING:
 else:
     host = on_first_use("db.host")
     addresses = on_first_use("delivery.addresses")
-    bare = on_first_use("delivery.bare")
+    guests = on_first_use("delivery.guests")
     explaining = on_first_use("delivery.explaining")
     channels = on_first_use("delivery.channels.base")
     answering = on_first_use("inbox.answering")
     erasing = on_first_use("inbox.erasing")
-    ledger = on_first_use("inbox.ledger")
+    counts = on_first_use("inbox.counts")
     listing = on_first_use("inbox.listing")
     marking = on_first_use("inbox.marking")
     reading = on_first_use("inbox.reading")

@@ -9,7 +9,7 @@ from asgiref.sync import sync_to_async
 from django.apps import apps
 from django.db.models import Manager, Model, QuerySet
 
-from notifications.public.lazy import answering, bare, erasing, host, refreshing, retracting, sending
+from notifications.public.lazy import answering, erasing, guests, host, refreshing, retracting, sending
 from notifications.types import registry
 from notifications.types.arguments import SendOptions, Snapshots, draft
 from notifications.types.base import Address, BaseType, Result
@@ -114,7 +114,7 @@ async def aretract(**matching: Unpack[Matching]) -> None:
 def erase(user: Model | Address) -> None:
     """Remove what deleting this user would, for a host that anonymises an account. Or forget a bare address."""
     if isinstance(user, Address):
-        bare.erase(user)
+        guests.erase(user)
     else:
         erasing.erase_users([host.key_of(user, "user")])
 
@@ -136,5 +136,5 @@ def recipients_of(to: Any, sender: type[BaseType] | None = None, field: str = "t
     if isinstance(to, Model | QuerySet | Manager) or not isinstance(to, Iterable):
         return host.keys_of(to, field)
     given = [to] if isinstance(to, Address) else list(to)
-    addresses = {bare.clean(one, sender, field): None for one in given if isinstance(one, Address)}
+    addresses = {guests.clean(one, sender, field): None for one in given if isinstance(one, Address)}
     return [*host.keys_of((one for one in given if not isinstance(one, Address)), field), *addresses]

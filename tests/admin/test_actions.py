@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from notifications import Inbox
 from notifications.delivery import addresses
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import BlockedAddress, Delivery, Event, InboxState, Job, Lane
 from tests.admin.pages import url
 from tests.support.factories import UserFactory
@@ -106,7 +106,7 @@ def test_no_action_makes_a_count_wrong(actions, boss, ana, ben):
             run_due_jobs()
         for user in people:
             assert Inbox(user).unread_count == len(Inbox(user).page(unread=True, limit=100).items), path
-    assert ledger.miscounted([user.pk for user in people]) == {}
+    assert counts.miscounted([user.pk for user in people]) == {}
     assert LogEntry.objects.count() > 15
 
 

@@ -13,7 +13,7 @@ from rest_framework.exceptions import Throttled
 
 from notifications import Inbox
 from notifications.api.errors import exception_handler
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from tests.support.types.engine import Hello
 
 
@@ -66,9 +66,9 @@ def test_writes_stay_out_of_atomic_requests(monkeypatch, api, ana):
     def note(**kwargs):
         depths.append(len(connection.atomic_blocks) - outside)
 
-    ledger.changed.connect(note)
+    counts.changed.connect(note)
     assert api.post("/read-all").status_code == 200
-    ledger.changed.disconnect(note)
+    counts.changed.disconnect(note)
     assert depths == [1]  # The store's own.
 
     assert api.post("/read", {}).status_code == 400

@@ -9,7 +9,7 @@ from django.utils import timezone
 from django_q.models import OrmQ, Schedule
 
 from notifications import Inbox, Result, health, retract, tasks
-from notifications.inbox import applying
+from notifications.inbox import write
 from notifications.models import Event, InboxState, Job, Notification
 from notifications.testing import run_jobs
 from notifications.work import jobs
@@ -110,7 +110,7 @@ def test_chunk_that_fails_is_repeated_and_counts_once(crowd, monkeypatch, clock)
     Hello.publish()
     run_steps(2)
     with monkeypatch.context() as patch:
-        patch.setattr(applying.Pass, "alert", lambda *args: 1 / 0)
+        patch.setattr(write.Pass, "alert", lambda *args: 1 / 0)
         run_due_jobs()
     assert sum(counts(crowd)) == 3
     clock.shift(timedelta(minutes=1))

@@ -5,7 +5,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from notifications import Inbox, InvalidInput, Refused, Result, Tenants, refresh, retract
-from notifications.inbox import erasing, ledger
+from notifications.inbox import counts, erasing
 from notifications.models import Event, InboxState, Job, Preference, TenantCount
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
@@ -32,7 +32,7 @@ def teams(settings, ana, ben):
     return red, blue
 
 
-def counts(user, *tenants):
+def unread(user, *tenants):
     return [Inbox(user, tenant=tenant).unread_count for tenant in tenants]
 
 
@@ -75,7 +75,7 @@ def test_only_members_are_notified_when_it_is_due(ana, ben, teams, clock):
     red.user_set.remove(ana)
     clock.shift(timedelta(hours=1))
     run_jobs()
-    assert (counts(ana, red, blue), counts(ben, red, blue)) == ([0, 1], [1, 0])
+    assert (unread(ana, red, blue), unread(ben, red, blue)) == ([0, 1], [1, 0])
 
 
 def test_one_who_leaves_loses_that_tenants_notifications_and_what_waits(ana, ben, teams):
@@ -85,9 +85,9 @@ def test_one_who_leaves_loses_that_tenants_notifications_and_what_waits(ana, ben
     Hello.publish(tenant=red)
     retract(tenant=red, to=ana)
     run_jobs()
-    assert (counts(ana, red, blue), counts(ben, red)) == ([1, 2], [3])
+    assert (unread(ana, red, blue), unread(ben, red)) == ([1, 2], [3])
     retract(tenant=red)
-    assert counts(ben, red) == [1]
+    assert unread(ben, red) == [1]
 
 
 def test_deleting_a_tenant_removes_all_that_was_its(ana, teams, small_chunks):
@@ -132,5 +132,5 @@ def test_recount_corrects_the_counts_of_tenants(ana):
         lambda: InboxState.objects.update(tenant_unread=0),
     ):
         damage()
-        assert ledger.recount([ana.pk]) == 1
-        assert (counts(ana, "a", "b"), Inbox(ana).unread_by_tenant()) == ([3, 2], {"a": 2, "b": 1})
+        assert counts.recount([ana.pk]) == 1
+        assert (unread(ana, "a", "b"), Inbox(ana).unread_by_tenant()) == ([3, 2], {"a": 2, "b": 1})

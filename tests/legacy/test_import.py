@@ -13,7 +13,7 @@ from django_q.models import OrmQ
 
 from notifications import Inbox
 from notifications.db import sql
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.legacy import importing
 from notifications.models import Event, Import, InboxState, Job
 from notifications.signals import notifications_created, notify
@@ -222,7 +222,7 @@ def test_it_alerts_nobody_and_leaves_the_old_table_alone(ana, ben):
     run_import()
     assert (heard, Job.objects.count(), OrmQ.objects.count()) == ([], 0, 0)
     assert sql.run(f"SELECT * FROM {TABLE} ORDER BY id") == before
-    assert (InboxState.objects.count(), ledger.miscounted([ana.pk, ben.pk])) == (2, {})
+    assert (InboxState.objects.count(), counts.miscounted([ana.pk, ben.pk])) == (2, {})
 
 
 def test_erasure_reaches_imported_rows(ana, ben):

@@ -6,7 +6,7 @@ from django.db import connections
 
 from notifications import Inbox
 from notifications.db import sql
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import InboxState, Notification
 from tests.support.legacy import TABLE, create_old_table, fill_old_table
 from tests.support.types.engine import Hello
@@ -33,4 +33,4 @@ def test_two_imports_race_with_sends_and_reads(transactional_db, ana, ben, confi
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(in_thread, [copy, copy, use]))
     assert Notification.objects.count() == 300 + 2 * 15
-    assert (InboxState.objects.count(), ledger.miscounted([ana.pk, ben.pk])) == (2, {})
+    assert (InboxState.objects.count(), counts.miscounted([ana.pk, ben.pk])) == (2, {})

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from notifications import Inbox
-from notifications.inbox import ledger, sweep
+from notifications.inbox import counts, sweep
 from notifications.live import feed
 from notifications.models import InboxState, News
 from tests.support.credentials import cookie_headers, jwt_headers
@@ -43,7 +43,7 @@ def test_fan_out_in_the_worker_reaches_both_processes(web, second_web, worker, e
 def test_lost_message_heals(host, events, socket, ana, monkeypatch):
     stream, client = events(host, cookie_headers(ana)), socket(host, jwt_headers(ana))
     assert stream.count() == client.frame()["unseenCount"] == 0
-    monkeypatch.setattr(ledger, "announce", lambda keys: None)
+    monkeypatch.setattr(counts, "announce", lambda keys: None)
     Hello.send(ana, actor=ana)
     assert stream.count() == 1
     assert client.frame()["type"] == "NOTIFICATION_CREATED"

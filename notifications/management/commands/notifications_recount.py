@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management.base import BaseCommand
 
 from notifications.db import host, sql
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import InboxState
 
 
@@ -14,5 +14,5 @@ class Command(BaseCommand):
         checked = corrected = 0
         for users in sql.each_chunk(InboxState.objects.all()):
             checked += len(users)
-            corrected += ledger.recount([host.key(user) for user in users])
+            corrected += counts.recount([host.key(user) for user in users])
         self.stdout.write(f"Inboxes checked: {checked}. Corrected: {corrected}.")

@@ -5,7 +5,7 @@ from django.contrib.auth import get_user_model
 from django.core.management.base import BaseCommand
 
 from notifications.db import host, locks, sql, transactions
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import InboxState
 
 # Far more changes than one inbox has between two backups. Versions have room for a hundred such jumps.
@@ -26,6 +26,6 @@ class Command(BaseCommand):
                     (InboxState(user_id=key) for key in keys), ignore_conflicts=True
                 )
                 locks.inboxes(keys)
-                ledger.reset_clients(keys, jump=jump)
+                counts.reset_clients(keys, jump=jump)
             total += len(keys)
         self.stdout.write(f"Inboxes whose clients will load their list again: {total}.")

@@ -13,7 +13,7 @@ from django.utils import timezone
 from notifications.checks import check_contents
 from notifications.db import host, sql
 from notifications.delivery import outbox
-from notifications.inbox import ledger
+from notifications.inbox import counts
 from notifications.models import Delivery, InboxState, Job
 from notifications.monitoring import render_check, statistics
 from notifications.monitoring.health import Health, health
@@ -68,7 +68,7 @@ def figures(now: Health, faults: list[Rendered]) -> dict[str, Any]:
     daily = statistics.daily()
 
     def named(totals: dict[Any, list[int]]) -> dict[str, Any]:
-        return {str(key): dict(zip(statistics.TOTALS, counts, strict=True)) for key, counts in totals.items()}
+        return {str(key): dict(zip(statistics.TOTALS, sums, strict=True)) for key, sums in totals.items()}
 
     return {
         **asdict(now),
@@ -90,7 +90,7 @@ def findings(now: Health, faults: list[Rendered], max_wait: int, skip_counts: bo
     for message in check_contents(databases=[DEFAULT_DB_ALIAS]):
         yield Finding(message.is_silenced(), listed(f"{message.msg} {message.hint}"))
     if not skip_counts:
-        yield counts()
+        yield wrong_counts()
 
 
 def worker(now: Health) -> Finding:
@@ -138,11 +138,11 @@ def failed_deliveries() -> Finding:
     return Finding(all(reason in outbox.NO_FAULT for _, reason, _, _ in found), listed(heading, *lines))
 
 
-def counts() -> Finding:
+def wrong_counts() -> Finding:
     checked = wrong = 0
     for users in sql.each_chunk(InboxState.objects.all()):
         checked += len(users)
-        wrong += len(ledger.miscounted([host.key(user) for user in users]))
+        wrong += len(counts.miscounted([host.key(user) for user in users]))
     fix = " Run `manage.py notifications_recount`." if wrong else ""
     return Finding(not wrong, f"Wrong counts: {wrong} of {checked} inboxes.{fix}")
 

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from notifications.db import host, sql
 from notifications.db.host import Key
-from notifications.inbox import ledger, retracting, rules
-from notifications.inbox.ledger import Entry
+from notifications.inbox import counts, retracting, rules
+from notifications.inbox.counts import Entry
 from notifications.inbox.rules import Outcome
 from notifications.models import LIVE, Cause, Event, Job, State
 from notifications.preferences.switches import Switches
@@ -79,7 +79,7 @@ class Plan:
         self.reached = self.asked
         if len(wanted) < len(self.asked):
             self.reached = [user for user in self.asked if user in wanted]
-        self.bundle = ledger.bundle_key(self.event) if self.notification_type.bundle_text else None
+        self.bundle = counts.bundle_key(self.event) if self.notification_type.bundle_text else None
         self.held: list[tuple[Entry, Outcome]] = []  # the rows that already have its key
         self.new = self.reached
         self.below: dict[Key, int] = {}  # how many later sends of the pass go on top of this one
@@ -107,19 +107,19 @@ class Pass:
         for plan in self.plans:
             keys += plan.reached
             tenants += [plan.event.tenant_id] * len(plan.reached)
-        ledger.reserve(keys, tenants)
+        counts.reserve(keys, tenants)
         # Under the locks, so that of two sends with one key, the second sees the first.
         self.decide()
         self.correct_counts()
         self.put_in_order()
 
-        ledger.change(self.rows(*NEW), state=State.GONE, state_at=self.now)
+        counts.change(self.rows(*NEW), state=State.GONE, state_at=self.now)
         self.update_in_place()
         self.insert()
         self.bring_back()
         let_go = {row.event_id for plan in self.plans for row, to in plan.held if to not in KEEP_EVENT}
         unreached = {plan.event.pk for plan in self.plans if not plan.new and is_disposable(plan.event)}
-        ledger.delete_unused_events(let_go | unreached)
+        counts.delete_unused_events(let_go | unreached)
         self.alert()
         return self.result()
 
@@ -130,14 +130,14 @@ class Pass:
         """Find the rows that already hold the sends' keys, and what the rules do to each."""
         plans = filter(may_be_held, self.plans)
         places = {(plan.event.slot, user): plan for plan in plans for user in plan.reached}
-        if not (holders := ledger.holding(places)):
+        if not (holders := counts.holding(places)):
             return
         events = jobs.load_events({row.event_id for row in holders}, rules.EVENT_COLUMNS)
         # A retraction that is still on its way came first, so it takes effect first.
         pending = retracting.pending(events)
         retracted = [row for row in holders if row.state in LIVE and pending.covers(row.event_id, row.user)]
-        if ledger.change(retracted, state=State.RETRACTED, state_at=self.now):
-            holders = ledger.holding(places)
+        if counts.change(retracted, state=State.RETRACTED, state_at=self.now):
+            holders = counts.holding(places)
         for row in holders:
             plan = places[row.slot, row.user]
             resurface = plan.notification_type.resurface
@@ -147,7 +147,7 @@ class Pass:
             plan.new = host.without(plan.reached, (row.user for row, to in plan.held if to not in NEW))
 
     def correct_counts(self) -> None:
-        """Take back what `ledger.reserve` has counted for the rows that turn out to be hidden, or not new."""
+        """Take back what `counts.reserve` has counted for the rows that turn out to be hidden, or not new."""
         unread: Counter[tuple[Key, str | None]] = Counter()
         versions: Counter[Key] = Counter()
         for plan in self.plans:
@@ -158,7 +158,7 @@ class Pass:
                 if outcome not in NEW:
                     unread[row.user, plan.event.tenant_id] -= 1
                     versions[row.user] -= outcome not in BACK_ON_TOP
-        ledger.count(unread, version=versions)
+        counts.count(unread, version=versions)
 
     def put_in_order(self) -> None:
         """Give each new row its place below those of the later sends to the same user."""
@@ -172,9 +172,9 @@ class Pass:
         def point_at_new_events(outcome: Outcome) -> None:
             event_ids = [plan.event.pk for plan in self.plans for _ in plan.rows(outcome)]
             events = ("bigint", event_ids)
-            ledger.write(self.rows(outcome), {"aged": None}, "event_id = k.event", event=events)
+            counts.write(self.rows(outcome), {"aged": None}, "event_id = k.event", event=events)
 
-        if ledger.change(self.rows(Outcome.UPDATE)):
+        if counts.change(self.rows(Outcome.UPDATE)):
             point_at_new_events(Outcome.UPDATE)
         # A repeat changes nothing, yet an older event that is still on its way must not overwrite it.
         if slots := {row.slot for row in self.rows(Outcome.REPEAT)}:
@@ -211,8 +211,8 @@ class Pass:
         columns = "slot, event_id, created_at, bundle, bundled, state, user_id, born, position, tenant"
         sql.run_prepared(f"INSERT INTO belfry_notification ({columns}) {rows}", params)
         if any(plan.bundle for plan in self.plans):
-            ledger.count_in_bundles(rows, params)
-        ledger.announce(shown if len(self.plans) == 1 else set(shown))
+            counts.count_in_bundles(rows, params)
+        counts.announce(shown if len(self.plans) == 1 else set(shown))
 
     def bring_back(self) -> None:
         """Move the rows that are restored or that resurface to the top of their lists."""
@@ -226,7 +226,7 @@ class Pass:
                     alike[state, read, row.state == State.RETRACTED].append((plan, row))
         for (state, read, was_retracted), pairs in alike.items():
             afresh = ["state_at", "answer_id", "prior_state", "aged", *["read_at"] * (not read)]
-            ledger.put_on_top(
+            counts.put_on_top(
                 [row for _, row in pairs],
                 [plan.below.get(row.user, 0) for plan, row in pairs],
                 {"state": state, **dict.fromkeys(afresh)},

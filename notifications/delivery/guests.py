@@ -18,7 +18,7 @@ from notifications.delivery import addresses as known
 from notifications.delivery import outbox
 from notifications.delivery.channels.base import find_channel, make_channel, redact_text
 from notifications.delivery.channels.text import strip_invisible
-from notifications.inbox import fanout, ledger, retracting, rules
+from notifications.inbox import counts, fanout, retracting, rules
 from notifications.inbox.rules import Outcome
 from notifications.models import BlockedAddress, Delivery, Event, Reason, State
 from notifications.preferences import timing
@@ -106,7 +106,7 @@ def add(
         for key, one in wanted.items()
         if key not in staying
     )
-    ledger.delete_unused_events({row.event_id for some in held.values() for row in some if row.event_id})
+    counts.delete_unused_events({row.event_id for some in held.values() for row in some if row.event_id})
     queue.wake()
     count = Counter({outcome: len(some) for outcome, some in held.items()})
     updated, replaced = count[Outcome.UPDATE] + count[Outcome.RESURFACE], count[Outcome.REPLACE]
@@ -131,7 +131,7 @@ def decide(
         # A retraction that is still on its way came first, so it takes effect first.
         is_withdrawn = row.withdrawn_at or pending.covers(old.pk, Address(row.channel, str(row.address)))
         state = State.RETRACTED if is_withdrawn else State.UNREAD
-        entry = ledger.Entry(None, row.slot, 0, state, None, old.pk, False, row.tenant, row.withdrawn_at)
+        entry = counts.Entry(None, row.slot, 0, state, None, old.pk, False, row.tenant, row.withdrawn_at)
         outcomes[rules.decide(event, entry, old, resurface=notification_type.resurface, now=now)].append(row)
     return outcomes
 
