@@ -18,6 +18,7 @@ from django.db import connection
 from django.utils import timezone
 
 from notifications import conf
+from notifications.db.threads import in_thread
 from notifications.delivery import leasing, outbox, results
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
@@ -25,7 +26,6 @@ from notifications.models import Seat
 from notifications.types import ids
 from notifications.work import jobs, lanes, queue
 from notifications.work.lanes import Timings
-from notifications.work.queue import in_thread
 
 logger = logging.getLogger("notifications")
 

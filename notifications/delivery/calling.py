@@ -14,6 +14,7 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 
 from notifications.db import host
+from notifications.db.threads import in_thread, run_loop
 from notifications.delivery import addresses, logins, rendering, results
 from notifications.delivery.channels.base import (
     Channel,
@@ -28,7 +29,6 @@ from notifications.delivery.channels.base import (
 from notifications.delivery.messages import Envelope, Target
 from notifications.delivery.rendering import log_unexpected
 from notifications.models import Reason, Seat
-from notifications.work.queue import in_thread
 
 STUCK_SECONDS = 1.0
 MAX_THREADS = 4  # A thread in which the host's code hangs is replaced, up to this many.
@@ -351,7 +351,7 @@ class AsyncCaller:
 
     def __init__(self, start: Callable[..., object]) -> None:
         self.running = Event()
-        start(asyncio.run, self.serve())
+        start(run_loop, self.serve())
         self.running.wait()
 
     def feed(self, lane: LaneCalls) -> None:

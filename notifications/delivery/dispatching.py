@@ -11,6 +11,7 @@ from threading import Event, Thread
 
 from django.utils import timezone
 
+from notifications.db.threads import in_thread
 from notifications.delivery import leasing
 from notifications.delivery.calling import MAX_THREADS, AsyncCaller, LaneCalls, PlainCaller, Preparer, drained
 from notifications.delivery.channels.base import OutcomeUnknown, Retry
@@ -19,7 +20,6 @@ from notifications.delivery.results import Recorder
 from notifications.models import Reason, Seat
 from notifications.work import lanes
 from notifications.work.lanes import Timings
-from notifications.work.queue import in_thread
 
 MAX_LANES = 100  # of one channel, with messages under way in one task
 # In seconds.

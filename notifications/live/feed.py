@@ -21,7 +21,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from notifications import conf
-from notifications.db import sql, transactions
+from notifications.db import sql, threads, transactions
 from notifications.db.host import Key
 from notifications.inbox import ledger
 from notifications.live.threads import Runner
@@ -81,6 +81,7 @@ class Publisher:
     def send_waiting(self, layer: Any) -> None:
         with self.lock:
             users, self.waiting = list(self.waiting), set()
+        threads.isolate_loops()
         # The layer keeps a connection for each event loop, so this one lives as long as the process.
         self.loop = self.loop or PublisherLoop()
         try:

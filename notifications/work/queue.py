@@ -10,17 +10,15 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 from threading import Thread
-from typing import Any
 
 from django.core.checks import CheckMessage
-from django.db import connections
 from django.db.models import QuerySet
-from django.urls import get_script_prefix, set_script_prefix
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from notifications import conf
 from notifications.db import transactions
+from notifications.db.threads import in_thread
 from notifications.models import QueuedTask
 
 RUNNERS = {
@@ -152,19 +150,3 @@ def flush() -> None:
         call.join(1)
         if call.is_alive():
             return
-
-
-def in_thread(work: Callable[..., object], *args: Any) -> Thread:
-    """Start a daemon thread, so that a call that never returns cannot keep its process from ending."""
-    prefix = get_script_prefix()
-
-    def run() -> None:
-        set_script_prefix(prefix)  # Django keeps it for each thread, and links need it.
-        try:
-            work(*args)
-        finally:
-            connections.close_all()
-
-    thread = Thread(target=run, daemon=True, name="notifications")
-    thread.start()
-    return thread
