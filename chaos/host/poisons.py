@@ -1,5 +1,6 @@
 """A host's code that raises, hangs or kills its process. A mark such as "audience hangs" says where and how."""
 
+import sys
 import time
 from typing import Any
 
@@ -20,6 +21,8 @@ def misbehave(place: str, mark: str) -> None:
         return
     with (settings.SCRATCH / "calls").open("a") as calls:  # type: ignore[misc]
         calls.write(mark + "\n")
+    if "notifications_status" in sys.argv:  # It renders too, and is promised to survive only an error.
+        raise RuntimeError(mark)
     if "hangs" in mark:
         time.sleep(3600)
     if "kills" in mark:

@@ -228,7 +228,7 @@ class AnnouncementAdmin(BaseAdmin):
         elif request.POST.get("token"):  # Only the preview's form has one, so nothing goes unseen.
             return self.send(request, form)
         channels = [name for name in Announcement.channels if name != "email" or form.cleaned_data["email"]]
-        preview = preview_of(Announcement, form.event, request.user, self.isolation, channels)
+        preview = preview_of(Announcement, form.event, request.user, channels)
         return self.render(
             request,
             "announcement_preview",

@@ -23,7 +23,6 @@ from django.views.decorators.http import require_http_methods
 
 from notifications.models import InboxState
 from notifications.monitoring import health, statistics
-from notifications.monitoring.render_check import Isolation
 from notifications.types import arguments
 from notifications.types.errors import InvalidInput
 
@@ -43,7 +42,6 @@ class BaseAdmin(admin.ModelAdmin):
 
     list_per_page = 50
     entry_permission = "view"
-    isolation = Isolation()
 
     def route(
         self, pattern: str, view: View, name: str, *, needs: str = "view", methods: str = "GET HEAD"

@@ -62,7 +62,7 @@ class EventAdmin(ListAdmin):
         ]
 
     def cells(self, request: HttpRequest, rows: list[Any]) -> Iterator[Sequence[object]]:
-        rendered, progress = render_check.render(rows, self.isolation), progress_of(rows)
+        rendered, progress = render_check.render(rows), progress_of(rows)
         for row in rows:
             item, fault, one = rendered[row.pk].item, rendered[row.pk].fault, progress[row.pk]
             text = self.link(request, (item and Truncator(item.text).chars(140)) or row, Event, row.pk)
@@ -90,7 +90,7 @@ class EventAdmin(ListAdmin):
             request,
             "event",
             title=str(event),
-            rendered=render_check.render([event], self.isolation)[id],
+            rendered=render_check.render_one(event),
             # An announcement's payload only repeats what the page says in words.
             payload=None if event.type == Announcement.name else indented(event.payload),
             announced=logged([event], ADDITION).get(id),

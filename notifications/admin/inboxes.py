@@ -109,7 +109,7 @@ class InboxAdmin(BaseAdmin):
         rows: list[Any] = [row for row in Notification.objects.filter(in_slots) if row.state in HELD]
         rows.sort(key=lambda row: -row.position)
         events = Event.objects.filter(sql.Among("id", {row.event_id for row in rows})).order_by("-pk")
-        rendered = render_check.render(list(events), self.isolation)
+        rendered = render_check.render(list(events))
         deliveries = defaultdict(list)
         for delivery in Delivery.objects.filter(in_slots).order_by("pk"):
             deliveries[delivery.slot, delivery.born].append(delivery)

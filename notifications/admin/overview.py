@@ -42,7 +42,7 @@ class OverviewAdmin(BaseAdmin):
             more_lanes=len(lanes[self.list_per_page :]),
             faults=[
                 (self.link(request, one.event, Event, one.event.pk), one.fault)
-                for one in render_check.faults(self.isolation)
+                for one in render_check.faults()
             ],
             counted_at=daily.counted_at,
             chosen=chosen,

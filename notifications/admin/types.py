@@ -16,7 +16,7 @@ from notifications.delivery.channels.email import composing
 from notifications.delivery.channels.push import content
 from notifications.models import Event
 from notifications.monitoring import render_check, statistics
-from notifications.monitoring.render_check import Call, Fault, Isolation
+from notifications.monitoring.render_check import Fault
 from notifications.types import registry, rendering
 from notifications.types.base import BaseType
 from notifications.types.items import ActorParty, Item, Party
@@ -67,7 +67,7 @@ class TypeAdmin(BaseAdmin):
             raise Http404("No type has this name.")
         found = newest(Event.objects.filter(type=name), 1) if may(request, "view", Event) else []
         declared, event = registry.declared[name], found[0] if found else None
-        return declared, event, preview_of(declared, event, request.user, self.isolation, declared.channels)
+        return declared, event, preview_of(declared, event, request.user, declared.channels)
 
     def one_type(self, request: HttpRequest, name: str) -> HttpResponse:
         declared, event, preview = self.latest(request, name)
@@ -115,11 +115,7 @@ def declaration(declared: type[BaseType]) -> dict[str, Any]:
 
 
 def preview_of(
-    declared: type[BaseType],
-    event: Event | None,
-    reader: Any,
-    isolation: Isolation,
-    channels: Collection[str],
+    declared: type[BaseType], event: Event | None, reader: Any, channels: Collection[str]
 ) -> Preview:
     """Preview an event on these channels, or a made-up notification if there is no event."""
 
@@ -136,7 +132,7 @@ def preview_of(
             preview.mail = {"subject": mail.subject, "text": mail.body, "html": mail.alternatives[0][0]}
         return preview
 
-    [result] = isolation.run([Call(declared.name, compose)])
+    result = render_check.catching(declared.name, compose)
     return Preview(fault=result) if isinstance(result, Fault) else result
 
 

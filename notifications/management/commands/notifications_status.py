@@ -17,14 +17,12 @@ from notifications.inbox import ledger
 from notifications.models import Delivery, InboxState, Job
 from notifications.monitoring import render_check, statistics
 from notifications.monitoring.health import Health, health
-from notifications.monitoring.render_check import Fault, Isolation, Rendered
+from notifications.monitoring.render_check import Fault, Rendered
 from notifications.work import queue
 
 JOBS_SHOWN = 5
 FAULTS = {
     Fault.RAISES: "its payload, text or links raised an error, which is in the log",
-    Fault.HANGS: "its text or links did not return",
-    Fault.KILLS: "its text or links ended the process",
     Fault.UNDECLARED: "no code declares this type",
 }
 
@@ -36,7 +34,6 @@ class Finding(NamedTuple):
 
 class Command(BaseCommand):
     help = "Say whether a worker is alive, what waits, what failed and whether counts agree. Exits with 1 on a problem."
-    isolation = Isolation()
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument(
@@ -48,7 +45,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, max_wait: int, skip_counts: bool, **options: Any) -> None:
         problems = []
         try:
-            now, faults = health(), render_check.faults(self.isolation)
+            now, faults = health(), render_check.faults()
             for fine, words in findings(now, faults, max_wait, skip_counts):
                 problems += [] if fine else [words]
                 if not options["json"]:
