@@ -95,6 +95,11 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: isinstance(value, list | tuple | set) and all(matches(HOST, host) for host in value),
         'Use a list of "host" or "host:port" patterns with no scheme or path, as in ["*.push.apple.com"].',
     ),
+    "QUEUE": (
+        # Workers take their queues as a list with commas.
+        lambda value: value in (None, "") or matches(r"[^\s,]{1,100}", value),
+        'Use the name of one queue, with no space or comma, as in "notifications".',
+    ),
     "DELIVERY_CHANNELS": (
         is_channel_table,
         'Use a dict of dotted paths, as in {"sms": "myapp.channels.Sms"}, with names other than "inbox".',

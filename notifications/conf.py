@@ -22,6 +22,7 @@ DEFAULTS: dict[str, Any] = {
     "APNS": None,
     "DELIVERY_CHANNELS": {},
     "RUNNER": "django_q",
+    "QUEUE": None,
     "LIMITS": {},
     "WORKER": {},
     "TENANTS": None,
@@ -65,6 +66,13 @@ def retention() -> timedelta:
 def chunk_size() -> int:
     """Say how many rows one transaction takes: enough to be cheap a row, and so few that others barely wait."""
     return setting("CHUNK_SIZE")
+
+
+def queue_name() -> str | None:
+    """Name the queue that the app's tasks go to. None leaves that to the runner."""
+    name = setting("QUEUE")
+    # Tasks are registered before the system checks can explain a wrong value.
+    return name if name and isinstance(name, str) else None
 
 
 def channel_names() -> list[str]:

@@ -5,3 +5,4 @@ from celery import Celery
 app = Celery("host")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
+app.conf.beat_schedule = {"notifications": {"task": "notifications.sweep", "schedule": 0.5}}

@@ -7,7 +7,7 @@ from config.settings import *  # noqa: F403
 from config.settings import INSTALLED_APPS, NOTIFICATIONS, Q_CLUSTER
 
 INSTALLED_APPS += ["tests.support", "django_tasks_db"]
-TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend"}}
+TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend", "QUEUES": ["default", "bells"]}}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Tests name their own tenants and channels, so those of the workspaces example are left out.
 NOTIFICATIONS = {

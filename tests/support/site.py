@@ -31,12 +31,23 @@ class Worker(Process):
 
 
 class CeleryWorker(Process):
-    """A Celery worker with `processes` children. `env` must name the broker, in CELERY_BROKER_URL."""
+    """A Celery worker that runs `processes` tasks at once. `env` must name the broker, in CELERY_BROKER_URL."""
 
-    def __init__(self, env=None, *, app="tests.support.celery_app", processes=2, cwd=ROOT):
-        options = ["--concurrency", processes, "--without-mingle", "--without-gossip", "--without-heartbeat"]
+    def __init__(
+        self,
+        env=None,
+        *,
+        app="tests.support.celery_app",
+        processes=2,
+        pool="prefork",
+        queue="celery",
+        cwd=ROOT,
+    ):
+        self.pool = pool
+        options = ["--concurrency", processes, "--pool", pool, "--queues", queue]
+        options += ["--without-mingle", "--without-gossip", "--without-heartbeat"]
         command = [sys.executable, "-m", "celery", "--app", app, "--quiet", "worker", *options]
         super().__init__(command, env={"BELFRY_PROCESS": None, **(env or {})}, cwd=cwd)
 
     def is_ready(self):
-        return len(self.family()) > 1
+        return self.pool != "prefork" or len(self.family()) > 1  # What is queued waits for the other pools.

@@ -2,15 +2,20 @@
 
 import json
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import NamedTuple
 
 import pytest
-from celery import Celery
+import redis
+from celery import Celery, current_app
 from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.utils import timezone
+from django_q.brokers import get_broker
 from django_q.conf import Conf
+from django_q.scheduler import scheduler
+from django_q.tasks import async_task
+from django_tasks_db.models import DBTaskResult
 
 from notifications import ON, Inbox, health
 from notifications.models import Delivery, QueuedTask
@@ -25,10 +30,19 @@ from tests.support.waiting import wait_until
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.xdist_group("runners")]
 
 SENT = Delivery.State.SENT
+QUEUE = "bells"
 SETTINGS = {
+    "QUEUE": QUEUE,
     "DELIVERY_CHANNELS": {"logbook": "tests.support.types.delivery.Logbook"},
     "WORKER": {"time_slice": 0.5, "lease": 1.5, "first_pause": 0.3},
 }
+WITH_QUEUES = [
+    "django_q",
+    pytest.param("django_q on Redis", marks=pytest.mark.redis),
+    pytest.param("celery", marks=pytest.mark.redis),
+    pytest.param("celery with gevent", marks=pytest.mark.redis),
+    "tasks",
+]
 
 
 class Queue(NamedTuple):
@@ -43,27 +57,21 @@ def smtp():
         yield server
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        "django_q",
-        pytest.param("django_q on Redis", marks=pytest.mark.redis),
-        pytest.param("celery", marks=pytest.mark.redis),
-        "tasks",
-        "cron",
-    ],
-)
+@pytest.fixture(scope="module", params=[*WITH_QUEUES, "cron"])
 def started(request, django_db_setup, smtp):
+    """A worker that serves only QUEUE. Tests in other modules have django-q and Celery on the default queue."""
     runner = request.param.split()[0]
     env = {"TEST_NOTIFICATIONS": json.dumps(SETTINGS | {"RUNNER": runner}), "EMAIL_URL": smtp.url}
     with ExitStack() as stack:
-        url = stack.enter_context(Redis()).url if request.param in ("celery", "django_q on Redis") else None
+        url = stack.enter_context(Redis()).url if runner == "celery" or "Redis" in request.param else None
         if runner == "django_q":
-            process = Worker(env | {"TEST_Q_CLUSTER": json.dumps({"orm": None, "redis": url} if url else {})})
+            cluster = {"ALT_CLUSTERS": {QUEUE: {}}} | ({"orm": None, "redis": url} if url else {})
+            process = Worker(env | {"TEST_Q_CLUSTER": json.dumps(cluster), "Q_CLUSTER_NAME": QUEUE})
         elif runner == "celery":
-            process = CeleryWorker(env | {"CELERY_BROKER_URL": url})
+            pool = "gevent" if "gevent" in request.param else "prefork"
+            process = CeleryWorker(env | {"CELERY_BROKER_URL": url}, pool=pool, queue=QUEUE)
         elif runner == "tasks":
-            options = ["--interval", "0.05", "--no-startup-delay", "--no-reload"]
+            options = ["--queue-name", QUEUE, "--interval", "0.05", "--no-startup-delay", "--no-reload"]
             process = Process([sys.executable, "manage.py", "db_worker", *options], env=env)
         else:
             again_and_again = 'while "$0" manage.py notifications_work --skip-checks; do :; done'
@@ -134,6 +142,45 @@ def test_paused_lane_resumes_by_itself_and_its_messages_lose_no_attempt(worker_p
     smtp.answer = mail.OK
     wait_until(lambda: sent() == 10, timeout=60)
     assert (len(smtp.received), set(Delivery.objects.values_list("attempts", flat=True))) == (10, {1})
+
+
+@contextmanager
+def blocked_default_queue(started):
+    """Leave a task of the host's in the default queue, which nobody serves. It must be alone there at the end."""
+    if started.runner == "django_q":
+        get_broker().purge_queue()
+        async_task("time.sleep", 3600)
+        yield
+        assert get_broker().queue_size() == 1
+    elif started.runner == "celery":
+        current_app.send_task("slow")
+        yield
+        with redis.from_url(started.broker_url) as broker:
+            assert broker.llen("celery") == 1
+    else:
+        DBTaskResult.objects.create(task_path="slow", args_kwargs={}, run_after=timezone.now())
+        yield
+        assert DBTaskResult.objects.exclude(queue_name=QUEUE).count() == 1
+
+
+@pytest.mark.parametrize("started", WITH_QUEUES, indirect=True)
+def test_work_and_sweep_get_past_a_blocked_default_queue(started, worker_process, ana, monkeypatch):
+    with blocked_default_queue(started), ExitStack() as stack:
+        Receipt.send(ana, payload={"words": "Hello"})
+        wait_until(lambda: sent() == 1, timeout=60)
+        asked_at = timezone.now()
+        if started.runner == "django_q":
+            queue.schedule_sweep()
+            # The cluster's own scheduler would first look after 30 seconds.
+            with monkeypatch.context() as cluster:
+                cluster.setattr(Conf, "CLUSTER_NAME", QUEUE)
+                scheduler()
+        elif started.runner == "celery":
+            beat = ["--app", "tests.support.celery_app", "beat", "--scheduler", "celery.beat.Scheduler"]
+            stack.enter_context(Process([sys.executable, "-m", "celery", *beat], env=worker_process.env))
+        else:
+            queue.enqueue("sweep")
+        wait_until(lambda: (health().swept_at or asked_at) > asked_at, timeout=60)
 
 
 @pytest.mark.slow

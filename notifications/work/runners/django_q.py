@@ -12,6 +12,7 @@ from django_q.conf import Conf
 from django_q.models import OrmQ, Schedule
 from django_q.tasks import async_task
 
+from notifications import conf
 from notifications.work.queue import Runner
 
 
@@ -30,11 +31,21 @@ class DatabaseBroker(ORM):
         return int(self.connection.create(key=self.list_key, payload=task, lock=due_at).pk)
 
 
-class DjangoQ(Runner):
-    command = "`manage.py qcluster`"
+def clusters() -> dict[str, dict[str, Any]]:
+    """Give each cluster's settings by its name. django-q's `Conf` holds only those of this process's cluster."""
+    main = dict(conf.as_mapping(getattr(settings, "Q_CLUSTER", None)))
+    others = conf.as_mapping(main.get("ALT_CLUSTERS"))
+    found = {name: {**main, **conf.as_mapping(changes)} for name, changes in others.items()}
+    return found | {main.get("cluster_name", main.get("name", "default")): main}
 
+
+class DjangoQ(Runner):
     def __init__(self) -> None:
-        self.timeout = Conf.TIMEOUT or self.timeout
+        self.cluster = conf.queue_name()
+        variable = f"Q_CLUSTER_NAME={self.cluster} " if self.cluster else ""
+        self.command = f"`{variable}manage.py qcluster`"
+        self.settings = clusters().get(self.cluster) if self.cluster else None
+        self.timeout = (self.settings.get("timeout") if self.settings else Conf.TIMEOUT) or self.timeout
         # django-q prefers any of these three to the ORM broker.
         other_broker = Conf.BROKER_CLASS or Conf.IRON_MQ or isinstance(Conf.SQS, dict)
         self.supports_delay = bool(Conf.ORM) and not other_broker
@@ -43,16 +54,19 @@ class DjangoQ(Runner):
     def enqueue(self, task: str, delay: float) -> None:
         broker = None
         if self.supports_delay:
-            broker = DatabaseBroker()
+            broker = DatabaseBroker(self.cluster)
             broker.delay = delay
-        async_task(f"notifications.tasks.{task}", broker=broker, save=False, sync=False, ack_failure=True)
+        options = {"save": False, "sync": False, "ack_failure": True}
+        async_task(f"notifications.tasks.{task}", broker=broker, cluster=self.cluster, **options)
 
     def schedule_sweep(self) -> None:
         # `migrate notifications` can run before django-q has its tables; the next `migrate` then gets here again.
         if Schedule._meta.db_table in connections[router.db_for_write(Schedule)].introspection.table_names():
-            Schedule.objects.get_or_create(
+            Schedule.objects.update_or_create(
                 func="notifications.tasks.tick",
-                defaults={
+                defaults={"cluster": self.cluster},
+                create_defaults={
+                    "cluster": self.cluster,
                     "name": "Notifications sweep",
                     "schedule_type": Schedule.MINUTES,
                     "minutes": 1,
@@ -61,7 +75,17 @@ class DjangoQ(Runner):
             )
 
     def check(self) -> list[CheckMessage]:
-        cluster, found = settings.Q_CLUSTER, list[CheckMessage]()
+        cluster, found = self.settings or settings.Q_CLUSTER, list[CheckMessage]()
+        # Only a warning, since the workers may have a settings module of their own.
+        if self.cluster and self.settings is None:
+            message = (
+                f'NOTIFICATIONS["QUEUE"] is {self.cluster!r}, but Q_CLUSTER has no cluster of that name.'
+            )
+            hint = (
+                f'Add "ALT_CLUSTERS": {{"{self.cluster}": {{}}}} to Q_CLUSTER and run {self.command}, '
+                f"or use one of: {', '.join(clusters())}."
+            )
+            found.append(Warning(message, hint, id="notifications.W009"))
         if cluster.get("sync"):
             message = (
                 "Q_CLUSTER has sync on. Notifications ignore it, as their work would run inside a request."
@@ -83,6 +107,6 @@ class DjangoQ(Runner):
                 "Q_CLUSTER has the scheduler off, so nothing starts the sweep: timed notifications, "
                 "retries and retention would wait for ever."
             )
-            hint = 'Remove "scheduler": False, at least for one cluster.'
+            hint = 'Remove "scheduler": False, at least for one cluster that does the notifications.'
             found.append(Warning(message, hint, id="notifications.W015"))
         return found
