@@ -20,7 +20,7 @@ from notifications.delivery.channels.base import (
     Undeliverable,
     no_addresses,
 )
-from notifications.delivery.channels.http import Response
+from notifications.delivery.channels.http import CALL_SECONDS, Response
 from notifications.delivery.channels.text import shorten, strip_invisible, utf16_length
 from notifications.types.errors import InvalidInput
 
@@ -55,7 +55,8 @@ class Apprise(SiteChannel):
         text = MENTION.sub("\\g<0>\u200b", message.full_text)
         # Three dots, because many services send an SMS, and "…" is outside the GSM alphabet.
         body = shorten(text, message.link, partial(fits, service), "...").strip()
-        with apprise.Apprise(service).notify(body, body_format="text", timeout=message.timeout) as result:
+        seconds = min(message.timeout, CALL_SECONDS)
+        with apprise.Apprise(service).notify(body, body_format="text", timeout=seconds) as result:
             if result.status == apprise.AppriseResultStatus.TIMEOUT:
                 raise OutcomeUnknown("The service did not answer.")
             if any(one.status == apprise.AppriseResultStatus.UNSUPPORTED for one in result):

@@ -37,7 +37,12 @@ from notifications.types.errors import InvalidInput
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
+CALL_SECONDS = 20  # for a whole HTTP call, connecting included
 CONNECT_SECONDS = 10
+# How long an idle connection is kept. A request that is written just as the server closes has an unknown outcome,
+# so each is below a usual limit: 5 seconds for web servers, and 60 for large services' load balancers.
+KEEP_ALIVE_SECONDS = 4
+PUSH_KEEP_ALIVE_SECONDS = 50
 MAX_ANSWER_BYTES = 4096
 # Parsers disagree on where the host ends once there is a backslash, a space or an @.
 HTTPS_URL = re.compile(r"https://([\w.-]+|\[[0-9a-f:.]+\])(:\d{1,5})?([/?#][^\s\\]*)?", re.IGNORECASE)
@@ -99,7 +104,8 @@ class Response(NamedTuple):
 class Client:
     """Posts over connections that it keeps until it is closed. It follows no redirect and keeps no cookie."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep_alive: float = KEEP_ALIVE_SECONDS) -> None:
+        self.keep_alive = keep_alive
         self.sessions: dict[bool, ClientSession] = {}
         self.proxy_for = cache(proxy_for)
 
@@ -109,6 +115,7 @@ class Client:
         """Post a body. Raises Unavailable if it did not leave, and OutcomeUnknown if it left and got no answer."""
         import aiohttp
 
+        seconds = min(seconds, CALL_SECONDS)
         url = URL(address, encoded=True)  # Requoting would change a token in the path or the query.
         proxy, target, name = self.proxy_for(url.origin()), url, None
         try:
@@ -158,7 +165,7 @@ class Client:
         if guarded not in self.sessions:
             connector = aiohttp.TCPConnector(
                 limit=0,  # The lane limits how many requests are open.
-                keepalive_timeout=4,  # Many servers close after 5 seconds, perhaps just as we write.
+                keepalive_timeout=self.keep_alive,
                 ssl=tls_context(),
                 socket_factory=public_socket if guarded else None,
             )

@@ -205,6 +205,15 @@ def test_apprise_posts_once_it_can_and_its_url_is_not_logged(offer, clock, fate,
     assert (fate(), Delivery.objects.get().device_name, len(proxy.requests)) == ("sent", "jsons://…", 2)
 
 
+def test_apprise_call_ends_at_its_own_limit_though_the_worker_could_wait(offer, fate, monkeypatch):
+    offer("other", Apprise)
+    monkeypatch.setattr("notifications.delivery.channels.apprise.CALL_SECONDS", 0.2)
+    with JsonReceiver() as receiver:
+        receiver.answer = HANG
+        tell(Address("other", f"jsons://{receiver.host}/secret?rto=100"))
+    assert (fate(), Delivery.objects.get().detail) == ("retried", "The service did not answer.")
+
+
 def test_url_that_apprise_does_not_know_is_refused_at_the_call(offer):
     offer("other", Apprise)
     with pytest.raises(InvalidInput, match="Apprise"):

@@ -77,7 +77,7 @@ class Sender:
         self.credentials = credentials("CREDENTIALS")
         origin = (conf.setting("FCM").get("URL") or ORIGIN).rstrip("/")
         self.url = f"{origin}/v1/projects/{self.credentials.project_id}/messages:send"
-        self.client = http.Client()
+        self.client = http.Client(keep_alive=http.PUSH_KEEP_ALIVE_SECONDS)
         self.signing_in: asyncio.Task[None] | None = None
 
     async def send(self, device: Device, message: Message, content: Content) -> None:

@@ -51,7 +51,7 @@ def payload(message: Message, site: Site, content: Content) -> dict[str, Any]:
 
 class Sender:
     def __init__(self) -> None:
-        self.client = http.Client()
+        self.client = http.Client(keep_alive=http.PUSH_KEEP_ALIVE_SECONDS)
 
     async def send(self, device: Device, message: Message, content: Content) -> None:
         # The settings may have changed since the device was stored.
