@@ -11,7 +11,7 @@ from tests.support.processes import ROOT
 # Imported only where the host has it, or only for type checking.
 OPTIONAL = {"drf_spectacular", "django_stubs_ext", "anymail", "hijack"}
 # Brought by the extras `fcm` and `apns`.
-OPTIONAL |= {"google", "h2", "hpack", "jwt"}
+OPTIONAL |= {"google", "jwt", "pyreqwest"}
 # Imported only by its runner.
 OPTIONAL |= {"celery"}
 # Read by zoneinfo, and so never imported.

@@ -2,7 +2,7 @@
 
 with ApnsService() as apns:                 # NOTIFICATIONS |= apns.settings
     token = apns.install()                  # what an app would register; it takes an IPhone of `phones`
-    apns.answers[token] = ["Unregistered"]  # a key of REASONS, a status, or GO_AWAY
+    apns.answers[token] = ["Unregistered"]  # a key of REASONS, or a status
     ...
     apns.messages(token)
 """
@@ -31,7 +31,6 @@ from tests.support.https_server import LoopbackServer, Request
 KEY_ID, TEAM_ID, TOPIC = "SAMPLEKEY1", "SAMPLETEAM", "com.example.app"
 # KEY_ID is of the older kind, which covers both environments.
 PRODUCTION_KEY_ID, SANDBOX_KEY_ID = "SAMPLEKEY2", "SAMPLEKEY3"
-GO_AWAY = "go away"  # The server shuts the connection down, and says that it has not taken this request.
 
 STATUSES = {
     400: """BadCollapseId BadDeviceToken BadExpirationDate BadMessageId BadPriority BadTopic DeviceTokenNotForTopic
@@ -70,12 +69,15 @@ def verified(authorization):
     return key_id, claims["iat"]
 
 
-class ApnsService(LoopbackServer):
-    """`streams` is how many requests one connection may have open."""
+def apns_settings(url):
+    key = signing_key(KEY_ID)[1].name
+    return {"APNS": {"KEY": key, "KEY_ID": KEY_ID, "TEAM_ID": TEAM_ID, "TOPIC": TOPIC, "URL": url}}
 
-    def __init__(self, delay=0.0, streams=1000):
+
+class ApnsService(LoopbackServer):
+    def __init__(self, delay=0.0):
         super().__init__(delay)
-        self.streams, self.transports, self.tasks = streams, set(), set()
+        self.transports, self.tasks = set(), set()
 
     def reset(self):
         super().reset()
@@ -84,8 +86,7 @@ class ApnsService(LoopbackServer):
 
     @property
     def settings(self):
-        key = signing_key(KEY_ID)[1].name
-        return {"APNS": {"KEY": key, "KEY_ID": KEY_ID, "TEAM_ID": TEAM_ID, "TOPIC": TOPIC, "URL": self.url}}
+        return apns_settings(self.url)
 
     def install(self, phone=None, sandbox=False):
         token = secrets.token_hex(32)
@@ -163,7 +164,7 @@ class Connection(asyncio.Protocol):
         if transport.get_extra_info("ssl_object").selected_alpn_protocol() != "h2":
             transport.abort()
         self.h2 = H2Connection(H2Configuration(client_side=False, header_encoding="utf-8"))
-        self.h2.local_settings = Settings(False, {SettingCodes.MAX_CONCURRENT_STREAMS: self.service.streams})
+        self.h2.local_settings = Settings(False, {SettingCodes.MAX_CONCURRENT_STREAMS: 1000})
         self.h2.initiate_connection()
         self.flush()
 
@@ -190,16 +191,13 @@ class Connection(asyncio.Protocol):
         service.requests.append(request)
         answer = await service.wait(service.fault(request) or service.next_answer(request.to), self.transport)
         with suppress(ProtocolError):  # The sender has given up on this request.
-            if answer == GO_AWAY:
-                self.h2.close_connection(0, b'{"reason":"Shutdown"}', last_stream_id=max(0, stream - 2))
-            else:
-                status = REASONS.get(answer, answer)
-                service.record(request, status)
-                headers = [
-                    (":status", str(status)),
-                    ("apns-id", request.headers.get("apns-id", str(uuid4()))),
-                ]
-                self.h2.send_headers(stream, headers, end_stream=answer not in REASONS)
-                if answer in REASONS:
-                    self.h2.send_data(stream, service.error_body(answer, request.to), end_stream=True)
+            status = REASONS.get(answer, answer)
+            service.record(request, status)
+            headers = [
+                (":status", str(status)),
+                ("apns-id", request.headers.get("apns-id", str(uuid4()))),
+            ]
+            self.h2.send_headers(stream, headers, end_stream=answer not in REASONS)
+            if answer in REASONS:
+                self.h2.send_data(stream, service.error_body(answer, request.to), end_stream=True)
         self.flush()

@@ -39,6 +39,11 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def is_connected_to(port):
+    """Whether this process holds a connection to that port."""
+    return any(one.raddr and one.raddr.port == port for one in psutil.Process().net_connections("tcp"))
+
+
 def is_alive(process):
     """Whether a psutil process still runs. A zombie has ended, though nobody has collected it."""
     try:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from aiohttp import web
+from multidict import CIMultiDict
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.https_server import HttpsServer, LoopbackServer, Request
@@ -180,7 +181,7 @@ class Proxy(LoopbackServer):
         self.tunnels.add(asyncio.current_task())
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
         method, target, _version = first.split()
-        self.requests.append(Request(target, dict(line.split(": ", 1) for line in lines), b""))
+        self.requests.append(Request(target, CIMultiDict(line.split(": ", 1) for line in lines), b""))
         port = int(target.rpartition(":")[2])
         if method != "CONNECT" or port not in self.ports or self.answer != 200:
             writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")

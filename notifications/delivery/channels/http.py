@@ -190,14 +190,14 @@ def proxy_for(url: URL) -> URL | None:
     return URL(proxy if "://" in proxy else f"http://{proxy}")
 
 
-def tls_context(protocol: str = "http/1.1") -> ssl.SSLContext:
-    return load_certificates(protocol, os.environ.get("SSL_CERT_FILE"))
+def tls_context() -> ssl.SSLContext:
+    return load_certificates(os.environ.get("SSL_CERT_FILE"))
 
 
 @lru_cache(maxsize=4)  # Reading the system's certificates takes longer than a request.
-def load_certificates(protocol: str, file: str | None) -> ssl.SSLContext:
+def load_certificates(file: str | None) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=file)
-    context.set_alpn_protocols([protocol])
+    context.set_alpn_protocols(["http/1.1"])
     return context
 
 

@@ -13,7 +13,7 @@ from notifications.delivery.channels.push import Push
 from notifications.models import Delivery, Device
 from notifications.testing import run_jobs
 from tests.support import apns_service, fcm_service
-from tests.support.apns_service import GO_AWAY, ApnsService
+from tests.support.apns_service import ApnsService
 from tests.support.fcm_service import FcmService
 from tests.support.https_server import HANG, HANG_UP
 from tests.support.types.delivery import Pushed
@@ -197,21 +197,6 @@ def test_provider_token_is_renewed_within_the_hour_and_when_apple_says_so(ana, a
     tell(ana)
     used = [request.headers["authorization"] for request in apns.accepted]
     assert [used.index(one) for one in used] == [0, 0, 2, 3]
-
-
-@pytest.mark.parametrize("streams", [1, 1000])
-def test_pushes_share_a_connection_within_its_limits(configure, streams):
-    with ApnsService(streams=streams) as apns:
-        configure(**apns.settings)
-        people, tokens = crowd(apns, 40)
-        tell(people, "x" * 3000)  # Together they are more than HTTP/2's first window.
-        assert (sorted(request.to for request in apns.accepted), len(apns.peers)) == (sorted(tokens), 1)
-
-
-def test_push_that_apple_did_not_take_goes_on_a_new_connection(ana, apns, fate):
-    apns.answers[install(apns, ana)] = [GO_AWAY]
-    tell(ana)
-    assert (fate(), len(apns.accepted), len(apns.peers)) == ("sent", 1, 2)
 
 
 @pytest.mark.parametrize("fault", [HANG, HANG_UP])

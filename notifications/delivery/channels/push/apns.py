@@ -1,13 +1,11 @@
 """Apple's push service for apps: a provider token, and many requests at once on one HTTP/2 connection.
 
-APNs takes only HTTP/2, which aiohttp lacks. The client here is built on the `h2` package, because httpx 0.28 took six
-times its CPU time: 2.7 seconds against 0.46 for 2,000 pushes to a local server, 100 at a time.
+APNs takes only HTTP/2, which aiohttp lacks. pyreqwest reads the answers that follow a GOAWAY, and sends again only what
+the server has not taken. httpx loses those answers, and libcurl repeats requests whose connection was cut.
 """
 
-import asyncio
+import os
 import time
-from base64 import b64encode
-from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import lru_cache, partial
 from pathlib import Path
@@ -16,12 +14,10 @@ from typing import Any
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from h2 import events
-from h2.config import H2Configuration
-from h2.connection import H2Connection
-from h2.errors import ErrorCodes
-from h2.exceptions import ProtocolError
-from hpack import NeverIndexedHeaderTuple
+from pyreqwest.client import Client as Session
+from pyreqwest.client import ClientBuilder
+from pyreqwest.exceptions import RequestError
+from pyreqwest.proxy import ProxyBuilder
 from yarl import URL
 
 from notifications import conf
@@ -33,8 +29,9 @@ from notifications.delivery.channels.base import (
     Retry,
     Unavailable,
     Undeliverable,
+    describe,
 )
-from notifications.delivery.channels.http import CONNECT_SECONDS, Response, proxy_for, tls_context
+from notifications.delivery.channels.http import CALL_SECONDS, CONNECT_SECONDS, Response, proxy_for
 from notifications.delivery.channels.push import apple
 from notifications.delivery.channels.push.content import Content, app_alert, app_data, fitted, packed
 from notifications.models import Device
@@ -46,7 +43,16 @@ MAX_BYTES = 4096
 TOKEN_SECONDS = 40 * 60  # Apple refuses a token older than an hour, and a new one sooner than 20 minutes.
 SERVER_ERROR_WAIT = timedelta(minutes=15)  # as Apple asks
 LANE_FAULTS = ("BadTopic", "MissingTopic", "TopicDisallowed", "BadPath", "TooManyProviderTokenUpdates")
-USED_ONCE = (":path", "apns-collapse-id")  # In HTTP/2's header table, they would crowd out the others.
+# Two of these find a connection that died in silence, so the repeat of a push that timed out goes on a new one.
+PING_INTERVAL = timedelta(seconds=CALL_SECONDS / 2)
+
+# How pyreqwest words the causes of an error. With any other, the push may have arrived.
+NO_CONNECTION = "client error (Connect)"
+NOT_TAKEN = (
+    "connection error received",  # GOAWAY, for a stream after the last that the server took
+    "stream error received: refused stream",
+    "client error (Canceled)",  # The connection ended before the request was written.
+)
 
 
 class ProviderToken:
@@ -133,189 +139,62 @@ def refusal(device: Device, response: Response) -> DeliveryError:
     return Undeliverable(detail)
 
 
-class NotTaken(Exception):
-    """The server has not seen the request, so it is safe to send on another connection."""
-
-
-@dataclass
-class Stream:
-    answer: asyncio.Future[Response]
-    headers: dict[str, str] = field(default_factory=dict)
-    body: bytes = b""
-
-
 class Client:
-    """Posts to one origin, and connects again when the server has closed the connection."""
+    """Posts to one origin, on one connection that it keeps until it is closed, and replaces when that ends."""
 
     def __init__(self, origin: str) -> None:
-        self.origin = URL(origin)
-        self.connecting: asyncio.Task[Connection] | None = None
+        self.origin = URL(origin).origin()
+        self.session: Session | None = None
 
     async def post(self, path: str, body: bytes, headers: dict[str, str], *, seconds: float) -> Response:
-        """Post a body. Raises Unavailable if it did not leave, and OutcomeUnknown if it left and got no answer."""
-        fields: list[Any] = [
-            (":method", "POST"),
-            (":scheme", "https"),
-            (":authority", self.origin.raw_authority),
-            *(
-                NeverIndexedHeaderTuple(name, value) if name in USED_ONCE else (name, value)
-                for name, value in {":path": path, **headers}.items()
-            ),
-        ]
-        for _try in range(2):
-            connecting = self.connecting = self.connecting or asyncio.create_task(self.connect(seconds))
-            try:
-                return await (await asyncio.shield(connecting)).request(fields, body, seconds)
-            except (NotTaken, OSError) as error:
-                if self.connecting is connecting:
-                    self.connecting = None
-                if isinstance(error, OSError):
-                    raise Unavailable(f"No connection to {self.origin.host}: {error!r}") from None
-        raise Unavailable(f"{self.origin.host} keeps closing the connection.")
+        """Post a body. Raises Unavailable or Retry if it was not taken, and OutcomeUnknown if it may have been."""
+        seconds = min(seconds, CALL_SECONDS)
+        self.session = self.session or self.new_session()
+        request = self.session.post(f"{self.origin}{path}").headers(headers).body_bytes(body)
+        try:
+            response = await request.timeout(timedelta(seconds=seconds)).build().send()
+            return Response(response.status, response.headers, await response.text())
+        except RequestError as error:
+            raise self.failure(error, seconds) from None
 
-    async def connect(self, seconds: float) -> "Connection":
-        async with asyncio.timeout(min(CONNECT_SECONDS, seconds)):
+    def new_session(self) -> Session:
+        builder = (
+            ClientBuilder()
+            .http2_prior_knowledge()
+            .follow_redirects(False)
+            .no_proxy()
+            .connect_timeout(timedelta(seconds=CONNECT_SECONDS))
+            .pool_idle_timeout(None)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .http2_keep_alive_timeout(PING_INTERVAL)
+            .http2_keep_alive_while_idle(True)
+        )
+        try:
             if proxy := proxy_for(self.origin):
-                reader, writer = await tunnel(proxy, f"{self.origin.host_subcomponent}:{self.origin.port}")
-            else:
-                reader, writer = await asyncio.open_connection(self.origin.raw_host, self.origin.port)
-            await writer.start_tls(tls_context("h2"), server_hostname=self.origin.raw_host)
-        return Connection(reader, writer)
+                builder = builder.proxy(ProxyBuilder.all(str(proxy)))
+            if file := os.environ.get("SSL_CERT_FILE"):  # The library reads this by itself only on Linux.
+                builder = builder.add_root_certificate_pem(Path(file).read_bytes())
+            return builder.build()
+        except (
+            OSError,
+            ValueError,
+            RuntimeError,
+        ) as error:  # The last is for a process that forked after a push.
+            raise Unavailable(f"No client for {self.origin.host}: {describe(error)}") from None
+
+    def failure(self, error: RequestError, seconds: float) -> DeliveryError:
+        """Judge an error by its causes, because a lost answer and a refused connection have the same class."""
+        # The first cause quotes the URL, which holds the device's token.
+        causes = [cause["message"] for cause in (error.details["causes"] or [])[1:]]
+        if NO_CONNECTION in causes:
+            return Unavailable(f"No connection to {self.origin.host}: {causes[-1]}")
+        if any(cause.startswith(NOT_TAKEN) for cause in causes):
+            return Retry(reason=f"{self.origin.host} did not take the push: {causes[-1]}")
+        if isinstance(error, TimeoutError):
+            return OutcomeUnknown(f"No answer in {seconds:g} seconds.")
+        return OutcomeUnknown("The connection was lost before the answer came.", code="unreachable")
 
     async def close(self) -> None:
-        connecting, self.connecting = self.connecting, None
-        if connecting:
-            connecting.cancel()
-            [connection] = await asyncio.gather(connecting, return_exceptions=True)
-            if isinstance(connection, Connection):
-                connection.end()
-                await connection.reading
-
-
-async def tunnel(proxy: URL, target: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-    """Connect to a "host:port" through a proxy."""
-    tls = tls_context() if proxy.scheme == "https" else None
-    reader, writer = await asyncio.open_connection(proxy.raw_host, proxy.port, ssl=tls)
-    lines = [f"CONNECT {target} HTTP/1.1", f"Host: {target}"]
-    if proxy.user:
-        login = b64encode(f"{proxy.user}:{proxy.password or ''}".encode()).decode()
-        lines.append(f"Proxy-Authorization: Basic {login}")
-    writer.write("\r\n".join([*lines, "", ""]).encode())
-    status = (await reader.readline())[9:12].decode(errors="replace")
-    while (await reader.readline()).strip():
-        pass
-    if status != "200":
-        writer.close()
-        raise ConnectionError(f"The proxy answered {status}.")
-    return reader, writer
-
-
-class Connection:
-    """One HTTP/2 connection, and the requests that are open on it."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.writer, self.loop = writer, asyncio.get_running_loop()
-        self.streams: dict[int, Stream] = {}
-        self.changed = asyncio.Event()  # Set when there may be room for another request.
-        self.has_settings = self.draining = self.ended = False
-        # Normalising would keep `authorization` out of the header table, and encode it again for each request.
-        config = H2Configuration(
-            header_encoding="utf-8", validate_outbound_headers=False, normalize_outbound_headers=False
-        )
-        self.h2 = H2Connection(config)
-        self.h2.initiate_connection()
-        self.flush()
-        self.reading = asyncio.create_task(self.read(reader))
-
-    async def request(self, fields: list[tuple[str, str]], body: bytes, seconds: float) -> Response:
-        number = None
-        try:
-            async with asyncio.timeout(seconds):
-                await self.wait_for_room(len(body))
-                number = self.h2.get_next_available_stream_id()
-                stream = self.streams[number] = Stream(self.loop.create_future())
-                self.h2.send_headers(number, fields)
-                self.h2.send_data(number, body, end_stream=True)
-                self.loop.call_soon(self.flush)  # Requests that start together then share one write.
-                return await stream.answer
-        except TimeoutError:
-            # The connection may be dead. It takes no more requests, and ends with the last that is open.
-            self.draining = True
-            if number is None:
-                raise NotTaken from None
-            raise OutcomeUnknown(f"No answer in {seconds:g} seconds.") from None
-        finally:
-            self.streams.pop(number or 0, None)
-            if self.draining and not self.streams:
-                self.end()
-
-    async def wait_for_room(self, size: int) -> None:
-        while not (self.ended or self.draining):
-            if (
-                self.has_settings
-                and len(self.streams) < self.h2.remote_settings.max_concurrent_streams
-                and size <= self.h2.outbound_flow_control_window
-            ):
-                return
-            self.changed.clear()
-            await self.changed.wait()
-        raise NotTaken
-
-    def flush(self) -> None:
-        if not self.ended and (data := self.h2.data_to_send()):
-            self.writer.write(data)
-
-    async def read(self, reader: asyncio.StreamReader) -> None:
-        try:
-            while not self.ended and (data := await reader.read(65536)):
-                for event in self.h2.receive_data(data):
-                    self.handle(event)
-                self.flush()
-                self.changed.set()
-        except (OSError, ProtocolError):
-            pass  # `end` tells each open request.
-        finally:
-            self.end()
-
-    def handle(self, event: events.Event) -> None:
-        stream = self.streams.get(getattr(event, "stream_id", 0))
-        match event:
-            case events.RemoteSettingsChanged():
-                self.has_settings = True
-            case events.ResponseReceived() if stream:
-                stream.headers = dict(event.headers)  # type: ignore[arg-type]
-            case events.DataReceived():
-                self.h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
-                if stream:
-                    stream.body += event.data
-            case events.StreamEnded() if stream:
-                text = stream.body.decode(errors="replace")
-                self.finish(event.stream_id, Response(int(stream.headers[":status"]), stream.headers, text))
-            case events.StreamReset():
-                refused = event.error_code == ErrorCodes.REFUSED_STREAM
-                self.draining |= refused
-                self.finish(event.stream_id, NotTaken() if refused else lost())
-            case events.ConnectionTerminated():
-                for number in [number for number in self.streams if number > (event.last_stream_id or 0)]:
-                    self.finish(number, NotTaken())
-                self.end()
-
-    def finish(self, number: int, outcome: Response | Exception) -> None:
-        stream = self.streams.pop(number, None)
-        if stream is None or stream.answer.done():
-            return
-        if isinstance(outcome, Exception):
-            stream.answer.set_exception(outcome)
-        else:
-            stream.answer.set_result(outcome)
-
-    def end(self) -> None:
-        self.ended = True
-        self.writer.transport.abort()
-        self.changed.set()
-        for number in list(self.streams):
-            self.finish(number, lost())
-
-
-def lost() -> OutcomeUnknown:
-    return OutcomeUnknown("The connection was lost before the answer came.", code="unreachable")
+        session, self.session = self.session, None
+        if session:
+            await session.close()
