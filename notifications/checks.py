@@ -36,7 +36,7 @@ from notifications.models import InboxState
 from notifications.preferences import choices
 from notifications.types import registry, tenants
 from notifications.work import queue
-from notifications.work.lanes import Timings
+from notifications.work.timings import Timings
 
 Problems = Iterator[CheckMessage]
 

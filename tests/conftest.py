@@ -13,6 +13,7 @@ from django.utils import timezone, translation
 from django_q.models import OrmQ
 from hypothesis.internal.conjecture import providers
 
+from notifications.delivery import send
 from scripts import npm
 from tests.support.browser import TIMEOUT_MS, launch, launch_chromium
 from tests.support.credentials import cookies_for
@@ -70,6 +71,13 @@ def _default_language():
     """A request through the test client leaves its language active."""
     yield
     translation.deactivate()
+
+
+@pytest.fixture(autouse=True)
+def _no_kept_connections():
+    """A worker keeps its connections for the next task, which would be another test's."""
+    yield
+    send.close_idle()
 
 
 @pytest.fixture

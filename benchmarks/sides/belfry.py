@@ -57,7 +57,7 @@ class Belfry(InboxSide, MailSide, PushSide):
     def drop_waiting_work(self) -> None:
         # With the seats and tasks of workers that were killed, which the next ones would have to wait out.
         tables = connection.introspection.table_names()
-        for table in {"belfry_job", "belfry_seat", "belfry_queued_task", "belfry_lane", "django_q_ormq"} & {
+        for table in {"belfry_job", "belfry_slot", "belfry_queued_task", "belfry_lane", "django_q_ormq"} & {
             *tables
         }:
             sql.run(f"DELETE FROM {table}")

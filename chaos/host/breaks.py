@@ -68,22 +68,24 @@ def racing_answers() -> None:
 def no_retries() -> None:
     """Record every message as sent."""
 
-    def broken(sound: Any, self: Any, envelope: Any) -> None:
-        envelope.error = None
-        sound(self, envelope)
+    def broken(sound: Any, finished: list[Any], leases: Any) -> Any:
+        for envelope in finished:
+            envelope.error = None if envelope.was_called else envelope.error
+        return sound(finished, leases)
 
-    replace(results.Recorder, "record", broken)
+    replace(results, "record", broken)
 
 
 def needless_retries() -> None:
     """Send each message again, though it was accepted."""
 
-    def broken(sound: Any, self: Any, envelope: Any) -> None:
-        if not any(due.attempts for due in envelope.deliveries):
-            envelope.error = envelope.error or Retry()
-        sound(self, envelope)
+    def broken(sound: Any, finished: list[Any], leases: Any) -> Any:
+        for envelope in finished:
+            if envelope.was_accepted and not any(due.tried_at for due in envelope.deliveries):
+                envelope.error = Retry()
+        return sound(finished, leases)
 
-    replace(results.Recorder, "record", broken)
+    replace(results, "record", broken)
 
 
 def deaf_streams() -> None:

@@ -30,12 +30,12 @@ from notifications.admin.base import (
     typed,
 )
 from notifications.db import host, sql, transactions
-from notifications.delivery import addresses, outbox, retrying
+from notifications.delivery import addresses, lanes, outbox, retrying
 from notifications.delivery.channels.base import channel_paths, find_channel, make_channel
-from notifications.models import Delivery, Event, Lane
+from notifications.models import Delivery, Event
 from notifications.types import arguments
 from notifications.types.errors import InvalidInput
-from notifications.work import jobs, lanes
+from notifications.work import jobs
 
 EVENTS_SEARCHED = 1_000  # the newest about an account
 
@@ -252,11 +252,14 @@ class DeliveryAdmin(ActionAdmin):
 
 def prepare_deliveries(page: BaseAdmin, request: HttpRequest, rows: list[Any]) -> None:
     """Give each delivery the `paused_lane` or `block` that holds it up, if any, and the `button` that can help it."""
-    paused = Lane.objects.filter(paused_since__isnull=False).in_bulk({row.lane for row in rows})
+    paused = lanes.load_with_tenants({row.lane for row in rows})
     shown = Delivery.objects.filter(sql.Among("id", [row.pk for row in rows]))
     blocks, retriable = retrying.blocks_on(shown), set(retrying.retriable(shown).values_list("pk", flat=True))
     for row in rows:
-        row.paused_lane, row.block = row.due_at and paused.get(row.lane), blocks.get(row.pk)
+        row.paused_lane, row.block = (
+            row.due_at and lanes.pause_of(paused, row.lane, row.tenant),
+            blocks.get(row.pk),
+        )
         # What waits for the user's own digest or quiet hours would only be put off again.
         is_held_up = row.state == Delivery.State.WAITING and (row.tried_at or row.paused_lane)
         action = RESTORE if row.block else RETRY if row.pk in retriable else TRY_NOW if is_held_up else None

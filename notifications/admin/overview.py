@@ -10,8 +10,7 @@ from django.utils.http import urlencode
 from notifications.admin.base import BaseAdmin, may
 from notifications.models import Delivery, Event, Job
 from notifications.monitoring import render_check, statistics
-from notifications.monitoring.health import health
-from notifications.work.lanes import LaneHealth
+from notifications.monitoring.health import LaneHealth, health
 
 JOB_LANES = ("inboxes", "audience", "receiver")  # All others are lanes of deliveries.
 

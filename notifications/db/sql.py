@@ -12,6 +12,7 @@ from django.db.models import DateTimeField, F, Lookup, Model, QuerySet
 
 from notifications import conf
 from notifications.db import prepared
+from notifications.types import ids
 
 Column = tuple[str | None, Sequence[Any]]  # its type in the database, and its values
 
@@ -85,6 +86,11 @@ def among(column: str, values: Collection[Any], db_type: str | None) -> tuple[st
     return f"{column} IN (SELECT value FROM json_each(%s))", pack(values)
 
 
+def in_query(column: str, query: str) -> str:
+    """Write `column IN (query)`, so that the query runs once, and each of its values is looked up in an index."""
+    return f"{column} = ANY(ARRAY({query}))" if is_postgresql() else f"{column} IN ({query})"
+
+
 def array(values: Iterable[Any], db_type: str | None) -> tuple[str, str]:
     """Write a PostgreSQL array, with one parameter.
 
@@ -156,7 +162,7 @@ def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
 
     The values must be as the database takes them. A column that is left out gets its field's default.
     """
-    db_types, ids = db_types_of(model), list[int]()
+    db_types, new_ids = db_types_of(model), list[int]()
     for part in chunked(rows):
         defaults = {name: default() for name, default in defaults_of(model).items() if name not in part[0]}
         if len(part) == 1:  # The usual case, for which VALUES is quicker to build and to run.
@@ -169,8 +175,8 @@ def insert(model: type[Model], rows: Sequence[Mapping[str, Any]]) -> list[int]:
             source = f"SELECT * FROM {source} new"
         names = '", "'.join(given)
         text = f'INSERT INTO {model._meta.db_table} ("{names}") {source} RETURNING id'
-        ids += sorted(id for (id,) in run_prepared(text, params))
-    return ids
+        new_ids += sorted(id for (id,) in run_prepared(text, params))
+    return new_ids
 
 
 def upsert(rows: Sequence[Any], *, unique: list[str], update: list[str]) -> None:
@@ -249,3 +255,15 @@ def is_postgresql() -> bool:
 def for_update(*, skip_busy: bool = False) -> str:
     """Write the locking clause. SQLite needs none, as a transaction holds the whole database."""
     return connection.ops.for_update_sql(skip_locked=skip_busy) if is_postgresql() else ""
+
+
+def after_lock(name: str) -> str:
+    """Write a FROM clause that makes a subquery wait for an advisory lock. Empty without a name, and on SQLite."""
+    return f"FROM pg_advisory_xact_lock({ids.fingerprint(name):d})" if name and is_postgresql() else ""
+
+
+def now(plus: float = 0) -> str:
+    """Write the database's own time, plus some seconds."""
+    if is_postgresql():
+        return f"(statement_timestamp() + interval '{plus:.3f} seconds')"
+    return f"strftime('%%Y-%%m-%%d %%H:%%M:%%f', 'now', '{plus:+.3f} seconds')"

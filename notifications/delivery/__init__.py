@@ -3,12 +3,14 @@
 from notifications.delivery.channels.apprise import Apprise
 from notifications.delivery.channels.base import (
     AddressGone,
+    BadAddress,
     Channel,
     DeliveryError,
     Dropped,
     Message,
     OutcomeUnknown,
     Retry,
+    Throttled,
     Unavailable,
     Undeliverable,
 )
@@ -19,6 +21,7 @@ from notifications.delivery.channels.webhook import Webhook
 __all__ = [
     "AddressGone",
     "Apprise",
+    "BadAddress",
     "Channel",
     "DeliveryError",
     "Dropped",
@@ -26,6 +29,7 @@ __all__ = [
     "OutcomeUnknown",
     "Retry",
     "Slack",
+    "Throttled",
     "Twilio",
     "Unavailable",
     "Undeliverable",

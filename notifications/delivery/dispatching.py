@@ -1,297 +1,197 @@
-"""Keeps one task's deliveries moving: leases from every lane that has room, and records what comes back.
-
-Only `Dispatcher.step` and `renew` touch the tables, and neither runs a type's code or waits for a server.
-"""
+"""Keeps one task's deliveries moving: claim, render, send, record."""
 
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable
-from inspect import iscoroutinefunction
-from threading import Event, Thread
+from collections import defaultdict
+from datetime import datetime
 
 from django.utils import timezone
 
-from notifications.db.threads import in_thread
-from notifications.delivery import leasing
-from notifications.delivery.calling import MAX_THREADS, AsyncCaller, LaneCalls, PlainCaller, Preparer, drained
-from notifications.delivery.channels.base import OutcomeUnknown, Retry
+from notifications.delivery import claiming, lanes, rendering, results
+from notifications.delivery.capacity import MAX_BATCH, MAY_HANG, Capacity
+from notifications.delivery.channels.base import OutcomeUnknown
+from notifications.delivery.lanes import Scope
 from notifications.delivery.messages import Envelope
-from notifications.delivery.results import Recorder
-from notifications.models import Reason, Seat
-from notifications.work import lanes
-from notifications.work.lanes import Timings
+from notifications.delivery.send import SLOW_SECONDS, Sender
+from notifications.models import Delivery, Lane
+from notifications.work.backlog import Flow, Turns
+from notifications.work.leases import ALONE, Leases, Pick
+from notifications.work.slots import Slots
+from notifications.work.standby import Standby
 
-MAX_LANES = 100  # of one channel, with messages under way in one task
-# In seconds.
-SCAN_EVERY = 0.1
-KEEP_IDLE = 0.2  # how long a lane's connections wait for the next chunk of a fan-out
-KEEP_UNSENT = 3.0  # after which a message still in hand goes back, to be checked against its inbox again
-QUICK_CALL = 0.025  # With calls this short, the worker and not the server sets the pace.
+# A limit of one, for a message that may have killed a worker. Such a message also has its lane to itself.
+SUSPECT = "suspect message"
+
+MAX_PICKS = 100  # in one claim
+KEEP_UNSENT_SECONDS = 3.0  # after which a message goes back, to be checked against its inbox again
+
+FlowsByLane = dict[str, list[Flow]]
 
 
 class Dispatcher:
-    async_caller = AsyncCaller
+    def __init__(
+        self, leases: Leases, sender: Sender, standby: Standby, turns: Turns, deadline: float
+    ) -> None:
+        self.leases, self.sender, self.standby, self.turns = leases, sender, standby, turns
+        self.deadline = deadline  # when a call must have its answer, by the monotonic clock
+        self.slots = Slots(leases, sender.holder)
+        self.capacity = Capacity(self.slots, sender)
+        self.unrecorded = list[Envelope]()
+        self.suspect_lane: str | None = None
+        self.errors = list[Exception]()  # what `should_deliver` has raised, for a host's tests
 
-    def __init__(self, holder: int, timings: Timings) -> None:
-        self.holder, self.timings = holder, timings
-        self.started, self.started_cpu = time.monotonic(), time.process_time()
-        self.lanes: dict[str, LaneCalls] = {}
-        self.callers: dict[str, PlainCaller | AsyncCaller] = {}  # by channel
-        self.preparer = Preparer(self.pass_on, self.finish, self.feed_all)
-        self.threads: list[Thread] = []
-        self.finished: deque[Envelope] = deque()
-        self.unrecorded: list[Envelope] = []
-        self.attention = Event()  # set when a step is due before the usual time
-        self.open_lanes: dict[str, str] = {}
-        self.next_scan = 0.0
-        self.hanging: set[str] = set()
-        self.is_serving = True
+        # What the last `serve` found: the lanes that have more to claim, and when the closed ones open.
+        self.with_backlog = set[str]()
+        self.rate_openings, self.pause_endings = list[datetime](), list[datetime]()
 
-    def deadline(self) -> float:
-        """Say when a call must have its answer, so that it can be recorded before the runner ends the task."""
-        return self.started + self.timings.timeout - min(2, self.timings.timeout / 5)
+    def is_busy(self) -> bool:
+        return bool(self.capacity.lanes or self.unrecorded or self.sender.finished)
 
-    def start(self, work: Callable[..., object], *args: object) -> None:
-        self.threads.append(in_thread(work, *args))
+    def has_spare_work(self) -> bool:
+        return any(map(self.capacity.has_room_for_others, self.with_backlog & self.capacity.lanes.keys()))
 
-    def start_calls(self) -> None:
-        self.preparer.keep_running()
-        self.feed_all()
+    def serve(self, flows: list[Flow]) -> bool:
+        """Claim, render and send what there is room for. Says whether more can be claimed at once."""
+        names = {flow.lane for flow in flows}
+        rows = lanes.load_with_tenants(names)
+        self.capacity.share_answers(names, rows)
+        if self.suspect_lane and not self.has_messages(self.suspect_lane):
+            self.suspect_lane = None
+        self.with_backlog, self.rate_openings, self.pause_endings = (
+            set(filter(self.has_messages, names)),
+            [],
+            [],
+        )
+        by_channel = defaultdict[str, FlowsByLane](lambda: defaultdict(list))
+        for flow in self.turns.in_order(flows):
+            by_channel[flow.handler][flow.lane].append(flow)
+        has_more = False
+        for channel, by_lane in by_channel.items():
+            envelopes, is_cut_short = self.claim(channel, self.choose(channel, by_lane, rows), rows)
+            self.send(channel, self.render(envelopes))
+            has_more |= is_cut_short
+        return has_more
 
-    def step(self, *, serve: bool, rescan: bool = False) -> bool:
-        """Record, lease and tidy up. Says whether the outbox has changed, so that another step may find more."""
-        self.attention.clear()
-        self.is_serving = serve and len(self.preparer.stuck()) < MAX_THREADS
-        self.take_back()
-        changed = self.record()
-        if self.is_serving:
-            if rescan or time.monotonic() >= self.next_scan:
-                self.scan()
-            changed |= self.lease()
-        self.start_calls()
-        self.update_seats()
-        return changed
+    def has_messages(self, name: str) -> bool:
+        return name in self.capacity.lanes and self.capacity.lanes[name].queue.unfinished() > 0
 
-    # Leasing
+    # Claim
 
-    def scan(self) -> None:
-        began = time.monotonic()
-        if leasing.next_due_at(timezone.now()):
-            leasing.queue_due()
-        self.open_lanes = leasing.open_lanes(self.holder)
-        # With thousands of lanes a scan takes a while, and must not take most of the time.
-        self.next_scan = began + max(SCAN_EVERY, 5 * (time.monotonic() - began))
-
-    def lease(self) -> bool:
-        busy: dict[str, int] = defaultdict(int)
-        for one in self.lanes.values():
-            busy[one.channel] += bool(one.held)
-        by_channel: dict[str, dict[str, leasing.Request]] = defaultdict(dict)
-        for name, channel in self.open_lanes.items():
-            lane = self.lanes.get(name)
-            if lane and not self.wants_more(lane):
+    def choose(self, channel: str, by_lane: FlowsByLane, rows: dict[Scope, Lane]) -> FlowsByLane:
+        """Find the lanes that this task may serve, and the flows to claim from in each."""
+        chosen, calls = FlowsByLane(), self.capacity.calls_of(channel)
+        for name, flows in by_lane.items():
+            if not self.is_open(flows, rows) or name == self.suspect_lane:
                 continue
-            if (lane and lane.held) or busy[channel] + len(by_channel[channel]) < MAX_LANES:
-                by_channel[channel][name] = self.request_for(lane)
-        changed = False
-        for channel, requests in by_channel.items():
-            has_suspect = any(one.has_suspect for one in self.lanes.values())
-            if requests:
-                leasing.Claim(channel, requests, self.holder, self.timings).run(takes_suspect=not has_suspect)
-            for name, request in requests.items():
-                changed |= bool(request.envelopes or request.removed)
-                self.accept(name, channel, request)
-        return changed
+            if not self.capacity.join(name, channel, rows.get(Scope(name)), calls):
+                continue
+            if flows[0].number != ALONE or self.suspect_lane or not self.slots.take_only(SUSPECT):
+                chosen[name] = [flow for flow in flows if flow.number != ALONE]
+            elif not self.has_messages(name):
+                chosen[name], self.suspect_lane = flows[:1], name
+            if len(chosen) == MAX_PICKS:
+                break
+        return chosen
 
-    def request_for(self, lane: LaneCalls | None) -> leasing.Request:
-        if lane is None:
-            return leasing.Request()
-        held, has_worked = self.load_of(lane), lane.sent > 0
-        return leasing.Request(lane.seat, held, lane.rounds_ahead(), lane.lookahead, has_worked)
-
-    def load_of(self, lane: LaneCalls) -> int:
-        """Count a lane's messages in hand, apart from those whose wording hangs."""
-        return len(lane.held.difference(envelope for envelope, _since in self.preparer.stuck()))
-
-    def may_serve(self, lane: LaneCalls) -> bool:
-        """Say whether to lease for a lane. Late in a task, a slow server is left to a task that can wait for it."""
-        is_late = time.monotonic() - self.started > self.timings.timeout / 3
-        return self.is_serving and not lane.fault and not (is_late and lane.is_slow())
-
-    def wants_more(self, lane: LaneCalls) -> bool:
-        """Say whether half of what a lane had in hand is gone. Waiting until then keeps batches large."""
-        if not self.may_serve(lane) or lane.has_suspect:
+    def is_open(self, flows: list[Flow], rows: dict[Scope, Lane]) -> bool:
+        """Say whether a lane's rate and its pauses let anything through. Also notes when they will."""
+        name, row = flows[0].lane, rows.get(Scope(flows[0].lane))
+        if row and row.next_at and row.next_at > timezone.now() and lanes.pace_of(flows[0].handler, name):
+            self.rate_openings.append(row.next_at)
             return False
-        return not lane.width or self.load_of(lane) < self.low_water(lane)
+        pauses = [one.opens_at for flow in flows if (one := lanes.pause_of(rows, name, flow.tenant))]
+        self.pause_endings += [at for at in pauses if at > timezone.now()]
+        return bool(claiming.pick(1, flows, rows))
 
-    def low_water(self, lane: LaneCalls) -> float:
-        return lane.width + min(leasing.MAX_BATCH, lane.width * lane.rounds_ahead()) / 2
+    def claim(
+        self, channel: str, chosen: FlowsByLane, rows: dict[Scope, Lane]
+    ) -> tuple[list[Envelope], bool]:
+        """Also say whether the claim has left room that another would fill."""
+        self.capacity.widen(channel, chosen)
+        room, picks = dict[str, int](), list[Pick]()
+        for name, flows in chosen.items():
+            if (count := self.capacity.room_in(name, rows.get(Scope(name)))) > 0:
+                room[name] = count
+                count = 1 if name == self.suspect_lane else max(count, self.capacity.lanes[name].lookahead)
+                for flow, pick in claiming.pick(count, flows, rows)[: MAX_PICKS - len(picks)]:
+                    self.turns.note(flow)
+                    picks.append(pick)
+        if not picks:
+            return [], False
+        claim = claiming.Claim(channel, self.leases)
+        envelopes = claim.run(picks, room, may_hang=lambda: self.slots.take_only(MAY_HANG))
+        for name in room:
+            self.capacity.lanes[name].lookahead = min(MAX_BATCH, 4 * claim.removed[name])
+        self.with_backlog |= {*+claim.removed, *(envelope.lane for envelope in envelopes)}
+        return envelopes, bool(+claim.removed or (envelopes and len(picks) == MAX_PICKS))
 
-    def accept(self, name: str, channel: str, request: leasing.Request) -> None:
-        """Take over what a lane has granted, and hand its messages to the preparer."""
-        if not request.envelopes and not request.removed:
-            del self.open_lanes[name]  # until the next scan
-        if request.seat is None:
-            return
-        lane = self.lanes.get(name) or LaneCalls(name, channel, self.deadline, self.finish)
-        self.lanes[name] = lane
-        if channel not in self.callers:
-            is_async = iscoroutinefunction(lane.channel_class.deliver)
-            self.callers[channel] = (self.async_caller if is_async else PlainCaller)(self.start)
-        lane.seat, lane.width, lane.has_room = request.seat, request.width, request.has_room
-        lane.is_probe, lane.is_warm = request.is_probe, request.is_warm
-        lane.lookahead = min(leasing.MAX_BATCH, 4 * request.removed)
-        if request.envelopes or not request.width:  # Without a connection, it waits for others to make room.
-            lane.used_at = time.monotonic()
-        for envelope in request.envelopes:
-            envelope.leased_at = lane.used_at
-            lane.has_suspect |= any(due.crashes >= leasing.SUSPECT_AFTER for due in envelope.deliveries)
-        lane.held.update(request.envelopes)
-        self.preparer.add(request.envelopes)
+    # Render and send
 
-    # Called from the other threads
+    def render(self, envelopes: list[Envelope]) -> list[Envelope]:
+        """Run the host's code, and return the envelopes that are ready to go. The others are finished."""
+        if not envelopes:
+            return []
+        with self.standby.covering(self.while_rendering):
+            ready = rendering.Renderer(envelopes, self.deadline, self.errors).run()
+        self.sender.finish(set(envelopes).difference(ready))
+        return ready
 
-    def pass_on(self, envelope: Envelope) -> None:
-        lane = self.lanes[envelope.lane]
-        with lane.lock:
-            lane.waiting.append(envelope)
-        if len(lane.waiting) % 16 == 0:  # The first calls need not wait until a whole batch is worded.
-            self.callers[lane.channel].feed(lane)
+    def while_rendering(self) -> None:
+        self.renew()
+        self.record()
+        if self.standby.covered_for() > SLOW_SECONDS:
+            self.capacity.give_back(with_backlog=())
 
-    def feed_all(self) -> None:
-        for lane in self.lanes.copy().values():
-            self.callers[lane.channel].feed(lane)
+    def send(self, channel: str, envelopes: list[Envelope]) -> None:
+        held, by_lane = claiming.mark_as_sending(envelopes, self.leases), defaultdict(list)
+        for envelope in envelopes:
+            envelope.message.deadline, envelope.queued_at = self.deadline, time.monotonic()
+            if held.issuperset(due.id for due in envelope.deliveries):
+                by_lane[envelope.lane].append(envelope)
+            else:  # Something in it has changed since the claim.
+                self.sender.finish([envelope])
+        self.capacity.widen(
+            channel, by_lane.keys() - self.capacity.lanes.keys()
+        )  # given back in a slow render
+        for name, some in by_lane.items():
+            self.capacity.lanes[name].queue.put(some)
 
-    def finish(self, envelope: Envelope) -> None:
-        self.finished.append(envelope)
-        if lane := self.lanes.get(envelope.lane):
-            lane.unrecorded += 1
-            left = len(lane.held) - lane.unrecorded
-            is_low = lane.name in self.open_lanes and self.is_serving and left < self.low_water(lane)
-            if left <= 0 or is_low or lane.fault:
-                self.attention.set()
+    # Record
 
-    # Recording
-
-    def take_back(self) -> None:
-        """Return the messages that will not be started soon."""
-        now = time.monotonic()
-        has_preparer = len(self.preparer.stuck()) < MAX_THREADS
-
-        def is_stale(envelope: Envelope) -> bool:
-            lane = self.lanes[envelope.lane]
-            return bool(lane.fault) or not lane.width or now - envelope.leased_at > KEEP_UNSENT
-
-        taken = list(self.preparer.take_back(lambda envelope: not has_preparer or is_stale(envelope)))
-        for lane in self.lanes.values():
-            taken += lane.take_back(is_stale)
-        for envelope in taken:
-            envelope.untried = True
-            self.finish(envelope)
-
-    def record(self) -> bool:
-        # Outcomes are kept until they are stored, so that a database that is away for a moment causes no repeat.
-        self.unrecorded += [one for one in drained(self.finished) if self.is_held(one)]
-        channels = {envelope.channel for envelope in self.unrecorded}
-        for channel in channels:
-            some = [envelope for envelope in self.unrecorded if envelope.channel == channel]
-            touched = {self.lanes[envelope.lane] for envelope in some}
-            pauses = {lane.name: lane.fault for lane in touched if lane.fault}
-            worked = {one.lane for one in some if not (one.error or one.untried or one.targets)}
-            resumed = {lane.name for lane in touched if lane.is_probe and lane.name in worked} - set(pauses)
-            Recorder(channel, self.holder, self.timings).run(some, pauses, resumed)
-            self.unrecorded = [envelope for envelope in self.unrecorded if envelope.channel != channel]
-            for lane in touched:
-                lane.held.difference_update(some)
-                lane.used_at, lane.unrecorded = time.monotonic(), 0
-                lane.has_suspect &= bool(lane.held)
-                lane.is_probe &= lane.name not in resumed
-            if resumed or any(envelope.targets for envelope in some):
-                self.next_scan = 0
-        return bool(channels)
-
-    def is_held(self, envelope: Envelope) -> bool:
-        return envelope.lane in self.lanes and envelope in self.lanes[envelope.lane].held
+    def record(self) -> None:
+        """Store the outcomes that have come in. They are kept until that works, so an outage causes no repeat."""
+        self.sender.attention.clear()
+        queues = {name: lane.queue for name, lane in self.capacity.lanes.items()}
+        stopped = [queue for queue in queues.values() if queue.is_stopped()]
+        too_old = time.monotonic() - KEEP_UNSENT_SECONDS
+        for queue in queues.values():
+            queue.take_back(lambda envelope: envelope.queued_at < too_old)
+        while self.sender.finished:
+            self.unrecorded.append(envelope := self.sender.finished.popleft())
+            self.capacity.note_answer(envelope)
+        for channel in {envelope.channel for envelope in self.unrecorded}:
+            paused = results.record([one for one in self.unrecorded if one.channel == channel], self.leases)
+            self.unrecorded = [one for one in self.unrecorded if one.channel != channel]
+            for name in {scope.lane for scope in paused} & queues.keys():
+                queues[name].take_back(lambda envelope: not paused.isdisjoint(envelope.scopes))  # noqa: B023
+        for queue in stopped:
+            queue.restart()
 
     def renew(self) -> None:
-        if held := [envelope for lane in self.lanes.values() for envelope in lane.held]:
-            leasing.renew(held, self.holder, self.timings)
+        # Where no runner ends a task that hangs, its messages must still go to another worker.
+        if time.monotonic() < self.deadline:
+            self.leases.renew(Delivery)
+            self.slots.renew()
 
-    # Seats
-
-    def update_seats(self) -> None:
-        """Close the connections that are no longer needed, and tell other workers what they may take."""
-        now, changed, ended = time.monotonic(), [], []
-        is_cpu_bound = time.process_time() - self.started_cpu > (now - self.started) * 0.85
-        for lane in self.lanes.values():
-            assert lane.seat
-            is_idle = not lane.held and now - lane.used_at > KEEP_IDLE
-            stays = self.may_serve(lane) and not is_idle
-            self.callers[lane.channel].close_spare(lane, lane.width if stays or lane.waiting else 0)
-            count = max(lane.connections(), lane.width if stays else min(lane.width, self.load_of(lane)))
-            if not (stays or count or lane.held):
-                ended.append(lane.name)
-                continue
-            is_open = self.lets_others_in(lane, stays=stays, is_cpu_bound=is_cpu_bound)
-            if (count, is_open) != (lane.seat.count, lane.seat.open):
-                lane.seat.count, lane.seat.open = count, is_open
-                changed.append(lane.seat)
-        # A seat in a type's render lane tells other workers to leave that type alone, as its code hangs.
-        stuck_types = {one for envelope, _since in self.preparer.stuck() for one in envelope.message.types}
-        hanging = {leasing.RENDER_LANE + one.name for one in stuck_types}
-        changed += [Seat(lane=name, holder=self.holder) for name in hanging - self.hanging]
-        if left := [*ended, *(self.hanging - hanging)]:
-            lanes.leave(self.holder, left)
-        lanes.save_seats(changed, self.timings)
-        self.hanging = hanging
-        for name in ended:
-            del self.lanes[name]
-        for thread in [thread for thread in self.threads if not thread.is_alive()]:
-            self.threads.remove(thread)
-
-    def lets_others_in(self, lane: LaneCalls, *, stays: bool, is_cpu_bound: bool) -> bool:
-        """Say whether other workers may join a lane in which this one has a seat."""
-        if not lane.answered and lane.calls:
-            # The lane may be hanging, and must then draw in no other worker.
-            has_just_joined = lane.seat is not None and lane.seat.open and not lane.is_slow()
-            return has_just_joined or (not stays and len(lane.calls) < lane.allowed_calls())
-        if not stays or not lane.answered:
-            return not stays or bool(lane.seat and lane.seat.open)
-        # More workers make a limited lane faster only if this one, and not the server, is what holds it back.
-        is_limited = leasing.Limits.of(lane.channel, lane.channel_class).connections is not None
-        return not is_limited or is_cpu_bound or lane.call_seconds < QUICK_CALL
-
-    def wants_help(self) -> bool:
-        """Say whether another worker would find deliveries that it may take."""
-        waiting = [self.lanes.get(name) for name in self.open_lanes]
-        return any(lane is None or (lane.has_room and lane.seat and lane.seat.open) for lane in waiting)
-
-    def held_up_since(self, leased_by: float) -> float | None:
-        """Find when the oldest call, or run of the host's code, began for a message that was leased by then."""
-        calls = [call for lane in self.lanes.values() for call in lane.calls.copy().items()]
-        running = calls + self.preparer.stuck()
-        return min((since for one, since in running if one.leased_at <= leased_by), default=None)
-
-    # Ending
+    def give_back(self) -> bool:
+        """Release the slots that are not needed now. Says whether there were any."""
+        return self.capacity.give_back(self.with_backlog, also=[] if self.suspect_lane else [SUSPECT])
 
     def give_up(self) -> None:
-        """Stop waiting, as the task's time is over."""
-        for lane in self.lanes.values():
-            lane.width = 0
-            for envelope in lane.calls.copy():
-                lane.end_call(envelope, OutcomeUnknown("No answer within the worker's timeout."))
-        for envelope, _since in self.preparer.running.copy().values():
-            envelope.error = Retry(reason="The site's own code did not return.", code=Reason.ERROR)
-            self.finish(envelope)
-        self.step(serve=False)
-
-    def close(self, wait_until: float) -> None:
-        """End the threads. One that hangs is waited for, so that the runner's timeout replaces the process."""
-        self.preparer.close()
-        for lane in self.lanes.values():
-            lane.width = 0
-            self.callers[lane.channel].close_spare(lane, 0)
-        for caller in self.callers.values():
-            caller.close()
-        for thread in [*self.threads, *self.preparer.threads]:
-            thread.join(max(0, wait_until - time.monotonic()))
+        """Stop waiting for answers, as the task's time is over."""
+        for lane in self.capacity.lanes.values():
+            lane.queue.take_back(lambda envelope: True)
+            lane.queue.resize(0)
+            for envelope in lane.queue.calls.copy():
+                lane.queue.end_call(envelope, OutcomeUnknown("No answer within the worker's timeout."))
+        self.record()
+        self.slots.release(dict.fromkeys(self.slots.held, 0))

@@ -14,11 +14,11 @@ from django.utils.translation import gettext as _
 from notifications import conf
 from notifications.db import sql
 from notifications.db.host import Key
-from notifications.delivery import addresses, outbox
+from notifications.delivery import addresses, lanes, outbox
 from notifications.delivery.channels.base import Channel, channels_without_users, find_channel
 from notifications.delivery.messages import Facts, load_due
 from notifications.inbox import reading
-from notifications.models import Delivery, Lane, Reason, State
+from notifications.models import Delivery, Reason, State
 from notifications.preferences import settings, switches, timing
 from notifications.types import registry
 from notifications.types.items import Explanation, Status
@@ -91,7 +91,7 @@ class Explainer:
         at, delay = timing.not_before(
             self.declared, row.channel, self.settings, row.created_at, earliest, digests=digests
         )
-        paused = Lane.objects.filter(name=row.lane, paused_since__isnull=False).first()
+        paused = lanes.pause_of(lanes.load_with_tenants([row.lane]), row.lane, row.tenant)
         if paused and delay == Reason.QUEUED:
             fault, at = paused.reason, max(at, paused.opens_at)
         return self.say(row.channel, "waiting", fault or delay, at, row)

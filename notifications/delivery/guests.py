@@ -25,6 +25,7 @@ from notifications.preferences import timing
 from notifications.types.base import Address, BaseType, Result
 from notifications.types.errors import InvalidInput
 from notifications.work import queue
+from notifications.work.leases import UNCLAIMED
 
 logger = logging.getLogger("notifications")
 
@@ -88,6 +89,7 @@ def add(
     outbox.reopen(rows(Outcome.RESTORE).filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED))
     staying = {row.address_key for outcome in held if outcome not in anew for row in held[outcome]}
     channels = {name: make_channel(name) for name in used}
+    urgent = {name: timing.is_urgent(notification_type, name) for name in used}
     Delivery.objects.bulk_create(
         Delivery(
             slot=event.slot,
@@ -99,11 +101,14 @@ def add(
             address=one.value,
             address_key=key,
             device_name=channels[one.channel].redact(one.value),
-            urgent=timing.is_urgent(notification_type, one.channel),
+            urgent=urgent[one.channel],
+            flow=outbox.flow_of(event.tenant_id, event.type, urgent=urgent[one.channel]),
+            rank=rank,
             created_at=now,
             due_at=now,
+            ready=True,
         )
-        for key, one in wanted.items()
+        for rank, (key, one) in enumerate(wanted.items(), 1)
         if key not in staying
     )
     counts.delete_unused_events({row.event_id for some in held.values() for row in some if row.event_id})
@@ -137,7 +142,7 @@ def decide(
 
 
 def drop(rows: QuerySet[Delivery]) -> None:
-    ended = {"rank": None, "due_at": None, "finished_at": timezone.now()}
+    ended = UNCLAIMED | {"due_at": None, "finished_at": timezone.now()}
     waiting = rows.filter(state=Delivery.State.WAITING)
     waiting.update(state=Delivery.State.DROPPED, reason=Reason.RETRACTED, **ended)
 

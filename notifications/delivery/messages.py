@@ -16,7 +16,8 @@ from django.utils import timezone, translation
 
 from notifications.db import host, sql
 from notifications.db.host import Key
-from notifications.delivery.channels.base import Channel, DeliveryError, Message
+from notifications.delivery.channels.base import Channel, DeliveryError, Message, redact_text
+from notifications.delivery.lanes import Scope, Scopes
 from notifications.inbox import reading, retracting
 from notifications.models import VISIBLE, Bundle, Delivery, Device, Event, InboxState, Reason, State
 from notifications.preferences import settings, switches, timing
@@ -26,7 +27,7 @@ from notifications.types.items import Item
 
 
 class Due(NamedTuple):
-    """A delivery, and its notification as it is now. If that is missing, so is all from `state` on."""
+    """A delivery, and its notification as it is now. The fields from `state` on are None if it has none."""
 
     user: Key  # None for a bare address
     id: int
@@ -37,6 +38,7 @@ class Due(NamedTuple):
     device: int | None
     address: str | None
     tenant: str | None
+    flow: int
     rank: int | None
     attempts: int
     crashes: int
@@ -71,8 +73,8 @@ class Due(NamedTuple):
 def load_due(delivery_ids: list[int]) -> list[Due]:
     where, packed = sql.among("d.id", delivery_ids, "bigint")
     rows = sql.run(
-        f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.rank,
-                   d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
+        f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.flow,
+                   d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
                    d.tried_at, d.withdrawn_at, CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_notification n
@@ -152,7 +154,7 @@ class Target(NamedTuple):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Envelope:
-    """A leased message, from before it is worded until its outcome is recorded."""
+    """A claimed message, from before it is rendered until its outcome is recorded."""
 
     channel: str
     lane: str
@@ -161,12 +163,15 @@ class Envelope:
     deliveries: list[Due]
     message: Message
     batch: "Batch"
-    leased_at: float = 0  # by the monotonic clock
+    group: "Group"
+    scopes: Scopes
+    is_probe: bool = False  # It tries a scope that is paused.
+    queued_at: float = 0  # when it was ready for its call, by the monotonic clock
 
-    # What became of it. With none of these set, it was sent.
+    # What became of it. With none of these set, it goes back untried.
+    call_seconds: float | None = None
     error: DeliveryError | None = None
     targets: list[Target] = field(default_factory=list)  # It is to be divided among these addresses.
-    untried: bool = False
 
     # Taken out of the message, each with its own outcome: not wanted by `should_deliver`, or not renderable.
     left_out: dict[Due, DeliveryError] = field(default_factory=dict)
@@ -174,6 +179,14 @@ class Envelope:
     @property
     def key(self) -> Key:
         return self.deliveries[0].user
+
+    @property
+    def was_called(self) -> bool:
+        return self.call_seconds is not None
+
+    @property
+    def was_accepted(self) -> bool:
+        return self.was_called and self.error is None
 
     def leave_out(self, outcomes: dict[Due, DeliveryError]) -> None:
         if outcomes:
@@ -190,6 +203,14 @@ class Envelope:
             yield
 
 
+def reason_of(error: DeliveryError) -> str:
+    return str(error.code) if error.code in Reason.values else Reason.ERROR.value
+
+
+def detail_of(error: DeliveryError) -> str:
+    return redact_text(error.reason)
+
+
 class Group(NamedTuple):
     """What the deliveries of one message have in common."""
 
@@ -201,6 +222,13 @@ class Group(NamedTuple):
     urgent: bool  # set only where deliveries are merged
     message: int
     alone: int | None  # the id of a delivery that is never merged
+
+    @property
+    def scopes(self) -> Scopes:
+        recipient = ids.fingerprint(self.device or self.address or self.user)
+        return Scopes(
+            Scope(self.lane), Scope(self.lane, self.tenant or ""), Scope(self.lane, None, recipient)
+        )
 
     @property
     def message_id(self) -> str:
@@ -237,7 +265,7 @@ def group(leaving: list[Due], facts: Facts) -> dict[Group, list[Due]]:
 
 
 class Batch:
-    """What the messages that were leased together say. It is read in a fixed number of queries."""
+    """What the messages that were claimed together say. It is read in a fixed number of queries."""
 
     def __init__(self, groups: dict[Group, list[Due]], facts: Facts) -> None:
         self.groups, self.facts = groups, facts
@@ -251,7 +279,6 @@ class Batch:
         self.bundle_sizes = unread_bundles(needed) if facts.channel_class.replaces_bundles else {}
         counts = InboxState.objects.filter(sql.Among("user", {one.user for one in groups} - {None}))
         self.counts = {host.key(user): count for user, count in counts.values_list("user", "unread_count")}
-        self.members: dict[str, set[Key] | None] = {}  # by tenant; filled as the messages are worded
 
     def envelopes(self) -> list[Envelope]:
         facts = self.facts
@@ -263,6 +290,8 @@ class Batch:
                 settings=facts.settings[one.user],
                 deliveries=members,
                 batch=self,
+                group=one,
+                scopes=one.scopes,
                 message=Message(
                     id=one.message_id,
                     address=one.address,
@@ -316,7 +345,7 @@ class Batch:
         return row.item(due.address if due.user is None else due.user, size, strict=True)
 
     def fill(self, envelope: Envelope) -> None:
-        """Word an envelope's message. This runs the types' own code."""
+        """Render an envelope's message. This runs the types' own code."""
         message, members = envelope.message, envelope.deliveries
         shown, message.more = self.lines(members)
         message[:] = [self.item(due, size) for due, size in shown]

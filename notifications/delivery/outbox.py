@@ -1,4 +1,4 @@
-"""Puts deliveries into the outbox, opens them again, sums them up, and prunes the log.
+"""Puts deliveries into the outbox, opens them again, and prunes the log.
 
 A row's `due_at` only says when to look at it. The user's own delays are applied then, so a fan-out reads no settings.
 """
@@ -11,24 +11,24 @@ from functools import cache
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
 
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.delivery.channels.base import Channel, find_channel
+from notifications.delivery.messages import Due
 from notifications.inbox import counts, write
-from notifications.models import Delivery, Device, Lane, Reason
+from notifications.models import Delivery, Device, Reason
 from notifications.preferences import settings, timing
+from notifications.types import ids
 from notifications.types.base import BaseType
 from notifications.work import queue
-from notifications.work.lanes import LaneHealth
+from notifications.work.leases import UNCLAIMED
 
 KEEP_LOG = timedelta(days=30)
 BADGE_EVERY = timedelta(minutes=1)
-# Rank offsets. URGENT puts a delivery first in its lane, and LAST puts it last after it found the lane down.
-URGENT, LAST = -1_000_000, 1_000_000
 
 FINISHED = (Delivery.State.SENT, Delivery.State.DROPPED, Delivery.State.FAILED)
 NO_FAULT = (Reason.DEVICE_GONE, Reason.ADDRESS_GONE)  # These end all the time, and nobody need act on it.
@@ -60,18 +60,24 @@ def uses_channel(notification_type: type[BaseType], channel: str, payload: str) 
     return notification_type().uses_channel(channel, json.loads(payload))
 
 
+def flow_of(tenant_id: str | None, type_name: str, *, urgent: bool) -> int:
+    return ids.fingerprint(tenant_id, type_name, urgent)
+
+
 def insert(channel: str, channel_class: type[Channel], alerts: list[write.Alert], now: datetime) -> bool:
     """Insert a delivery for each reachable user, or for each of their devices. Says whether any is due now."""
     if not alerts:
         return False
     keys: list[Key] = []
-    event_ids, slots, tenants, urgencies, due_times, first_ranks = columns = [list[Any]() for _ in range(6)]
+    event_ids, slots, tenants, urgencies, flows, due_times, readies = columns = [
+        list[Any]() for _ in range(7)
+    ]
     for alert in alerts:
         due_at = timing.not_before(alert.notification_type, channel, timing.Settings(), now, now).at
         is_urgent = timing.is_urgent(alert.notification_type, channel)
-        first_rank = None if due_at > now else URGENT if is_urgent else 0
         event = alert.event
-        values = (event.pk, event.slot, event.tenant_id, is_urgent, due_at, first_rank)
+        flow = flow_of(event.tenant_id, event.type, urgent=is_urgent)
+        values = (event.pk, event.slot, event.tenant_id, is_urgent, flow, due_at, due_at <= now)
         keys += alert.users
         for column, value in zip(columns, values, strict=True):
             column += [value] * len(alert.users)
@@ -82,20 +88,21 @@ def insert(channel: str, channel_class: type[Channel], alerts: list[write.Alert]
         tenant=("text", tenants),
         urgent=("boolean", urgencies),
         due_at=("timestamptz", due_times),
-        first_rank=("integer", first_ranks),
+        flow=("bigint", flows),
+        ready=("boolean", readies),
     )
     targets, target_params = targets_sql(channel, channel_class)  # type: ignore[arg-type]
     rows = sql.run_prepared(
         f"""INSERT INTO belfry_delivery (channel, created_at, user_id, event_id, slot, tenant, urgent, due_at,
-                                         lane, device_id, device_name, rank, born)
-            SELECT %s, %s, k.user_id, k.event_id, k.slot, k.tenant, k.urgent, k.due_at,
+                                         flow, ready, lane, device_id, device_name, rank, born)
+            SELECT %s, %s, k.user_id, k.event_id, k.slot, k.tenant, k.urgent, k.due_at, k.flow, k.ready,
                    t.belfry_lane, t.belfry_device, t.belfry_name,
-                   k.first_rank + row_number() OVER (PARTITION BY k.event_id, t.belfry_lane),
+                   row_number() OVER (PARTITION BY k.event_id, t.belfry_lane),
                    (SELECT max(born) FROM belfry_notification n WHERE n.slot = k.slot AND n.user_id = k.user_id)
-            FROM {given} k CROSS JOIN ({targets}) t WHERE t.belfry_user = k.user_id RETURNING rank""",
+            FROM {given} k CROSS JOIN ({targets}) t WHERE t.belfry_user = k.user_id RETURNING ready""",
         [channel, now, *given_params, *target_params],
     )
-    return any(rank is not None for (rank,) in rows)
+    return any(ready for (ready,) in rows)
 
 
 @cache
@@ -125,17 +132,29 @@ def revive(channel: str, alerts: list[write.Alert], now: datetime) -> bool:
         sql.Among("slot", {slot for _user, slot in places}),
         channel=channel,
     )
-    # A worker may be dropping one at this moment. Wait for it, or keep it off until it can see this commit.
-    waiting = list(rows.filter(state=Delivery.State.WAITING).select_for_update().values_list("pk"))
+    # A worker may be about to drop one. Take it from that worker, or keep it off until it can see this commit.
+    waiting = rows.filter(state=Delivery.State.WAITING).update(**UNCLAIMED)
     stopped = rows.filter(state=Delivery.State.DROPPED, reason=Reason.RETRACTED)
     found = stopped.values_list("pk", "user", "slot")
-    ids = [id for id, user, slot in found if (host.key(user), slot) in places]
-    return bool((ids and reopen(Delivery.objects.filter(sql.Among("id", ids)), created_at=now)) or waiting)
+    again = [id for id, user, slot in found if (host.key(user), slot) in places]
+    return bool(
+        (again and reopen(Delivery.objects.filter(sql.Among("id", again)), created_at=now)) or waiting
+    )
 
 
 def reopen(rows: QuerySet[Delivery], **columns: Any) -> int:
     due_now = {"state": Delivery.State.WAITING, "reason": "", "due_at": timezone.now(), "finished_at": None}
-    return rows.update(rank=None, **due_now | columns)
+    return rows.update(**UNCLAIMED | due_now | columns)
+
+
+def hasten(sent: Due) -> None:
+    """Make due what has been postponed for the recipient of a delivery, now that this one has got through."""
+    waiting = Delivery.objects.filter(RETRYING, ready=False, leased_until=None, device=sent.device)
+    if sent.address is None:
+        waiting = waiting.filter(user=sent.user, channel=sent.channel)
+    else:
+        waiting = waiting.filter(address_key=ids.fingerprint("address", sent.channel, sent.address))
+    waiting.exclude(reason__in=DELAYS).update(due_at=timezone.now())
 
 
 def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
@@ -166,6 +185,8 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
                 device=device,
                 device_name=device.name,
                 urgent=slot == Delivery.Purpose.TEST,
+                flow=flow_of(None, purpose, urgent=slot == Delivery.Purpose.TEST),
+                rank=1,
                 created_at=now,
                 due_at=due_times[device.pk],
             )
@@ -188,33 +209,6 @@ def look_again(user: Key, **kwargs: object) -> None:
     held = Q(reason__in=DELAYS, state=Delivery.State.WAITING, finished_at=None)
     if reopen(Delivery.objects.filter(held, user=user)):
         queue.wake()
-
-
-def health() -> tuple[dict[str, LaneHealth], int, int]:
-    """Sum up the deliveries by lane. Also counts those that are due, and those whose failure is a fault."""
-    now, due = timezone.now(), Q(due_at__lte=timezone.now())
-    by_lane: dict[str, LaneHealth] = defaultdict(LaneHealth)
-    unfinished = Delivery.objects.filter(UNFINISHED).values_list("lane")
-    due_count = 0
-    for name, waiting, retrying, count, oldest, detail in unfinished.annotate(
-        Count("pk"),
-        retrying=Count("pk", filter=RETRYING),
-        due=Count("pk", filter=due),
-        oldest=Min("due_at", filter=due),
-        sample=Max("detail", filter=RETRYING),
-    ):
-        by_lane[name] = LaneHealth(waiting, retrying, 0, (now - min(oldest or now, now)).total_seconds())
-        by_lane[name].error = detail or ""
-        due_count += count
-    failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__isnull=False)
-    for name, count in failed.exclude(reason__in=NO_FAULT).values_list("lane").annotate(Count("pk")):
-        by_lane[name].failed = count
-    # A paused lane in which nothing waits holds nothing up. Its next message will try it.
-    for lane in Lane.objects.filter(paused_since__isnull=False):
-        if (found := by_lane.get(lane.name)) and found.waiting:
-            found.paused, found.error = True, lane.error or lane.reason
-            found.resumes_at = max(now, lane.opens_at)
-    return dict(by_lane), due_count, sum(lane.failed for lane in by_lane.values())
 
 
 def prune() -> bool:

@@ -1,20 +1,119 @@
-"""Renders a leased message with the host's code. A notification for which that code raises waits, and the rest go."""
+"""Runs the host's code that claimed messages need: `members`, `addresses`, `should_deliver`, `render` and templates.
+
+A notification for which that code raises waits, and the rest go.
+"""
 
 import logging
+import time
 import traceback
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, cached_property
 
-from notifications.delivery.channels.base import Channel, DeliveryError, Dropped, describe
-from notifications.delivery.messages import Due, Envelope
+from notifications.db import host
+from notifications.delivery import addresses, logins
+from notifications.delivery.channels.base import (
+    Channel,
+    DeliveryError,
+    Dropped,
+    Undeliverable,
+    describe,
+    make_channel,
+)
+from notifications.delivery.messages import Due, Envelope, Target
+from notifications.models import Device, Reason
 
 logger = logging.getLogger("notifications")
+
+MAX_SECONDS = (
+    1.0  # for one stage of a batch. The rest goes back, so that slow code keeps no urgent message waiting.
+)
 
 
 def log_unexpected(error: BaseException) -> None:
     # Not exc_info: an error's own text often quotes the URL that it called, token and all.
     stack = "".join(traceback.format_tb(error.__traceback__))
     logger.error("A delivery failed.\n%s%s", stack, describe(error))
+
+
+class Renderer:
+    """Takes one channel's envelopes through the stages. What needs a query is read once for them all."""
+
+    def __init__(self, envelopes: list[Envelope], deadline: float, raised: list[Exception]) -> None:
+        self.envelopes, self.deadline, self.raised = envelopes, deadline, raised
+        self.members = cache(self.read_members)
+
+    def run(self) -> list[Envelope]:
+        """Return the envelopes that are ready to go. The others have an error or targets, or were not reached."""
+        for stage in (self.find_address, self.check_address, self.render):
+            self.envelopes = self.passing(stage)
+        return self.envelopes
+
+    def passing(self, stage: Callable[[Envelope], None]) -> list[Envelope]:
+        passed, until = [], time.monotonic() + MAX_SECONDS
+        for envelope in self.envelopes:
+            try:
+                stage(envelope)
+            except DeliveryError as error:
+                envelope.error = error
+            except (Exception, SystemExit) as error:
+                if time.monotonic() > self.deadline:
+                    raise  # The runner is ending the task, so the code has hung.
+                envelope.error = logged(error)
+            if not (envelope.error or envelope.targets):
+                passed.append(envelope)
+            if time.monotonic() > until:
+                break
+        return passed
+
+    @cached_property
+    def channel(self) -> Channel:
+        return make_channel(self.envelopes[0].channel)
+
+    def read_members(self, tenant_id: str) -> set[host.Key] | None:
+        keys = {envelope.group.user for envelope in self.envelopes if envelope.group.tenant == tenant_id}
+        return host.members(tenant_id, keys - {None})
+
+    @cached_property
+    def blocked(self) -> addresses.Blocked:
+        return addresses.Blocked({envelope.message.address_key for envelope in self.envelopes} - {None})
+
+    @cached_property
+    def signed_out(self) -> set[Device]:
+        devices = {envelope.message.device for envelope in self.envelopes if envelope.message.device}
+        return logins.signed_out(devices, {envelope.key: envelope.user for envelope in self.envelopes})
+
+    def find_address(self, envelope: Envelope) -> None:
+        message, channel, tenant_id = envelope.message, self.channel, envelope.group.tenant
+        if tenant_id is not None:
+            if (members := self.members(tenant_id)) is None:
+                raise Dropped(code=Reason.RETRACTED)  # The tenant has been deleted.
+            if envelope.user is not None and envelope.key not in members:
+                raise Dropped(code=Reason.NOT_MEMBER)
+        if envelope.user is not None and not message.device:
+            found = addresses.of_user(channel, envelope.user)
+            if not found or (message.address and message.address not in found):
+                raise Dropped(code=Reason.NO_ADDRESS)
+            if message.address is None and found != {None: None}:
+                lanes = {one: addresses.lane_of(channel, one, valid=not found[one]) for one in found if one}
+                if list(lanes.values()) != [envelope.lane]:
+                    envelope.targets = [Target(one, lane, channel.redact(one)) for one, lane in lanes.items()]
+                    return
+                [message.address] = lanes
+            if mistake := found[message.address]:
+                raise Undeliverable(mistake)
+        if message.address is not None:
+            message.address_key = addresses.key_of(envelope.channel, message.address)
+
+    def check_address(self, envelope: Envelope) -> None:
+        if envelope.message.address_key is not None:
+            self.blocked.check(envelope)
+        elif envelope.message.device in self.signed_out:
+            raise Dropped(code=Reason.SIGNED_OUT)
+
+    def render(self, envelope: Envelope) -> None:
+        render(envelope, self.channel, self.raised)
 
 
 def render(envelope: Envelope, channel: Channel, raised: list[Exception]) -> None:
@@ -76,6 +175,6 @@ def find_faults(envelope: Envelope, channel: Channel) -> dict[Due, DeliveryError
     return faults
 
 
-def logged(error: Exception) -> DeliveryError:
+def logged(error: BaseException) -> DeliveryError:
     log_unexpected(error)
     return DeliveryError(describe(error))

@@ -6,10 +6,11 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from notifications.db import host, sql, transactions
-from notifications.delivery import addresses
+from notifications.delivery import addresses, lanes
 from notifications.delivery.outbox import NO_FAULT, reopen
 from notifications.models import BlockedAddress, Delivery, Reason
-from notifications.work import lanes, queue
+from notifications.work import queue
+from notifications.work.leases import UNCLAIMED
 
 STOPPED_BY_ADDRESS = Q(reason=Reason.ADDRESS_GONE, finished_at__isnull=False)
 
@@ -49,4 +50,4 @@ def try_now(deliveries: QuerySet[Delivery]) -> int:
     waiting = deliveries.filter(state=Delivery.State.WAITING, finished_at=None)
     with transactions.atomic():
         lanes.resume(*waiting.order_by().values_list("lane", flat=True).distinct())
-        return waiting.update(rank=None, due_at=timezone.now())
+        return waiting.update(**UNCLAIMED, due_at=timezone.now())

@@ -20,7 +20,7 @@ from notifications.types import arguments, ids, registry
 from notifications.types.base import Action, BaseType
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
 from notifications.types.items import Item
-from notifications.work import jobs
+from notifications.work import jobs, receivers
 
 ANSWERS_PER_JOB = 500
 # A deleted notification takes the answer too, as "Undo" may bring it back.
@@ -144,12 +144,13 @@ def record(
 
 def queue_job(answers: list[Answer]) -> Job:
     only = [] if answers[0].user_id is None else [host.key(answers[0].user_id)]
-    return jobs.add(Job.Kind.ANSWER, users=only, cursor=[[one.slot, one.last_event_id] for one in answers])
+    last_events = [[one.slot, one.last_event_id] for one in answers]
+    return jobs.add(Job.Kind.ANSWER, users=only, arguments={"last_events": last_events})
 
 
 def step(job: Job) -> bool:
     """Show some answers in a chunk of inboxes, and stop what is still on its way. Says whether there is more to do."""
-    last_events = dict(job.cursor or ())
+    last_events = dict(job.arguments["last_events"])
     in_slots = sql.Among("slot", last_events)
     answered_types = Answer.objects.filter(slot=OuterRef("slot"), type=OuterRef("type"))
     events = Event.objects.filter(in_slots, Exists(answered_types)).values_list("pk", "slot")
@@ -191,7 +192,7 @@ def signal_read(rows: list[counts.Entry]) -> None:
     for row in rows:
         readers[types[row.event_id]].append(row.user)
     for name in readers.keys() & registry.declared.keys():
-        jobs.signal_after_commit(notifications_read, registry.declared[name], readers[name])
+        receivers.signal_after_commit(notifications_read, registry.declared[name], readers[name])
 
 
 jobs.register(Job.Kind.ANSWER, jobs.stepwise(step))

@@ -24,7 +24,7 @@ from notifications.types.base import BaseType
 from notifications.work import jobs
 
 # A send that raced with a user's deletion can commit after the first pass, so a second one follows.
-SECOND_PASS, SECOND_PASS_AFTER = "second pass", timedelta(minutes=5)
+SECOND_PASS_AFTER = timedelta(minutes=5)
 
 
 class Deleting:
@@ -122,7 +122,7 @@ def events_about(model: type[Model], database: str, keys: list[str]) -> list[int
     return [id for events in found for id in retracting.in_effect(events)]
 
 
-# The job that erases
+# The jobs that erase
 
 
 def erase_users(keys: Sequence[Key]) -> None:
@@ -130,19 +130,15 @@ def erase_users(keys: Sequence[Key]) -> None:
 
 
 def erase_tenants(tenant_ids: Collection[str]) -> None:
-    jobs.run_after_commit([jobs.add(Job.Kind.ERASE, cursor={"tenants": list(tenant_ids)})])
-
-
-def step(job: Job) -> bool:
-    """Erase a chunk. Says whether there is more to do."""
-    return tenants_step(job, job.cursor["tenants"]) if isinstance(job.cursor, dict) else users_step(job)
+    jobs.run_after_commit([jobs.add(Job.Kind.ERASE_TENANT, arguments={"tenants": list(tenant_ids)})])
 
 
 def users_step(job: Job) -> bool:
+    """Erase a chunk. Says whether there is more to do."""
     everyone = get_user_model()._base_manager.using(DEFAULT_DB_ALIAS)
     present = set(host.keys_of(everyone.filter(sql.Among("pk", job.users))))
     # By the second pass, a new user may have reused a deleted user's primary key. Leave that user alone.
-    keys = host.without(job.users, present) if job.cursor == SECOND_PASS else job.users
+    keys = host.without(job.users, present) if job.kind == Job.Kind.ERASE_AGAIN else job.users
     if not keys:
         return False
     labels = ids.labels_of(get_user_model(), DEFAULT_DB_ALIAS)
@@ -166,12 +162,13 @@ def users_step(job: Job) -> bool:
     # A user who stays may have clients open, which must see the version rise.
     InboxState.objects.filter(sql.Among("user", gone := host.without(keys, present))).delete()
     counts.reset_clients(keys, unread_count=0, tenant_unread=0)
-    if not more and job.cursor != SECOND_PASS and gone:
-        jobs.add(Job.Kind.ERASE, users=gone, cursor=SECOND_PASS, due_at=timezone.now() + SECOND_PASS_AFTER)
+    if not more and job.kind == Job.Kind.ERASE and gone:
+        jobs.add(Job.Kind.ERASE_AGAIN, users=gone, due_at=timezone.now() + SECOND_PASS_AFTER)
     return more
 
 
-def tenants_step(job: Job, tenant_ids: list[str]) -> bool:
+def tenants_step(job: Job) -> bool:
+    tenant_ids = job.arguments["tenants"]
     if erase_matching(job, Q(sql.Among("tenant_id", tenant_ids))):
         return True
     for model in models_with("tenant"):
@@ -203,4 +200,6 @@ def erase_events(event_ids: list[int]) -> counts.Taken:
     return taken
 
 
-jobs.register(Job.Kind.ERASE, jobs.stepwise(step))
+jobs.register(Job.Kind.ERASE, jobs.stepwise(users_step))
+jobs.register(Job.Kind.ERASE_AGAIN, jobs.stepwise(users_step))
+jobs.register(Job.Kind.ERASE_TENANT, jobs.stepwise(tenants_step))

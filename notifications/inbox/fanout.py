@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import takewhile
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import OperationalError
-from django.db.models import F
+from django.db.models import Q
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -31,10 +32,8 @@ addressed = Signal()
 # How much of an audience one step lists. A join is read from its start each time, so steps should be few.
 CHUNKS_A_STEP = 20
 LISTING_SECONDS = 0.5  # then the audiences that are listed so far go out
-BUSY = "busy"  # the cursor of a chunk whose inboxes were locked when it was last tried
-# A first chunk waits for events up to BURST older, to keep their order: at most 20 times, for WAIT_SECONDS each.
-# Its job's cursor counts the waits, and MAY_WAIT lists the cursors at which it may wait again.
-BURST, WAIT_SECONDS, MAY_WAIT = timedelta(seconds=2), 0.02, (None, *range(20))
+# A first chunk waits for events up to BURST older, to keep their order: MAX_WAITS times, for WAIT_SECONDS each.
+BURST, WAIT_SECONDS, MAX_WAITS = timedelta(seconds=2), 0.02, 20
 
 
 @dataclass(eq=False)
@@ -62,8 +61,8 @@ def queue_chunks(sends: Iterable[tuple[Event, list[Recipient]]], **columns: Any)
 
 
 def chunk_job(event: Event, packed: str, rank: int) -> dict[str, Any]:
-    job = {"kind": Job.Kind.SEND.value, "rank": rank, "users": packed}
-    return job | {"event_id": event.pk, "due_at": event.created_at}
+    job = {"kind": Job.Kind.SEND.value, "rank": rank, "users": packed, "arguments": "{}"}
+    return job | jobs.of_event(event) | {"due_at": event.created_at, "ready": not event.scheduled}
 
 
 def with_events(batch: list[Job]) -> list[tuple[Job, Event]]:
@@ -82,9 +81,17 @@ class Listed:
     chunks: list[str] = field(default_factory=list)  # of users' keys, packed as JSON to keep memory flat
     goes_on_after: Key = None  # the last key, if the audience may have more users
 
+    @property
+    def is_small(self) -> bool:
+        """Whether this is a whole audience of one chunk, which the same job can notify."""
+        return self.job.cursor is None and len(self.chunks) == 1 and len(self.addresses) <= conf.chunk_size()
+
+    def recipients(self) -> list[Recipient]:
+        return [*self.addresses, *parse_recipients(self.chunks[0])]
+
 
 def run_publishes(batch: list[Job]) -> None:
-    """Ask each type for its audience outside any transaction, as that is the host's code, and queue the chunks."""
+    """Ask each type for its audience outside any transaction, as that is the host's code, and notify or queue it."""
     pairs = with_events(batch)
     losers = throttles.drop_losers([event for _, event in pairs])
     pairs = [(job, event) for job, event in pairs if event.pk not in losers]
@@ -95,9 +102,14 @@ def run_publishes(batch: list[Job]) -> None:
         listed.append(list_audience(job, event, published.get(event.pk)))
         if time.monotonic() > deadline or len(listed[-1].chunks) > 1:
             break
-    with transactions.with_lock_timeout():
-        queue_listed(listed)
     jobs.hand_back([job for job, _ in pairs[len(listed) :]])
+    early = would_overtake([(one.job, one.event) for one in listed])
+    small = list(takewhile(lambda one: one.is_small and one.job not in early, listed))
+    for part in batches([Chunk(one.job.pk, one.event, one.recipients()) for one in small]):
+        notify(part)
+    if rest := listed[len(small) :]:
+        with transactions.with_lock_timeout():
+            queue_listed(rest)
 
 
 def as_published(events: list[Event]) -> dict[int, Published]:
@@ -163,12 +175,12 @@ def queue_listed(listed: list[Listed]) -> None:
         parts = [(one.job.rank, sql.pack(part)) for part in sql.chunked(one.addresses)]
         for rank, to in [*parts, *enumerate(one.chunks, one.job.rank)]:
             to = sql.pack(host.without(parse_recipients(to), job.excluded)) if job.excluded else to
-            rows.append(chunk_job(one.event, to, rank) | {"due_at": now})
+            rows.append(chunk_job(one.event, to, rank) | {"due_at": now, "ready": True})
         if one.goes_on_after is None:
             finished.append(job)
         else:
             rank = one.job.rank + CHUNKS_A_STEP + 1
-            jobs.rows([job]).update(cursor=one.goes_on_after, rank=rank, due_at=now, attempts=0, error="")
+            jobs.advance(job, cursor=one.goes_on_after, rank=rank, due_at=now)
     sql.insert(Job, rows)
     jobs.rows(finished).delete()
     if len(rows) > len(listed) and sql.is_postgresql():
@@ -179,33 +191,47 @@ def queue_listed(listed: list[Listed]) -> None:
 
 
 def run_sends(batch: list[Job]) -> None:
-    pairs = in_turn(with_events(batch))
-    chunks = [Chunk(job.pk, event, job.users, job.cursor == BUSY) for job, event in pairs]
+    pairs = with_events(batch)
+    early = would_overtake(pairs)
+    if early and len(early) == len(pairs):
+        time.sleep(WAIT_SECONDS)
+        jobs.hand_back(early, arguments={"waits": 1 + max(job.arguments.get("waits", 0) for job in early)})
+        return
+    jobs.hand_back(early)
+    chunks = [
+        Chunk(job.pk, event, job.users, "was_busy" in job.arguments)
+        for job, event in pairs
+        if job not in early
+    ]
     for part in batches(chunks):
         notify(part)
 
 
-def in_turn(pairs: list[tuple[Job, Event]]) -> list[tuple[Job, Event]]:
-    """Hand back the jobs that would overtake a slightly older event, which is on its way through another job."""
-    patient = [(job, event) for job, event in pairs if not job.rank and job.cursor in MAY_WAIT]
+def would_overtake(pairs: list[tuple[Job, Event]]) -> set[Job]:
+    """Find the jobs that are ahead of a slightly older event of their flow, which another job still carries."""
+    patient = [
+        (job, event)
+        for job, event in pairs
+        if not (
+            job.rank
+            or job.urgent
+            or "was_busy" in job.arguments
+            or job.arguments.get("waits", 0) >= MAX_WAITS
+        )
+    ]
     if not patient:
-        return pairs
+        return set()
     times = [event.created_at for _, event in patient]
-    older = Job.objects.exclude(sql.Among("event", [event.pk for _, event in pairs])).exclude(cursor=BUSY)
-    older = older.alias(chunk=F("rank") + 0).filter(  # "+ 0" keeps the planner off the index on rank.
+    older = Job.objects.exclude(sql.Among("event", [event.pk for _, event in pairs])).filter(
+        Q(ready=True) | Q(leased_until__isnull=False),
         event__lt=max(event.pk for _, event in patient),
         event__created_at__range=(min(times) - BURST, max(times)),
-        chunk=0,
+        flow=patient[0][0].flow,
+        rank=0,
         error="",
     )
     first = older.order_by("event").values_list("event", flat=True).first()
-    early = {job for job, event in patient if first and event.pk > first}
-    if len(early) == len(pairs):
-        time.sleep(WAIT_SECONDS)
-        waits = max(job.cursor or 0 for job in early) + 1
-        jobs.rows(early).update(cursor=waits)
-    jobs.hand_back(list(early))
-    return [(job, event) for job, event in pairs if job not in early]
+    return {job for job, event in patient if first and event.pk > first}
 
 
 def batches(chunks: list[Chunk]) -> list[list[Chunk]]:
@@ -285,7 +311,7 @@ def apply_chunks(barred: dict[Chunk, Iterable[Recipient]], *, skip_busy: bool) -
     later = []
     if put_off:
         due_at = timezone.now() + jobs.BUSY_RETRY
-        later = queue_chunks(put_off, due_at=due_at, cursor=json.dumps(BUSY))
+        later = queue_chunks(put_off, due_at=due_at, ready=False, arguments=json.dumps({"was_busy": True}))
         queue.wake(at=due_at)
     result += write.apply(sends)
     counts.delete_unused_events(unreached)

@@ -21,7 +21,7 @@ from notifications.inbox.reading import Scope
 from notifications.models import LISTED, VISIBLE, Bundle, Cause, InboxState, Job, Notification, State
 from notifications.signals import notifications_read
 from notifications.types import ids, registry
-from notifications.work import jobs
+from notifications.work import jobs, receivers
 
 UNREAD, READ, ARCHIVED, SNOOZED, HIDDEN, DELETED = (
     f"{State[name]:d}" for name in ("UNREAD", "READ", "ARCHIVED", "SNOOZED", "HIDDEN", "DELETED")
@@ -198,7 +198,7 @@ class Edit:
     def finish(self, cause: Cause | None) -> int:
         """Store the new counts and version, and return how many rows were moved."""
         for name in sorted(self.types_read & registry.declared.keys()):
-            jobs.signal_after_commit(notifications_read, registry.declared[name], [self.user])
+            receivers.signal_after_commit(notifications_read, registry.declared[name], [self.user])
         if self.moved:
             counts.count(self.deltas, cause=cause)
             if self.resets:
@@ -253,23 +253,26 @@ def queue_large_bundles(edit: Edit, cards: list[Named]) -> dict[Named, Job]:
     unread = Bundle.objects.filter(sql.Among("key", newest), user=edit.user, state=State.UNREAD)
     large = [newest[bundle.key] for bundle in unread.filter(size__gt=2 * conf.chunk_size())]
     return {
-        card: jobs.add(Job.Kind.READ, users=[edit.user], cursor=[card.bundle, card.position, edit.version])
+        card: jobs.add(
+            Job.Kind.READ,
+            users=[edit.user],
+            arguments={"bundle": card.bundle, "version": edit.version},
+            cursor=card.position,
+        )
         for card in large
     }
 
 
 def read_bundle_step(job: Job) -> bool:
     """Mark the next members of a large bundle read, except any changed since. Says whether there may be more."""
-    cursor: Any = job.cursor
-    (bundle, below, version), size = cursor, 2 * conf.chunk_size()
-    edit = Edit(Scope(job.users[0]), bundle=bundle, below=below, version=version)
+    edit, size = Edit(Scope(job.users[0]), below=job.cursor, **job.arguments), 2 * conf.chunk_size()
     unread = Rows(f"n.user_id = @user AND n.state = {UNREAD} AND n.bundled = TRUE AND n.position < @below")
     members = unread.also("n.bundle + 0 = @bundle AND coalesce(n.changed, 0) <= @version")
     last = f"SELECT n.position FROM {members.source()} ORDER BY n.position DESC LIMIT 1 OFFSET {size:d}"
     [(lowest,)] = sql.run(*sql.bind(last, edit.values)) or [(None,)]
     edit.move(members if lowest is None else members.also(f"n.position >= {lowest:d}"), MARK_READ)
     edit.finish(Cause.READ_MANY)
-    job.cursor = [bundle, lowest, version]
+    job.cursor = lowest
     return lowest is not None
 
 

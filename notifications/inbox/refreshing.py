@@ -29,11 +29,11 @@ def refresh(instance: Any) -> None:
     Until then this only adds a job. Two users can share events, so locking those could deadlock the host.
     """
     label, key = ids.reference("instance", instance)
-    cursor = {"row": f"{ids.identity(label)}:{key}", "updates": list(updates_for(instance))}
-    if cursor["updates"]:
+    change = {"row": f"{ids.identity(label)}:{key}", "updates": list(updates_for(instance))}
+    if change["updates"]:
         transactions.with_commit_of(
             [ids.database_of(instance)],
-            lambda: jobs.run_after_commit([jobs.add(Job.Kind.RENAME, cursor=cursor)]),
+            lambda: jobs.run_after_commit([jobs.add(Job.Kind.RENAME, arguments=change)]),
         )
 
 
@@ -78,12 +78,12 @@ def run_rename(batch: list[Any]) -> None:
     """Do the newest of the jobs about one row, in place of them all, so that the latest name stays."""
     with transactions.with_lock_timeout():
         transactions.lock("rename")  # One at a time, since two rows can share events.
-        same_row = Job.objects.filter(kind=Job.Kind.RENAME, cursor__row=batch[0].cursor["row"])
+        same_row = Job.objects.filter(kind=Job.Kind.RENAME, arguments__row=batch[0].arguments["row"])
         found: list[Any] = list(same_row.order_by("pk"))
-        updates = found[-1].cursor["updates"] if found else []
+        updates = found[-1].arguments["updates"] if found else []
         changed = {id for update in updates for id in apply(Update(*update))}
-        cursors = [{"events": part, "after": None} for part in sql.chunked(sorted(changed))]
-        follow_ups = [jobs.add(Job.Kind.REFRESH, cursor=cursor) for cursor in cursors]
+        parts = sql.chunked(sorted(changed))
+        follow_ups = [jobs.add(Job.Kind.REFRESH, arguments={"events": part}) for part in parts]
         jobs.rows(found).delete()
     jobs.run_after_commit(follow_ups)
 
@@ -99,9 +99,8 @@ def apply(update: Update) -> set[int]:
 
 def tell_holders(job: Job) -> bool:
     """Tell a chunk of the events' holders that their cards have changed. Says whether there may be more."""
-    cursor: Any = job.cursor
-    rows = Notification.objects.filter(sql.Among("event", cursor["events"]), state__in=VISIBLE)
-    ahead = rows if cursor["after"] is None else rows.filter(user__gt=cursor["after"])
+    rows = Notification.objects.filter(sql.Among("event", job.arguments["events"]), state__in=VISIBLE)
+    ahead = rows if job.cursor is None else rows.filter(user__gt=job.cursor)
     holders = ahead.order_by("user_id").values_list("user", flat=True)
     keys = [host.key(user) for user in holders[: conf.chunk_size()]]
     if not keys:
@@ -110,7 +109,7 @@ def tell_holders(job: Job) -> bool:
     places = ahead.filter(user__lte=keys[-1]).values_list("slot", "user")
     held = counts.holding([(slot, host.key(user)) for slot, user in places])
     counts.change([row for row in held if row.state in VISIBLE and row.user in locked])
-    job.cursor = cursor | {"after": keys[-1]}
+    job.cursor = keys[-1]
     return len(keys) == conf.chunk_size()
 
 

@@ -6,7 +6,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import host, locks, sql
 from notifications.inbox import counts
-from notifications.models import LIVE, Answer, Delivery, Event, Job, Notification, State, Timer
+from notifications.models import LIVE, Answer, Delivery, Event, Job, Notification, State, ThrottleWindow
 from notifications.work import jobs
 
 # A hidden notification cannot be read in the inbox, so its age alone decides. An archived one is kept.
@@ -14,21 +14,23 @@ REMOVABLE = (State.READ, State.HIDDEN)
 
 
 def start() -> None:
-    jobs.add(Job.Kind.PURGE, rank=1)
+    jobs.add(Job.Kind.PURGE)
 
 
 def step(job: Job) -> bool:
     """Remove a chunk. Says whether there is more to do."""
     more = forget_removals() or remove_aged() or visit_old_events(job)
-    return more or forget_answers() or forget_timers()
+    return more or forget_answers() or forget_windows()
 
 
 def visit_old_events(job: Job) -> bool:
     """Remove what is read, and mark the rest as aged, so that no event is visited twice."""
     old = Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
-    ahead = old.exclude(sql.Among("id", job.excluded)).order_by("created_at")
-    event_ids = sql.first_chunk(ahead)[0]
-    if not event_ids:
+    if job.cursor:
+        created_at, id = job.cursor
+        old = old.filter(created_at__gte=created_at).exclude(created_at=created_at, pk__lte=id)
+    ahead = dict(old.order_by("created_at", "pk").values_list("pk", "created_at")[: conf.chunk_size()])
+    if not (event_ids := list(ahead)):
         return False
     of_events = sql.Among("event", event_ids)
     rows = Notification.objects.filter(of_events, state__in=[*LIVE, State.DELETED], aged=None)
@@ -41,9 +43,10 @@ def visit_old_events(job: Job) -> bool:
         unfinished = rows.values_list("event").union(
             Job.objects.filter(of_events).values_list("event"), addressed.values_list("event")
         )
-        job.excluded += [id for (id,) in unfinished]  # These are left for tomorrow.
+        done = set(event_ids).difference(id for (id,) in unfinished)  # The others are left for tomorrow.
         counts.delete_unused_events(event_ids)
-        ahead.filter(sql.Among("id", set(event_ids).difference(job.excluded))).update(aged=True)
+        Event.objects.filter(sql.Among("id", done)).update(aged=True)
+        job.cursor = [ahead[event_ids[-1]].isoformat(), event_ids[-1]]
     return True
 
 
@@ -100,8 +103,8 @@ def forget_answers() -> bool:
     return sql.delete_chunk(Answer.objects.filter(unused, at__lt=timezone.now() - conf.retention()))
 
 
-def forget_timers() -> bool:
-    ended = Timer.objects.filter(key__gte=0, until__lt=timezone.now())
+def forget_windows() -> bool:
+    ended = ThrottleWindow.objects.filter(until__lt=timezone.now())
     return sql.delete_chunk(ended.select_for_update(skip_locked=True))
 
 

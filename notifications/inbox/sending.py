@@ -65,7 +65,8 @@ def publish(draft: Draft, excluded: Sequence[Recipient] = ()) -> Result:
     with transactions.atomic(savepoint=not deferred):
         events = record(calls)
         for event, _ in events:
-            jobs.add(Job.Kind.PUBLISH, event=event, due_at=event.created_at, excluded=excluded)
+            lane = f"audience:{event.type}"
+            jobs.add(Job.Kind.PUBLISH, lane=lane, event=event, due_at=event.created_at, excluded=excluded)
             if not event.scheduled:
                 queue.wake()
         replace_scheduled(events)

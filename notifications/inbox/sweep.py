@@ -9,12 +9,9 @@ from notifications import conf
 from notifications.db import sql, transactions
 from notifications.db.host import Key
 from notifications.inbox import counts, retention, retracting
-from notifications.models import Event, News, Notification, State, Timer
+from notifications.models import Event, LastRun, News, Notification, State
 
 FEED_KEPT_FOR = timedelta(seconds=30)
-
-# The keys of two timers. They are below zero, where no throttle's key is.
-SWEEP, RETENTION = -1, -2
 
 
 def move_timed() -> bool:
@@ -25,19 +22,19 @@ def move_timed() -> bool:
 
 
 def note_sweep() -> None:
-    sql.upsert([Timer(key=SWEEP, until=timezone.now())], unique=["key"], update=["until"])
+    sql.upsert([LastRun(name="sweep", at=timezone.now())], unique=["name"], update=["at"])
 
 
 def last_sweep() -> datetime | None:
-    return Timer.objects.filter(key=SWEEP).values_list("until", flat=True).first()
+    return LastRun.objects.filter(name="sweep").values_list("at", flat=True).first()
 
 
 def start_retention() -> None:
-    """Start it once a day. Of two sweeps at once, only one can move the timer on."""
-    now = timezone.now()
+    """Start it once a day. Of two sweeps at once, only one can move the time on."""
+    yesterday = timezone.now() - timedelta(days=1)
     with transactions.atomic():
-        Timer.objects.bulk_create([Timer(key=RETENTION, until=now)], ignore_conflicts=True)
-        if Timer.objects.filter(key=RETENTION, until__lte=now).update(until=now + timedelta(days=1)):
+        LastRun.objects.bulk_create([LastRun(name="retention", at=yesterday)], ignore_conflicts=True)
+        if LastRun.objects.filter(name="retention", at__lte=yesterday).update(at=timezone.now()):
             retention.start()
 
 

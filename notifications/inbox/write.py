@@ -18,7 +18,7 @@ from notifications.preferences.switches import Switches
 from notifications.signals import notifications_created
 from notifications.types import registry
 from notifications.types.base import BaseType, Result
-from notifications.work import jobs
+from notifications.work import jobs, receivers
 
 # Sent inside the transaction that writes the notifications, with their `alerts`.
 alerted = Signal()
@@ -251,7 +251,7 @@ class Pass:
         if alerts:
             alerted.send(None, alerts=alerts)
         for notification_type, keys in by_type.items() if notifications_created.receivers else ():
-            jobs.signal_after_commit(notifications_created, notification_type, keys)
+            receivers.signal_after_commit(notifications_created, notification_type, keys)
 
     def result(self) -> Result:
         result = Result()

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from datetime import timedelta
 from importlib import import_module
 from itertools import islice
 from typing import Any
@@ -7,7 +8,7 @@ from django.apps import apps as installed
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.db import connections, migrations, models, router
-from django.db.models.functions import Concat, Left, Length
+from django.db.models.functions import Coalesce, Concat, Left, Length
 from django.utils import timezone
 
 from notifications.db.migrating import OnlineMigration
@@ -15,6 +16,7 @@ from notifications.types.ids import fingerprint
 
 CHUNK = 500
 MAX_NAME, MAX_URL = 255, 2048
+WAITING, SENDING = 0, 1
 RETIRED_TASKS = ("notifications.tasks.deliver", "notifications.tasks.tally")
 
 
@@ -80,6 +82,28 @@ def give_jobs_their_lanes(apps: Any, editor: Any) -> None:
         jobs.bulk_update(found, ["lane"])
 
 
+def put_work_into_flows(apps: Any, editor: Any) -> None:
+    deliveries = rows_of(apps, editor, "notifications.Delivery").filter(finished_at=None)
+    deliveries.filter(state=SENDING).update(state=WAITING, crashes=models.F("crashes") + 1)
+    for part in chunks(deliveries):
+        for tenant, name, urgent in part.values_list("tenant", "event__type", "urgent").distinct():
+            alike = part.filter(tenant=tenant, event__type=name, urgent=urgent)
+            alike.update(flow=fingerprint(tenant, name, urgent), rank=Coalesce("rank", 1))
+    for part in chunks(rows_of(apps, editor, "notifications.Job").filter(attempts=0, event__isnull=False)):
+        for tenant, scheduled in part.values_list("event__tenant_id", "event__scheduled").distinct():
+            alike = part.filter(event__tenant_id=tenant, event__scheduled=scheduled)
+            alike.update(tenant=tenant, flow=fingerprint(tenant, False, scheduled))
+
+
+def move_last_runs(apps: Any, editor: Any) -> None:
+    """Take two rows out of the throttles' table: the sweep's, which held its last run, and retention's next."""
+    windows = rows_of(apps, editor, "notifications.ThrottleWindow")
+    for key, name, days in ((-1, "sweep", 0), (-2, "retention", 1)):
+        for until in windows.filter(key=key).values_list("until", flat=True):
+            rows_of(apps, editor, "notifications.LastRun").create(name=name, at=until - timedelta(days=days))
+        windows.filter(key=key).delete()
+
+
 def cut_long_names(apps: Any, editor: Any) -> None:
     events = rows_of(apps, editor, "notifications.Event")
     for name, url in (("actor_name", "actor_url"), ("subject_name", "subject_url")):
@@ -118,6 +142,10 @@ class Migration(OnlineMigration):
     ]
 
     operations = [
+        # First, so that a worker of 0.2 that was left running stops with an error before it takes more work.
+        migrations.DeleteModel(
+            name="Seat",
+        ),
         migrations.AddField(
             model_name="device",
             name="password_fingerprint",
@@ -177,6 +205,143 @@ class Migration(OnlineMigration):
                 max_length=20,
             ),
         ),
+        migrations.CreateModel(
+            name="LastRun",
+            fields=[
+                ("name", models.CharField(max_length=20, primary_key=True, serialize=False)),
+                ("at", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_last_run",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="PushAcceptance",
+            fields=[
+                ("key", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("until", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_push_acceptance",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Slot",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("name", models.TextField()),
+                ("number", models.IntegerField()),
+                ("holder", models.BigIntegerField()),
+                ("leased_until", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_slot",
+                "default_permissions": (),
+            },
+        ),
+        migrations.RenameModel(
+            old_name="Timer",
+            new_name="ThrottleWindow",
+        ),
+        migrations.RemoveIndex(
+            model_name="delivery",
+            name="belfry_delivery_queue",
+        ),
+        migrations.RemoveIndex(
+            model_name="delivery",
+            name="belfry_delivery_later",
+        ),
+        migrations.RemoveIndex(
+            model_name="job",
+            name="belfry_job_due",
+        ),
+        migrations.AddField(
+            model_name="delivery",
+            name="flow",
+            field=models.BigIntegerField(db_default=1),
+        ),
+        migrations.AddField(
+            model_name="delivery",
+            name="leased_until",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="delivery",
+            name="ready",
+            field=models.BooleanField(db_default=False),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="arguments",
+            field=models.JSONField(null=True),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="crashes",
+            field=models.SmallIntegerField(db_default=0),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="flow",
+            field=models.BigIntegerField(db_default=0),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="holder",
+            field=models.BigIntegerField(null=True),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="leased_until",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="ready",
+            field=models.BooleanField(db_default=False),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="tenant",
+            field=models.CharField(max_length=255, null=True),
+        ),
+        migrations.AddField(
+            model_name="job",
+            name="urgent",
+            field=models.BooleanField(db_default=False),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="newest_delivery",
+            field=models.BigIntegerField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="next_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="parent",
+            field=models.TextField(db_index=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="refusals",
+            field=models.JSONField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="tenant",
+            field=models.CharField(max_length=255, null=True),
+        ),
         migrations.AlterField(
             model_name="job",
             name="kind",
@@ -186,6 +351,8 @@ class Migration(OnlineMigration):
                     ("send", "Notify recipients"),
                     ("retract", "Retract"),
                     ("erase", "Erase a user"),
+                    ("reerase", "Erase what reached a user late"),
+                    ("untenant", "Erase a tenant"),
                     ("rename", "Copy a changed name"),
                     ("refresh", "Show a changed name"),
                     ("answer", "Show an answer"),
@@ -197,8 +364,62 @@ class Migration(OnlineMigration):
                 max_length=10,
             ),
         ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("ready", True), ("due_at__isnull", False)),
+                fields=["lane", "flow", "rank", "id"],
+                name="belfry_delivery_ready",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("leased_until", None), ("ready", False), ("due_at__isnull", False)),
+                fields=["urgent", "due_at"],
+                name="belfry_delivery_coming",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="delivery",
+            index=models.Index(
+                condition=models.Q(("leased_until__isnull", False)),
+                fields=["leased_until"],
+                name="belfry_delivery_leased",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("ready", True), ("due_at__isnull", False)),
+                fields=["lane", "flow", "rank", "id"],
+                name="belfry_job_ready",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("leased_until", None), ("ready", False), ("due_at__isnull", False)),
+                fields=["urgent", "due_at"],
+                name="belfry_job_coming",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(
+                condition=models.Q(("leased_until__isnull", False)),
+                fields=["leased_until"],
+                name="belfry_job_leased",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="slot",
+            constraint=models.UniqueConstraint(fields=("name", "number"), name="belfry_slot_once"),
+        ),
         migrations.RunPython(tie_devices_to_logins, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(give_jobs_their_lanes, migrations.RunPython.noop, atomic=False),
+        migrations.RunPython(put_work_into_flows, migrations.RunPython.noop, atomic=False),
+        migrations.RunPython(move_last_runs, migrations.RunPython.noop),
         migrations.RunPython(cut_long_names, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(drop_retired_tasks, migrations.RunPython.noop, atomic=False),
     ]

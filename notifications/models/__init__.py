@@ -1,8 +1,9 @@
 """The tables. They are not public: read and write through `Inbox` and the types."""
 
+from notifications.models.base import Work
 from notifications.models.bookkeeping import Announcement, DeclaredType, Import, News, Overview, Tally
-from notifications.models.deliveries import BlockedAddress, Delivery, Device, Reason
-from notifications.models.events import Event
+from notifications.models.deliveries import BlockedAddress, Delivery, Device, Lane, PushAcceptance, Reason
+from notifications.models.events import Event, ThrottleWindow
 from notifications.models.inboxes import (
     HELD,
     LISTED,
@@ -15,5 +16,5 @@ from notifications.models.inboxes import (
     State,
     TenantCount,
 )
-from notifications.models.jobs import Job, Lane, QueuedTask, Retraction, Seat, Timer
+from notifications.models.jobs import Job, LastRun, QueuedTask, Retraction, Slot
 from notifications.models.preferences import Answer, Mute, Preference, UserSettings

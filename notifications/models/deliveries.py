@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from notifications import conf
-from notifications.models.base import LOOSE, USER, Table
+from notifications.models.base import LOOSE, USER, Table, Work, work_indexes
 from notifications.models.events import Event
 from notifications.types.items import timestamp
 
@@ -127,7 +127,7 @@ class Reason(models.TextChoices):
     ERROR = "error", _("Something went wrong on this site.")
 
 
-class Delivery(Table):
+class Delivery(Work):
     """One notification on its way by one channel, to one device or address. Once finished, it is the log."""
 
     class State(models.IntegerChoices):
@@ -148,7 +148,6 @@ class Delivery(Table):
     slot = models.BigIntegerField()
     born = models.IntegerField()
     event = models.ForeignKey(Event, null=True, **LOOSE)
-    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, null=True)
     channel = models.CharField(max_length=conf.MAX_NAME_LENGTH)
     lane = models.TextField()  # the channel's name, and after a colon the service or host, if it has several
     device = models.ForeignKey(Device, null=True, db_index=False, **LOOSE)
@@ -159,18 +158,17 @@ class Delivery(Table):
     state = models.SmallIntegerField(choices=State, db_default=0)
     reason = models.CharField(max_length=20, choices=Reason, db_default="")
     detail = models.TextField(db_default="")  # for operators
-    urgent = models.BooleanField(db_default=False)
-    # Its place in its lane's queue, counted within its event so that events take turns. NULL unless it is due.
+    # Rows that 0.2 adds during a deploy share a flow.
+    flow = models.BigIntegerField(db_default=1)
+    # Its place in its flow, counted within its event so that events take turns.
     rank = models.IntegerField(null=True)
-    holder = models.BigIntegerField(null=True)  # the task that leased it last
     attempts = models.SmallIntegerField(db_default=0)
-    crashes = models.SmallIntegerField(db_default=0)  # the attempts whose worker died
     unknowns = models.SmallIntegerField(db_default=0)  # the attempts that got no answer
     # Set at the first attempt. With the recipient, it names the message that carries this.
     message = models.BigIntegerField(null=True)
     in_doubt = models.BooleanField(db_default=False)  # that message may have arrived, so it must not grow
     created_at = models.DateTimeField()
-    due_at = models.DateTimeField(null=True)  # when it is due, or its lease's end; NULL once finished
+    due_at = models.DateTimeField(null=True)  # NULL once finished
     tried_at = models.DateTimeField(null=True)  # when it first failed
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
@@ -181,14 +179,7 @@ class Delivery(Table):
         verbose_name_plural = _("deliveries")
         indexes = (
             models.Index(name="belfry_delivery_of", fields=["user", "slot"]),
-            models.Index(
-                name="belfry_delivery_queue", fields=["lane", "rank", "id"], condition=Q(rank__isnull=False)
-            ),
-            models.Index(
-                name="belfry_delivery_later",
-                fields=["due_at"],
-                condition=Q(rank__isnull=True, due_at__isnull=False),
-            ),
+            *work_indexes("belfry_delivery"),
             # Not by `due_at`, or with old statistics PostgreSQL would read all of this index to find what is due.
             models.Index(
                 name="belfry_delivery_open", fields=["user", "due_at"], condition=Q(finished_at=None)
@@ -208,6 +199,52 @@ class Delivery(Table):
 
     def __str__(self) -> str:
         return f"{self.channel} #{self.pk}"
+
+
+class Lane(Table):
+    """What workers must know of a lane of deliveries, or of one tenant's or one recipient's part of it.
+
+    One without a row is simply open. See delivery/lanes.py.
+    """
+
+    name = models.TextField(primary_key=True)
+    parent = models.TextField(null=True, db_index=True)  # for a part, its lane's name
+    tenant = models.CharField(
+        max_length=conf.MAX_KEY_LENGTH, null=True
+    )  # of a tenant's part; "" is no tenant
+    next_at = models.DateTimeField(null=True)  # when its rate limit allows the next message
+    worked_at = models.DateTimeField(null=True)  # about when its server last gave a prompt answer
+    refusals = models.JSONField(null=True)  # since it last accepted a message. See delivery/blame.py
+
+    paused_since = models.DateTimeField(null=True)
+    opens_at = models.DateTimeField(db_index=True)  # when a paused one is next tried
+    failures = models.IntegerField(default=0)  # the tries since it was paused
+    reason = models.CharField(max_length=20, default="")
+    error = models.TextField(default="")
+    # Set if refusals have paused it. A delivery with a higher id is new, and may be tried at once.
+    newest_delivery = models.BigIntegerField(null=True)
+
+    class Meta:
+        db_table = "belfry_lane"
+        default_permissions = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_paused_by_refusals(self) -> bool:
+        return self.newest_delivery is not None
+
+
+class PushAcceptance(Table):
+    """Shows that a push service has lately accepted a push under the site's present identity."""
+
+    key = models.BigIntegerField(primary_key=True)  # of the service and the identity
+    until = models.DateTimeField()
+
+    class Meta:
+        db_table = "belfry_push_acceptance"
+        default_permissions = ()
 
 
 class BlockedAddressJson(TypedDict):

@@ -85,6 +85,17 @@ class Event(Table):
         return f"{self.type} #{self.pk}"
 
 
+class ThrottleWindow(Table):
+    """The time in which a throttle lets no further event through."""
+
+    key = models.BigIntegerField(primary_key=True)
+    until = models.DateTimeField(db_index=True)
+
+    class Meta:
+        db_table = "belfry_timer"
+        default_permissions = ()
+
+
 class UserKeys(models.JSONField):
     """A list of recipients: users' keys, and a [channel, value] pair for each bare address.
 

@@ -1,14 +1,16 @@
 """Work that is still to do, and how the workers share it."""
 
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from notifications.models.base import LOOSE, Table
+from notifications.models.base import LOOSE, Table, Work, work_indexes
 from notifications.models.events import Event, UserKeys
 
 
-class Job(Table):
+class Job(Work):
     """Work that commits with the host's transaction, and is done after it in steps that can be repeated."""
 
     class Kind(models.TextChoices):
@@ -16,6 +18,8 @@ class Job(Table):
         SEND = "send", _("Notify recipients")
         RETRACT = "retract", _("Retract")
         ERASE = "erase", _("Erase a user")
+        ERASE_AGAIN = "reerase", _("Erase what reached a user late")
+        ERASE_TENANT = "untenant", _("Erase a tenant")
         RENAME = "rename", _("Copy a changed name")
         REFRESH = "refresh", _("Show a changed name")
         ANSWER = "answer", _("Show an answer")
@@ -25,15 +29,16 @@ class Job(Table):
         TALLY = "tally", _("Count a day for the chart")
 
     kind = models.CharField(max_length=10, choices=Kind)
-    lane = models.TextField(default="", db_default="")  # names the host's code that it runs, if it runs any
+    lane = models.TextField(default="", db_default="")  # the host's code that it runs, which gets one worker
     event = models.ForeignKey(Event, null=True, **LOOSE)
     users = UserKeys(default=list)  # for a retraction, none means everyone
     excluded = UserKeys(default=list)  # users for whom the event was retracted before it reached them
-    cursor = models.JSONField(null=True)
-    # Which chunk of its event this is. Low ranks go first, so a large fan-out never holds up a small one.
+    arguments: Any = models.JSONField(null=True)  # what its handler needs, by name. NULL in a job of 0.2
+    cursor: Any = models.JSONField(null=True)  # the key of the last row that it has dealt with
+    # Which chunk or step this is. Low ranks go first, so a large fan-out never holds up a small one.
     rank = models.IntegerField(default=0)
     due_at = models.DateTimeField(null=True, default=timezone.now)  # NULL once it has failed for good
-    attempts = models.IntegerField(default=0)
+    attempts = models.IntegerField(default=0)  # that raised an error
     error = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -41,7 +46,7 @@ class Job(Table):
         db_table = "belfry_job"
         verbose_name = _("job")
         verbose_name_plural = _("jobs")
-        indexes = (models.Index(name="belfry_job_due", fields=["rank", "due_at"]),)
+        indexes = work_indexes("belfry_job")
 
     def __str__(self) -> str:
         return f"{self.kind} #{self.pk}" + (f" to {self.receiver}" if self.receiver else "")
@@ -49,7 +54,7 @@ class Job(Table):
     @property
     def receiver(self) -> str | None:
         """The dotted name of what a signal's job calls."""
-        return self.cursor["receiver"] if self.cursor and self.kind == self.Kind.SIGNAL else None
+        return self.lane.partition(":")[2] if self.kind == self.Kind.SIGNAL else None
 
 
 class Retraction(Table):
@@ -63,55 +68,35 @@ class Retraction(Table):
         default_permissions = ()
 
 
-class Timer(Table):
-    """A named window of time: a throttle's, or that of recurring work."""
+class Slot(Table):
+    """One place within a limit that holds across workers. See work/slots.py."""
 
-    key = models.BigIntegerField(primary_key=True)
-    until = models.DateTimeField(db_index=True)
-
-    class Meta:
-        db_table = "belfry_timer"
-        default_permissions = ()
-
-
-class Lane(Table):
-    """What workers must know of a lane of deliveries. A lane without a row is simply open."""
-
-    name = models.TextField(primary_key=True)
-    opens_at = models.DateTimeField(db_index=True)  # nothing leaves before this: it is paused, or has a rate
-    worked_at = models.DateTimeField(null=True)  # about when a message last got through
-    paused_since = models.DateTimeField(null=True)
-    failures = models.IntegerField(default=0)  # in a row, since it was paused
-    reason = models.CharField(max_length=20, default="")
-    error = models.TextField(default="")
+    name = models.TextField()  # of the limit, which is mostly a lane's
+    number = models.IntegerField()
+    holder = models.BigIntegerField()
+    leased_until = models.DateTimeField()  # by the database's clock
 
     class Meta:
-        db_table = "belfry_lane"
+        db_table = "belfry_slot"
         default_permissions = ()
-
-    def __str__(self) -> str:
-        return self.name
+        constraints = (models.UniqueConstraint(name="belfry_slot_once", fields=["name", "number"]),)
 
 
-class Seat(Table):
-    """A worker's leased place in a lane."""
+class LastRun(Table):
+    """When recurring work, which is the sweep or retention, was last started."""
 
-    lane = models.TextField()
-    holder = models.BigIntegerField()  # a random number for each task
-    count = models.IntegerField(default=1)  # the connections that it may have open
-    open = models.BooleanField(default=False)  # whether other workers may join it
-    until = models.DateTimeField()
+    name = models.CharField(primary_key=True, max_length=20)
+    at = models.DateTimeField()
 
     class Meta:
-        db_table = "belfry_seat"
+        db_table = "belfry_last_run"
         default_permissions = ()
-        constraints = (models.UniqueConstraint(name="belfry_seat_once", fields=["lane", "holder"]),)
 
 
 class QueuedTask(Table):
     """Stands for a task that waits in the runner's queue."""
 
-    due_at = models.DateTimeField()
+    due_at = models.DateTimeField()  # by the database's clock
 
     class Meta:
         db_table = "belfry_queued_task"

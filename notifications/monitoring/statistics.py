@@ -178,31 +178,30 @@ def ask_for_tally() -> None:
         with transactions.atomic():
             transactions.lock("tally")
             if not queued.exists():
-                jobs.add(Job.Kind.TALLY, rank=1)
+                jobs.add(Job.Kind.TALLY)
                 queue.wake()
 
 
 def tally(batch: list[Job]) -> None:
     """Count one batch of a day's events. That can be slow, so it is done before the step's transaction."""
     [job] = batch
-    cursor: dict[str, Any] = job.cursor or {}
-    days = cursor.get("days") or [day.isoformat() for day in stale_days(Tally.objects.in_bulk())]
+    days = job.arguments.get("days") or [day.isoformat() for day in stale_days(Tally.objects.in_bulk())]
     day = date.fromisoformat(days[0]) if days else last_days()[-1]
     remaining = events_of(day, day)
-    if "after" in cursor:
-        id, created_at = cursor["after"]
+    if job.cursor:
+        created_at, id = job.cursor
         remaining = remaining.filter(created_at__gte=created_at).exclude(created_at=created_at, pk__lte=id)
     events = list(remaining[: conf.chunk_size()])
-    counts = packed(unpacked(cursor.get("counts", [])) + count(events)[day])
+    counts = packed(unpacked(job.arguments.get("counts", [])) + count(events)[day])
 
     def record(locked: Job) -> bool:
         if len(events) == conf.chunk_size():
             id, _, created_at = events[-1]
-            locked.cursor = {"days": days, "after": [id, created_at.isoformat()], "counts": counts}
+            locked.arguments, locked.cursor = {"days": days, "counts": counts}, [created_at.isoformat(), id]
             return True
         Tally.objects.filter(day__lt=last_days()[0]).delete()
         Tally.objects.update_or_create(day=day, defaults={"counts": counts, "counted_at": timezone.now()})
-        locked.cursor = {"days": days[1:]}
+        locked.arguments, locked.cursor = {"days": days[1:]}, None
         return len(days) > 1
 
     jobs.stepwise(record)(batch)

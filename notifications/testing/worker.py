@@ -2,77 +2,95 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from datetime import timedelta
+from math import inf
 
 from asgiref.sync import async_to_sync
+from django.db import connection
+from django.utils import timezone
 
-from notifications.delivery import leasing
-from notifications.delivery.calling import AsyncCaller, LaneCalls
+from notifications.db import sql
+from notifications.delivery.capacity import MAX_BATCH, Capacity
 from notifications.delivery.dispatching import Dispatcher
-from notifications.delivery.messages import Envelope
+from notifications.delivery.send import AsyncChannel, LaneQueue, Sender
+from notifications.models import Delivery, Job
 from notifications.tasks import Worker
-from notifications.work import jobs
+from notifications.work import jobs, receivers
+from notifications.work.backlog import Turns, look
+from notifications.work.leases import Leases
+from notifications.work.slots import Slots
+from notifications.work.standby import Standby
 
 
-class InlineAsyncCaller(AsyncCaller):
-    def __init__(self, start: object) -> None:
+class InlineLeases(Leases):
+    def now(self, plus: float = 0) -> str:
+        """Go by Python's clock, which a test can move."""
+        moment = connection.ops.adapt_datetimefield_value(timezone.now() + timedelta(seconds=plus))
+        return f"'{moment}'" + ("::timestamptz" if sql.is_postgresql() else "")
+
+
+class InlineSender(Sender):
+    def start_callers(self, queue: LaneQueue, count: int) -> None:
+        if count and queue.is_async:
+            async_to_sync(self.call_together)(queue, count)
+        elif count:
+            for _ in range(count):
+                self.call_all(queue, keep_idle=0)
+
+    async def call_together(self, queue: LaneQueue, count: int) -> None:
+        shared = AsyncChannel()
+        await asyncio.gather(*(shared.call_all(queue) for _ in range(count)))
+        await shared.close()
+
+    def rest(self) -> None:
         pass
 
-    def feed(self, lane: LaneCalls) -> None:
-        if count := lane.add_callers():
-            async_to_sync(self.call_now)(lane, count)
 
-    async def call_now(self, lane: LaneCalls, count: int) -> None:
-        await asyncio.gather(*(self.call_all(lane) for _ in range(count)))
-        await self.close_channel()
+class InlineCapacity(Capacity):
+    def ahead_in(self, name: str) -> int:
+        return MAX_BATCH
 
 
-class InlineDispatcher(Dispatcher):
-    """Each step sends all that it leases."""
-
-    async_caller = InlineAsyncCaller
-
-    def start(self, work: Callable[..., object], *args: object) -> None:
-        work(*args)
-
-    def step(self, *, serve: bool, rescan: bool = False) -> bool:
-        self.started = time.monotonic()  # No runner's timeout applies, so each step has the full time.
-        return super().step(serve=serve, rescan=rescan)
-
-    def request_for(self, lane: LaneCalls | None) -> leasing.Request:
-        request = super().request_for(lane)
-        request.rounds = leasing.MAX_BATCH
-        return request
-
-    def pass_on(self, envelope: Envelope) -> None:
-        self.lanes[envelope.lane].waiting.append(envelope)
-
-    def start_calls(self) -> None:
-        for lane in self.lanes.values():
-            lane.is_warm = True
-        self.preparer.work()
+def inline_worker() -> Worker:
+    worker = Worker()
+    worker.leases = InlineLeases(worker.timings)
+    worker.slots = Slots(worker.leases, worker.leases.holder)
+    return worker
 
 
 def run_due_jobs() -> list[Exception]:
     """Do the jobs that are due, and no deliveries. Returns what they have raised."""
-    leases, errors = Worker().leases, list[Exception]()
-    with jobs.signals_as_jobs():
-        while leases.take():
-            errors += filter(None, [leases.run()])
-    return errors
+    worker, turns, errors = inline_worker(), Turns(), list[Exception]()
+    with receivers.as_jobs():
+        while True:
+            backlog = look(worker.leases)
+            if batch := jobs.claim_next(backlog.flows[Job], turns, worker.slots):
+                errors += filter(None, [jobs.run(batch, worker.leases)])
+                worker.slots.release({batch[0].lane: 0})
+            elif not backlog.has_more_due:
+                return errors
 
 
 def run_all_due() -> list[Exception]:
     """Sweep, and do the jobs and the deliveries that are due. Returns what the host's code has raised."""
-    worker, errors = Worker(), []
-    dispatcher = InlineDispatcher(worker.holder, worker.timings)
-    with jobs.signals_as_jobs():
+    worker, sender, errors = inline_worker(), InlineSender(), []
+    dispatcher = Dispatcher(worker.leases, sender, Standby(), Turns(), inf)
+    dispatcher.capacity = InlineCapacity(dispatcher.slots, sender)
+    with receivers.as_jobs():
         while worker.sweep():
             pass
         try:
-            while True:
+            has_more = True
+            while has_more:
                 errors += run_due_jobs()
-                if not dispatcher.step(serve=True, rescan=True):
-                    return errors + dispatcher.preparer.errors
+                backlog = look(worker.leases)
+                # No runner's timeout applies, so each round has the full time.
+                dispatcher.deadline = time.monotonic() + worker.timings.timeout
+                has_more = (
+                    dispatcher.serve(backlog.flows[Delivery]) or backlog.has_more_due or bool(sender.finished)
+                )
+                while sender.finished:
+                    dispatcher.record()
         finally:
-            dispatcher.step(serve=False)
+            dispatcher.give_up()
+    return errors + dispatcher.errors

@@ -1,4 +1,4 @@
-"""Work that outlasts a request: jobs, the lanes that workers share, and the runners that start them."""
+"""Work that outlasts a request: jobs, how workers hold and share work, and the runners that start them."""
 
 from notifications.work.queue import Runner
 

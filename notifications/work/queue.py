@@ -7,17 +7,18 @@ Each task that is queued has a row until a worker starts. That is how a million 
 import atexit
 import logging
 from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from threading import Thread
 
 from django.core.checks import CheckMessage
-from django.db.models import QuerySet
+from django.db.models import DateTimeField, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from notifications import conf
-from notifications.db import transactions
+from notifications.db import sql, transactions
 from notifications.db.threads import in_thread
 from notifications.models import QueuedTask
 
@@ -31,7 +32,8 @@ RUNNERS = {
 logger = logging.getLogger("notifications")
 
 # A task that has not started this long after it was due counts as lost, so another may be queued.
-LOST_AFTER = timedelta(seconds=10)
+LOST_AFTER_SECONDS = 10
+SAME_MOMENT_SECONDS = 0.1
 BROKER_WAIT_SECONDS = 0.05
 MAX_BROKER_CALLS = 4
 
@@ -86,39 +88,46 @@ def wake(at: datetime | None = None) -> None:
     transactions.after_commit(partial(add_task_at, at) if at and is_delayed else add_task)
 
 
-def add_task(limit: int = 1) -> int:
-    """Queue a task, unless `limit` are waiting already. Returns how many wait now."""
-    now = timezone.now()
-    count = waiting(now).count()
-    if count >= limit:
-        return count
-    QueuedTask.objects.create(due_at=now)
+def add_task() -> bool:
+    """Queue a task, unless one is waiting already. Says whether it did."""
+    if waiting().exists():
+        return False
+    QueuedTask.objects.create(due_at=database_time())
     enqueue("work")
-    return count + 1
+    return True
 
 
 def add_task_at(moment: datetime) -> None:
     """Queue a task for later, unless one will start by then. The runner must support delays."""
-    now = timezone.now()
-    if not QueuedTask.objects.filter(due_at__gt=now - LOST_AFTER, due_at__lte=moment).exists():
-        QueuedTask.objects.create(due_at=moment)
-        enqueue("work", max(0, (moment - now).total_seconds()))
+    delay = max(0, (moment - timezone.now()).total_seconds())
+    if not waiting(within=delay + SAME_MOMENT_SECONDS).exists():
+        QueuedTask.objects.create(due_at=database_time(delay))
+        enqueue("work", delay)
 
 
-def waiting(now: datetime) -> QuerySet[QueuedTask]:
-    return QueuedTask.objects.filter(due_at__gt=now - LOST_AFTER, due_at__lte=now)
+def database_time(plus: float = 0) -> RawSQL:
+    """Give a time by the one clock that all machines agree on."""
+    return RawSQL(sql.now(plus), [], output_field=DateTimeField())
+
+
+def waiting(within: float = 0) -> QuerySet[QueuedTask]:
+    """Select the tasks that are due, or will be within some seconds, and are not taken for lost."""
+    return QueuedTask.objects.filter(
+        due_at__gt=database_time(-LOST_AFTER_SECONDS), due_at__lte=database_time(within)
+    )
 
 
 def note_start() -> None:
     """Record that a task has left the queue. It must come before the task first looks for work."""
-    # With a margin for the clock of the machine that queued it.
-    for task in waiting(timezone.now() + timedelta(seconds=0.1)).order_by("due_at"):
-        if task.delete()[0]:  # Another task that starts at this moment may have taken the row.
-            return
+    # Another task that starts at this moment takes another row.
+    oldest = f"""SELECT id FROM belfry_queued_task
+                 WHERE due_at > {sql.now(-LOST_AFTER_SECONDS)} AND due_at <= {sql.now(SAME_MOMENT_SECONDS)}
+                 ORDER BY due_at LIMIT 1 {sql.for_update(skip_busy=True)}"""
+    sql.update(f"DELETE FROM belfry_queued_task WHERE id = ({oldest})", [])
 
 
 def forget_lost() -> None:
-    QueuedTask.objects.filter(due_at__lte=timezone.now() - LOST_AFTER).delete()
+    QueuedTask.objects.filter(due_at__lte=database_time(-LOST_AFTER_SECONDS)).delete()
 
 
 def enqueue(task: str, delay: float = 0) -> None:

@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from notifications.inbox import sweep
-from notifications.models import Delivery, InboxState, Job, Reason, Timer
+from notifications.models import Delivery, InboxState, Job, LastRun, Reason
 from tests.support.legacy import add_old_row, create_old_table
 from tests.support.types.engine import Hello
 
@@ -43,16 +43,16 @@ def test_all_is_well(ana):
 
 
 def test_missing_worker():
-    Timer.objects.update(until=timezone.now() - timedelta(minutes=3))
+    LastRun.objects.update(at=timezone.now() - timedelta(minutes=3))
     assert "gone or stuck" in status()[1]
-    Timer.objects.all().delete()
+    LastRun.objects.all().delete()
     assert "none has ever run" in status()[1]
 
 
 def test_without_a_worker_nothing_that_waits_is_fine(ana, failed_push):
     failed_push(ana, Reason.DEVICE_GONE)
     Delivery.objects.filter(channel="email").update(due_at=timezone.now(), tried_at=timezone.now())
-    Timer.objects.all().delete()
+    LastRun.objects.all().delete()
     problems = status()[1]
     assert ("Deliveries due: 1" in problems, "Lane email: no worker" in problems) == (True, True)
 

@@ -11,8 +11,8 @@ from notifications import ON, Inbox, health
 from notifications.delivery import Channel, Retry, Undeliverable, results, retrying
 from notifications.models import Delivery
 from notifications.testing import run_jobs
+from notifications.testing.worker import inline_worker
 from notifications.types import registry
-from notifications.work.lanes import Timings
 from tests.support.types.delivery import Paged
 from tests.support.work import lease_deliveries
 
@@ -148,12 +148,13 @@ def test_health_shows_how_long_deliveries_have_waited(ana, ben, clock):
 
 def test_lease_keeps_others_off_until_it_ends_and_its_late_answer_is_ignored(ana, clock):
     tell(ana)
-    [lost] = lease_deliveries("pager", holder=7)
+    leases = inline_worker().leases
+    [lost] = lease_deliveries("pager", leases)
     clock.run_after(seconds=29)
     assert Pager.calls == []
-    clock.run_after(seconds=1)
+    clock.run_after(seconds=2)
     lost.error = Retry()
-    results.Recorder("pager", 7, Timings()).run([lost], {}, ())
+    results.record([lost], leases)
     clock.run_after(hours=1)
     assert (len(Pager.calls), Delivery.objects.get().attempts) == (1, 2)
 
@@ -165,13 +166,15 @@ def test_delivery_that_always_loses_its_worker_is_given_up(ana, clock, outcomes)
     assert (Delivery.objects.get().attempts, outcomes(ana, "pager")) == (8, [("failed", "interrupted")])
 
 
-def test_deliveries_that_lost_their_worker_twice_go_alone(ana, ben, clock):
+def test_deliveries_that_lost_their_worker_twice_go_alone(ana, ben, clock, monkeypatch):
     tell([ana, ben])
-    sizes = []
-    for _ in range(4):
+    for _ in range(2):
+        assert len(lease_deliveries("pager")) == 2
         clock.shift(minutes=1)
-        sizes.append(len(lease_deliveries("pager")))
-    assert sizes == [2, 2, 1, 1]
+    claimed, under_way = Delivery.objects.exclude(leased_until=None), []
+    monkeypatch.setattr(Pager, "deliver", lambda *args: under_way.append(claimed.count()))
+    run_jobs()
+    assert under_way == [1, 1]
 
 
 def test_channel_named_like_a_push_lane_delivers(ana, configure, monkeypatch):

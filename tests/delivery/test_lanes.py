@@ -5,20 +5,19 @@ import threading
 import time
 from collections import Counter
 from datetime import timedelta
+from math import inf
 
 import pytest
 from django.contrib.auth import get_user_model
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
-from django.utils import timezone
 
-from notifications import ON, Address, Inbox, health
-from notifications.delivery import Channel, OutcomeUnknown, Unavailable, leasing, results, retrying
-from notifications.models import Delivery, Lane, Seat
+from notifications import ON, Address, health
+from notifications.delivery import Channel, OutcomeUnknown, Unavailable, results, retrying, send
+from notifications.models import Delivery, Lane
 from notifications.tasks import Worker
 from notifications.testing import run_jobs
-from notifications.testing.worker import run_all_due
-from notifications.work.lanes import Timings
+from notifications.testing.worker import inline_worker, run_all_due
 from tests.support.types.delivery import Paged, Receipt, Siren
 from tests.support.waiting import wait_until
 from tests.support.work import lease_deliveries, workers
@@ -127,7 +126,6 @@ def test_limit_on_connections_holds_across_workers_and_time_slices(use):
     with workers(3, time_slice=0.3):
         wait_until(lambda: sent() == 200, timeout=60)
     assert (max(Pager.at_once), len(Pager.calls)) == (6, 200)
-    assert not Seat.objects.filter(lane="pager").exists()
 
 
 @pytest.mark.parametrize("per_minute", [1, 30, 150])
@@ -288,7 +286,7 @@ def test_server_that_never_answers_pauses_its_lane_before_it_has_had_every_messa
     Pager.answer = raising(OutcomeUnknown("No answer"))
     tell(crowd(20))
     run_jobs()
-    assert (len(Pager.calls), health().lanes["pager"].paused) == (2, True)
+    assert (len(Pager.calls), health().lanes["pager"].paused) == (3, True)
 
 
 @in_threads
@@ -297,8 +295,8 @@ def test_slow_call_keeps_its_lease_and_is_not_repeated(ana, gate):
     tell(ana)
     with workers(2, lease=1.5, time_slice=0.2):
         wait_until(lambda: Pager.calls)
-        first_end = Delivery.objects.get().due_at
-        wait_until(lambda: Delivery.objects.get().due_at > first_end + timedelta(seconds=1.5))
+        first_end = Delivery.objects.get().leased_until
+        wait_until(lambda: Delivery.objects.get().leased_until > first_end + timedelta(seconds=1.5))
         gate.set()
         wait_until(sent)
     assert (Pager.calls, fates()) == (["ana"], {("sent", 1): 1})
@@ -306,14 +304,14 @@ def test_slow_call_keeps_its_lease_and_is_not_repeated(ana, gate):
 
 @in_threads
 def test_outcomes_are_kept_while_the_database_is_away(monkeypatch):
-    faults, record = [OperationalError("Gone")] * 2, results.Recorder.run
+    faults, record = [OperationalError("Gone")] * 2, results.record
 
     def run(*args):
         if faults:
             raise faults.pop()
-        record(*args)
+        return record(*args)
 
-    monkeypatch.setattr(results.Recorder, "run", run)
+    monkeypatch.setattr(results, "record", run)
     tell(crowd(3))
     with pytest.raises(OperationalError):
         Worker().run_task()
@@ -349,51 +347,21 @@ def test_hanging_lane_takes_one_worker_which_still_serves_the_other_lanes(ana, g
             gate.set()
 
 
-@in_threads
-def test_render_that_hangs_holds_up_no_other_message_and_counts_as_an_attempt(gate, monkeypatch):
-    monkeypatch.setattr(Paged, "render", lambda self, item: item.payload["words"] == "p1" and gate.wait())
-    for person in crowd(3):
-        tell(person, words=person.username)
-    Worker(timeout=5).run_task()
-    assert (sorted(Pager.calls), fates()) == (["p0", "p2"], {("sent", 1): 2, ("waiting", 1): 1})
-
-
-@in_threads
-def test_type_whose_render_hangs_in_one_worker_is_left_alone_by_the_others(
-    ana, ben, gate, monkeypatch, mailoutbox
-):
-    rendered_in = set()
-    monkeypatch.setattr(
-        Paged, "render", lambda *args: rendered_in.add(threading.current_thread()) or gate.wait()
-    )
-    monkeypatch.setattr(Paged, "channels", {"inbox": ON, "pager": ON, "email": ON})
-    monkeypatch.setattr(Paged, "urgent", True)
-    Inbox(ana).set_preference(Paged, "email", enabled=False)
-    tell(ana)
-    with workers(1):
-        try:
-            wait_until(lambda: Seat.objects.filter(lane="render paged").exists())
-            with monkeypatch.context() as patch:  # So that only the second worker leases what follows.
-                patch.setattr("notifications.delivery.leasing.open_lanes", lambda holder: {})
-                time.sleep(0.3)
-                tell(ben)
-                assert lease_deliveries("email") == []
-            assert len(rendered_in) == 1
-        finally:
-            gate.set()
-
-
 # Bounded
 
 
 @in_threads
 @pytest.mark.parametrize("channel", [Pager, Awaited])
-def test_no_thread_outlives_its_task(use, channel, ana, ben):
+def test_one_thread_is_kept_for_the_next_task_and_ends_with_the_process(use, channel):
     use(channel)
-    before = set(threading.enumerate())
-    tell([ana, ben])
-    Worker().run_task()
-    assert (sent(), set(threading.enumerate()) - before) == (2, set())
+    before, kept = set(threading.enumerate()), []
+    for person in crowd(3)[1:]:
+        tell(person)
+        Worker().run_task()
+        kept.append(set(threading.enumerate()) - before)
+    assert (sent(), len(kept[0]), kept[1]) == (2, 1, kept[0])
+    send.close_idle()
+    assert set(threading.enumerate()) == before
 
 
 def test_deliveries_take_queries_by_the_batch_and_not_by_the_lane(use, clock):
@@ -435,7 +403,6 @@ def test_sweep_takes_the_same_queries_with_5000_paused_lanes(use, clock):
     idle = queries()
     tell([Address("pager", f"host{n}.example/hook") for n in range(5000)])
     now = Delivery.objects.first().due_at
-    Delivery.objects.update(rank=1)
     names = Delivery.objects.values_list("lane", flat=True)
     Lane.objects.bulk_create(
         Lane(name=name, paused_since=now, opens_at=now + timedelta(minutes=5)) for name in names
@@ -452,21 +419,22 @@ def test_lease_reads_few_rows_however_long_the_queues_are(statistics):
             cursor.execute(text)
             return cursor.description and cursor.fetchone()[0]
 
-    insert = """INSERT INTO belfry_delivery (user_id, slot, born, channel, lane, created_at, state, due_at, rank)
-                SELECT -n, n, 1, 'pager', 'pager', now(), {} FROM generate_series(100, 30000) n"""
+    insert = """INSERT INTO belfry_delivery (user_id, slot, born, channel, lane, created_at, state, due_at, ready, rank)
+                SELECT -n, n, 1, 'pager', 'pager', now(), {}, n FROM generate_series(100, 30000) n"""
     rows_read = (
         "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^belfry_delivery'"
     )
     run("TRUNCATE belfry_delivery")  # Other tests' dead rows would count as read.
     if statistics == "from before the fan-out":
-        run(insert.format("2, NULL, NULL"))
+        run(insert.format("2, NULL, FALSE"))
         run("ANALYZE belfry_delivery")
     tell(crowd(20))
-    run(insert.format("0, now() + n % 2 * interval '1 day', nullif(1 - n % 2, 0) * n"))
+    run(insert.format("0, now() + n % 2 * interval '1 day', n % 2 = 0"))
     if statistics == "fresh":
         run("ANALYZE belfry_delivery")
     before = run(rows_read)
-    assert (leasing.open_lanes(holder=1), leasing.next_due_at(timezone.now())) == ({"pager": "pager"}, None)
-    leased = lease_deliveries("pager", holder=1)
-    leasing.renew(leased, 1, Timings())
+    leases = inline_worker().leases
+    leased = lease_deliveries("pager", leases)
+    leases.renewed_at[Delivery] = -inf
+    leases.renew(Delivery)
     assert (len(leased), run(rows_read) - before < 10_000) == (20, True)

@@ -8,8 +8,8 @@ from django.contrib.auth import get_user_model
 from django.utils import timezone
 
 from notifications import ON, Inbox
-from notifications.delivery import leasing
-from notifications.models import Delivery, Seat
+from notifications.delivery import claiming
+from notifications.models import Delivery, Slot
 from notifications.work import queue
 from tests.support import mail_server, push_service
 from tests.support.site import Worker
@@ -49,8 +49,8 @@ def offer(monkeypatch, *channels):
 
 def end_leases(**which):
     """What a minute and a sweep would do."""
-    Delivery.objects.filter(state=SENDING, **which).update(due_at=timezone.now())
-    Seat.objects.all().delete()
+    Delivery.objects.filter(state=SENDING, **which).update(leased_until=timezone.now())
+    Slot.objects.all().delete()
     queue.enqueue("sweep")
 
 
@@ -97,7 +97,7 @@ def test_channel_that_kills_its_worker_takes_nobody_else_down_for_good(cluster, 
         assert hers.get().attempts == deaths
         end_leases(attempts__lt=3)
     wait_until(lambda: Delivery.objects.filter(state=SENT).count() == 7)
-    hers.update(crashes=leasing.MAX_CRASHES)
+    hers.update(crashes=claiming.MAX_CRASHES)
     end_leases()
     wait_until(lambda: hers.get().state == Delivery.State.FAILED)
 

@@ -102,7 +102,7 @@ def test_small_fanout_overtakes_a_large_one(crowd, monkeypatch):
     Hello.publish()
     run_steps(2)
     Nag.publish()
-    run_steps(2)
+    run_steps(1)
     assert counts(crowd) == [1] * 3 + [0] * 10 + [1]
 
 
@@ -148,11 +148,11 @@ def test_failing_audience_is_given_up_on_and_holds_up_nothing(ana, monkeypatch, 
 
 def test_job_that_kills_its_worker_is_given_up_on(clock):
     Hello.publish()
-    leases = []
-    for _ in range(jobs.MAX_ATTEMPTS + 2):
-        leases.append(lease_jobs())
-        clock.shift(timedelta(hours=2))
-    assert (len(list(filter(None, leases))), health().failed_jobs) == (jobs.MAX_ATTEMPTS, 1)
+    for _ in range(jobs.MAX_ATTEMPTS):
+        assert (lease_jobs() is not None, health().failed_jobs) == (True, 0)
+        clock.shift(timedelta(minutes=1))
+    run_jobs()
+    assert (lease_jobs(), health().failed_jobs) == (None, 1)
 
 
 @pytest.mark.parametrize("steps_before", [0, 1, 3, 5, 8])

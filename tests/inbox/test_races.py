@@ -256,7 +256,7 @@ def test_refresh_that_fails_holds_up_no_other(ana, ben):
     Hello.send(ben, actor=ana, subject=ben)
     with transaction.atomic():
         refresh(ana)
-        Job.objects.update(cursor=Job.objects.get().cursor | {"updates": [["no such table", {}, {}]]})
+        Job.objects.update(arguments=Job.objects.get().arguments | {"updates": [["no such table", {}, {}]]})
     ben.first_name = "Benjamin"
     refresh(ben)
     assert (Inbox(ben).page().items[0].subject.name, Job.objects.count()) == ("Benjamin", 1)

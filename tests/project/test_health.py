@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from config.health import paused_channels
 from config.mail import mail_settings
+from notifications.monitoring.health import LaneHealth
 from notifications.testing import run_jobs
-from notifications.work.lanes import LaneHealth
 from tests.support.mail_server import MailServer
 from tests.support.types.project import Deployed
 

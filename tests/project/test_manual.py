@@ -10,9 +10,9 @@ from django.dispatch import Signal
 
 import notifications
 from notifications import Inbox, NotificationType, Tenants, conf, delivery, signals, testing, work
-from notifications.monitoring.health import Health
+from notifications.monitoring.health import Health, LaneHealth
 from notifications.templatetags.notifications import register
-from notifications.work.lanes import LaneHealth, Timings
+from notifications.work.timings import Timings
 from tests.support.processes import ROOT
 
 MANUAL = "\n".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))

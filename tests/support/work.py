@@ -2,27 +2,36 @@
 
 from contextlib import contextmanager
 from threading import Event, Thread
+from types import SimpleNamespace
 
 from django.db import connections
 
-from notifications.delivery import leasing
+from notifications.delivery import claiming
+from notifications.models import Delivery, Job
 from notifications.tasks import Worker
-from notifications.testing.worker import run_due_jobs  # noqa: F401
-from notifications.work.lanes import Timings
+from notifications.testing.worker import inline_worker, run_due_jobs  # noqa: F401
+from notifications.work import jobs
+from notifications.work.backlog import Turns, look
 
 
 def lease_jobs():
-    """Lease a batch of jobs, as a worker does that is then killed. `.run()` runs it after all."""
-    leases = Worker().leases
-    return leases if leases.take() else None
+    """Claim a batch of jobs, as a worker does that is then killed. `.run()` runs it after all."""
+    leases = inline_worker().leases
+    flows = Turns().in_order(look(leases).flows[Job])
+    batch = flows and jobs.claim(flows[0], leases)
+    return SimpleNamespace(batch=batch, run=lambda: jobs.run(batch, leases)) if batch else None
 
 
-def lease_deliveries(channel, holder=None):
-    """Lease what is due in a channel's own lane, as a worker does that is then killed."""
-    request = leasing.Request(rounds=leasing.MAX_BATCH)
-    leasing.queue_due()
-    leasing.Claim(channel, {channel: request}, holder or Worker().holder, Timings()).run()
-    return request.envelopes
+def lease_deliveries(channel, leases=None):
+    """Claim what is due in a channel's own lane and start to send it, as a worker does that is then killed."""
+    leases = leases or inline_worker().leases
+    while (backlog := look(leases)).has_more_due:
+        pass
+    flows = [flow for flow in backlog.flows[Delivery] if flow.lane == channel]
+    picks = [pick for _flow, pick in claiming.pick(500, flows, {})]
+    envelopes = claiming.Claim(channel, leases).run(picks, {channel: 500}, lambda: True) if picks else []
+    claiming.mark_as_sending(envelopes, leases)
+    return envelopes
 
 
 @contextmanager

@@ -18,8 +18,8 @@ from django_q.tasks import async_task
 from django_tasks_db.models import DBTaskResult
 
 from notifications import ON, Inbox, health
-from notifications.models import Delivery, QueuedTask
-from notifications.work import lanes, queue
+from notifications.models import Delivery, Job, QueuedTask
+from notifications.work import queue
 from tests.support import mail_server as mail
 from tests.support.processes import Process
 from tests.support.servers import Redis
@@ -99,7 +99,9 @@ def worker_process(started, smtp, settings, monkeypatch, transactional_db):
     if started.runner in ("tasks", "cron"):
         started.process.kill()
     else:
-        wait_until(lambda: not lanes.seats().filter(count__gt=0).exists())
+        wait_until(
+            lambda: not any(model.objects.exclude(leased_until=None).exists() for model in (Job, Delivery))
+        )
 
 
 def crowd(size):

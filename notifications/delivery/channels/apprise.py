@@ -90,7 +90,7 @@ def fits(service: Any, text: str) -> bool:
 def refusal(log: str) -> DeliveryError:
     """Judge a failure by the statuses in its log. It is final only if each of them is."""
     errors = [
-        Response(int(status), {}, "").error(pauses=(402, 429), retried=[408])
+        Response(int(status), {}, "").error(pauses=[402], retried=[408])
         for status in LOGGED_STATUS.findall(log)
     ]
     if not errors:

@@ -146,6 +146,10 @@ class Channel:
     digests: ClassVar[bool] = False  # True: it waits for the user's digest
     replaces_bundles: ClassVar[bool] = False  # True: an item's `bundle_size` counts all of its unread bundle
     repeat_unknown: ClassVar[bool] = True  # False: a message that may have arrived is never sent again
+    idempotent: ClassVar[bool] = (
+        False  # True: the receiver drops repeats by `message.id`, so there may be many
+    )
+    keep_idle: ClassVar[float] = 15  # the seconds for which an idle instance is kept, before `close`
 
     def deliver(self, user: Any, message: Message) -> Any:
         """Send one message, or raise a `DeliveryError`. `user` is None for a bare address.
@@ -305,6 +309,10 @@ class Retry(DeliveryError):
         super().__init__(reason, after, code=code)
 
 
+class Throttled(Retry):
+    """Nothing was sent, and this address wants no more for now. Its other messages wait too, and no others."""
+
+
 class Unavailable(DeliveryError):
     """Nothing was sent, and no other message would be. The lane pauses, for `after` if that is given."""
 
@@ -312,7 +320,7 @@ class Unavailable(DeliveryError):
 
 
 class OutcomeUnknown(DeliveryError):
-    """The message left, but no answer came. It is repeated once at most."""
+    """The message left, but no answer came. It is repeated once at most, unless its channel is `idempotent`."""
 
     code = "timeout"
 
@@ -323,7 +331,11 @@ class Undeliverable(DeliveryError):
     code = "refused"
 
 
-class AddressGone(Undeliverable):
+class BadAddress(Undeliverable):
+    """The fault is plainly this address's, so however many come in a row, no lane pauses for them."""
+
+
+class AddressGone(BadAddress):
     """The address has ended. It is not used again until the user or an admin restores it."""
 
     code = "address_gone"

@@ -25,9 +25,11 @@ from yarl import URL
 
 from notifications.delivery.channels import base
 from notifications.delivery.channels.base import (
+    BadAddress,
     DeliveryError,
     OutcomeUnknown,
     Retry,
+    Throttled,
     Unavailable,
     Undeliverable,
 )
@@ -89,10 +91,20 @@ class Response(NamedTuple):
         return found if isinstance(found, dict) else {}
 
     def error(
-        self, detail: str = "", *, pauses: Container[int] = (429,), retried: Container[int] = ()
+        self,
+        detail: str = "",
+        *,
+        pauses: Container[int] = (),
+        throttles: Container[int] = (),
+        retried: Container[int] = (),
     ) -> DeliveryError:
-        """Judge a refusal by its status alone. A channel first looks for what is particular to its service."""
-        if self.status in pauses:
+        """Judge a refusal by its status alone. A channel first looks for what is particular to its service.
+
+        `pauses` are about the whole account or host, and `throttles` about the one address.
+        """
+        if self.status in throttles:
+            return Throttled(self.retry_after, detail or self)
+        if self.status in pauses or self.status == 429:
             return Unavailable(detail or self, self.retry_after, code="busy")
         if self.status == 504:  # A gateway that gave up waiting may have passed the message on.
             return OutcomeUnknown(detail or self, code="busy")
@@ -141,12 +153,12 @@ class Client:
         except (aiohttp.ConnectionTimeoutError, socket.gaierror):
             raise Unavailable(f"No connection to {url.host}.") from None
         except aiohttp.InvalidURL:  # such as an IP address in an old spelling, which could pass for a name
-            raise Undeliverable("The URL is not valid.") from None
+            raise BadAddress("The URL is not valid.") from None
         except aiohttp.ClientHttpProxyError as error:
             raise Unavailable(f"The proxy answered {error.status}.") from None
         except (aiohttp.ClientConnectorError, NotPublic) as error:
             if isinstance(cause := getattr(error, "os_error", error), NotPublic):
-                raise Undeliverable(cause) from None
+                raise BadAddress(cause) from None
             raise Unavailable(error) from None
         except TimeoutError:
             raise OutcomeUnknown(f"No answer in {seconds:g} seconds.") from None

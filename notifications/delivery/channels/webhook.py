@@ -17,6 +17,7 @@ class Webhook(UrlChannel):
 
     label = gettext_lazy("Webhook")
     merges = False
+    idempotent = True
 
     def secrets(self, address: str) -> list[str]:
         """List the `whsec_…` secrets to sign with: one, or two while the customer changes over."""
@@ -54,7 +55,7 @@ class Webhook(UrlChannel):
             raise Undeliverable(f"HTTP {response.status}. Redirects are not followed.")
         if not response.ok:
             # Even a 4xx is retried: the receiver's owner may yet mend its route or its secret.
-            raise response.error(pauses=(429, 502, 503, 504), retried=range(400, 500))
+            raise response.error(throttles=(429, 502, 503, 504), retried=range(400, 500))
 
     def check(self) -> list[CheckMessage]:
         if type(self).secrets is not Webhook.secrets:

@@ -106,7 +106,7 @@ def test_mail_waits_while_ses_is_down_and_then_goes_once(ana, moto, fate, clock)
 def test_mail_waits_until_ses_has_verified_the_sender(ana, ben, moto, fate, clock):
     moto.start()
     tell([ana, ben])
-    assert (fate(), moto.sent) == ("paused", [])
+    assert (fate(), moto.sent) == ("retried", [])
     moto.verify_sender()
     clock.run_after(minutes=10)
     assert sorted(one.destinations[0] for one in moto.sent) == [ana.email, ben.email]
@@ -135,9 +135,9 @@ def test_mail_that_ses_refuses_for_good_fails(ana, moto, fate, monkeypatch):
         (403, "UnrecognizedClientException", "The security token is invalid.", "paused"),
         (404, "NotFoundException", "No such configuration set.", "paused"),
         (503, "ServiceUnavailable", "", "paused"),
-        (400, "MessageRejected", f"{UNVERIFIED}News <{SENDER}>", "paused"),
-        (400, "MessageRejected", f"{UNVERIFIED}example.org", "paused"),
-        (400, "MessageRejected", f"{UNVERIFIED}{ANA}, {SENDER}", "paused"),
+        (400, "MessageRejected", f"{UNVERIFIED}News <{SENDER}>", "retried"),
+        (400, "MessageRejected", f"{UNVERIFIED}example.org", "retried"),
+        (400, "MessageRejected", f"{UNVERIFIED}{ANA}, {SENDER}", "retried"),
         (400, "MessageRejected", f"{UNVERIFIED}{ANA}", "failed refused"),
         (400, "MessageRejected", "Message contains a virus.", "failed refused"),
         (400, "BadRequestException", "Illegal address", "failed refused"),
@@ -183,18 +183,18 @@ def mandrill_status(status, reason=None):
     ("name", "status", "body", "expected"),
     [
         ("mailjet", 400, mailjet_error(f'"{ANA}" is an invalid email address.'), "failed refused"),
-        ("mailjet", 400, mailjet_error(f'"{SENDER}" is not an authorized sender.'), "paused"),
+        ("mailjet", 400, mailjet_error(f'"{SENDER}" is not an authorized sender.'), "retried"),
         ("mailjet", 429, mailjet_error("Too many requests."), "paused"),
         ("mandrill", 200, mandrill_status("sent"), "sent"),
         ("mandrill", 200, mandrill_status("rejected", "hard-bounce"), "failed refused"),
-        ("mandrill", 200, mandrill_status("rejected", "unsigned"), "paused"),
+        ("mandrill", 200, mandrill_status("rejected", "unsigned"), "retried"),
         ("mandrill", 500, {"status": "error", "name": "Invalid_Key"}, "paused"),
         ("postal", 200, {"status": "error", "data": {"code": "InvalidServerAPIKey"}}, "paused"),
-        ("postal", 200, {"status": "error", "data": {"code": "UnauthenticatedFromAddress"}}, "paused"),
+        ("postal", 200, {"status": "error", "data": {"code": "UnauthenticatedFromAddress"}}, "retried"),
         ("postal", 200, {"status": "error", "data": {"code": "NoContent"}}, "failed refused"),
         ("postmark", 422, {"ErrorCode": 406, "Message": "That recipient is inactive."}, "failed refused"),
         ("postmark", 422, {"ErrorCode": 412, "Message": "The account awaits approval."}, "paused"),
-        ("mailersend", 422, {"message": "The from.email domain must be verified."}, "paused"),
+        ("mailersend", 422, {"message": "The from.email domain must be verified."}, "retried"),
         ("mailtrap", 200, {"success": False, "errors": ["Too large."]}, "failed refused"),
         ("unisender_go", 200, {"emails": [], "failed_emails": {ANA: "temporary_unavailable"}}, "retried"),
     ],

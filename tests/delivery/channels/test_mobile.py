@@ -93,9 +93,10 @@ FCM_FATES = {
     "THIRD_PARTY_AUTH_ERROR": "retried",
     "APNS_AUTH_ERROR": "retried",
     "QUOTA_EXCEEDED": "retried",
+    "PROJECT_QUOTA": "retried",
     "INTERNAL": "retried",
     "UNAVAILABLE": "retried",
-} | dict.fromkeys(["NO_SUCH_PROJECT", "UNAUTHENTICATED", "PERMISSION_DENIED", "PROJECT_QUOTA"], "paused")
+} | dict.fromkeys(["NO_SUCH_PROJECT", "UNAUTHENTICATED", "PERMISSION_DENIED"], "paused")
 
 
 @pytest.mark.parametrize("error", fcm_service.ERRORS)

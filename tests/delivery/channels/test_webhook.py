@@ -91,7 +91,7 @@ def test_retry_keeps_its_id_and_is_signed_anew(receiver, clock, fault):
         ([301, 307], "failed refused"),
         ([400, 401, 404, 500], "retried"),
         ([410], "failed address_gone"),
-        *(([status], "paused") for status in (429, 502, 503, 504)),
+        *(([status], "retried") for status in (429, 502, 503, 504)),
     ],
 )
 def test_each_answer(receiver, fate, statuses, expected):

@@ -13,7 +13,13 @@ from django.utils.translation import pgettext_lazy
 
 from notifications import conf
 from notifications.db.host import address_of
-from notifications.delivery.channels.base import Message, OutcomeUnknown, SiteChannel, Unavailable
+from notifications.delivery.channels.base import (
+    DeliveryError,
+    Message,
+    OutcomeUnknown,
+    SiteChannel,
+    Unavailable,
+)
 from notifications.delivery.channels.email import bounces
 from notifications.delivery.channels.email.composing import Mail, compose
 from notifications.delivery.channels.email.connection import Connection
@@ -23,6 +29,13 @@ from notifications.types import registry
 from notifications.types.errors import InvalidInput
 
 bounces.listen()
+
+
+def may_be_about_connection(error: DeliveryError) -> bool:
+    cause = error.__cause__
+    if isinstance(cause, smtplib.SMTPSenderRefused):
+        return True
+    return isinstance(error, Unavailable) and isinstance(cause, smtplib.SMTPException | ConnectionError)
 
 
 class Email(SiteChannel):
@@ -69,10 +82,11 @@ class Email(SiteChannel):
         mail, kept = message.prepared, self.connection is not None
         try:
             self.send(mail, message.timeout)
-        except Unavailable as error:
+        except DeliveryError as error:
             # Servers end a connection that was idle, or that has carried as many mails as they allow.
-            if not (kept and isinstance(error.__cause__, smtplib.SMTPException | ConnectionError)):
+            if not (kept and may_be_about_connection(error)):
                 raise
+            self.close()
             self.send(mail, message.timeout)
 
     def send(self, mail: Mail, seconds: float) -> None:

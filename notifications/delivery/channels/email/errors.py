@@ -1,4 +1,4 @@
-"""Tells whose fault a failure is: the mail's or the address's, which ends the mail, or the lane's, which pauses it.
+"""Sorts a mail backend's errors. Only what is plain is judged here: `blame` finds the rest by comparing refusals.
 
 django-anymail and botocore are optional, so their errors are known by name.
 """
@@ -15,6 +15,7 @@ from django.core.mail import EmailMessage
 
 from notifications.delivery.channels.base import (
     AddressGone,
+    BadAddress,
     DeliveryError,
     OutcomeUnknown,
     Retry,
@@ -26,28 +27,34 @@ from notifications.delivery.channels.http import Response
 
 ADDRESS = re.compile(r"""[^\s<@"(,;:]{1,100}@[\w.-]*\w""")
 
-# Only the enhanced code, or failing that the words, tell these from a bad mailbox or a bad mail.
-LANE_FAULT = re.compile(
-    r"""(421|454|530|535)\b                       # closing, throttled, or wanting a login
-      | \d+\ (4\.3\.[12]|4\.4\.[25]|4\.7\.28)\b   # out of room, congested, or rate limited
-      | \d+\ (5\.2\.0|5\.4\.5)\b                  # the quotas of Exchange Online and Gmail
+NO_SERVICE = ("421", "530", "535")  # closing, or wanting a login
+# Refusals that may be about the site, its sender or its quota. They are retried even if they meet one mail only.
+MAY_BE_OURS = re.compile(
+    r"""\d+\ (5\.2\.0|5\.4\.5)\b                  # the quotas of Exchange Online and Gmail
       | \d+\ (5\.1\.[78]|5\.2\.252|5\.7\.60)\b    # a refused sender
-      | 5\d+\ (?!5\.1\.1\b).*(relay|sender\ address|sender\ verify|not\ verified)""",
+      | \d+\ (?!5\.1\.1\b).*(relay|sender\ address|sender\ verify|not\ verified)""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Postfix holds back its refusal of a client or a sender until RCPT. After DATA, the same code is about the content.
-LANE_FAULT_AT_RCPT = re.compile(r"5\d+ 5\.7\.")
+MAY_BE_OURS_AT_RCPT = re.compile(r"\d+ 5\.7\.")
 # Were the unknown mailbox the sender's, every recipient would be marked as gone.
 NO_SUCH_MAILBOX = re.compile(r"(?<![\w.])5\.1\.1(?!\.?\d)(?!.*sender)", re.IGNORECASE)
+# These say as much, but not plainly enough to stop using the address.
+BAD_MAILBOX = re.compile(
+    r"""(?!.*sender)\d+\ (5\.1\.(2|3|6|10)\b | 5\.2\.1\b
+      | .*(no\ such\ (user|mailbox|recipient) | (user|mailbox|recipient)\ (unknown|not\ found) | unknown\ user))""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
-# Postmark answers 422 for everything. These are its codes for a refused token, sender or account.
-POSTMARK_ACCOUNT_FAULTS = (10, 400, 401, 405, 412)
+# Postmark answers 422 for everything. These are its codes for a refused token or account, and for a refused sender.
+POSTMARK_ACCOUNT_FAULTS, POSTMARK_SENDER_FAULTS = (10, 405, 412), (400, 401)
 # Postal and Mandrill report these inside a 200 or a 500.
 ACCOUNT_FAULT = re.compile(
-    r'"(InvalidServerAPIKey|AccessDenied|ServerSuspended|UnauthenticatedFromAddress'
-    r'|Invalid_Key|PaymentRequired|unsigned|invalid-sender)"'
+    r'"(InvalidServerAPIKey|AccessDenied|ServerSuspended|Invalid_Key|PaymentRequired)"'
 )
-UNVERIFIED_OR_SUSPENDED = re.compile(r"(not|must be) verified|suspended|paused", re.IGNORECASE)
+SENDER_FAULT = re.compile(r'"(UnauthenticatedFromAddress|unsigned|invalid-sender)"')
+SUSPENDED = re.compile(r"suspended|paused", re.IGNORECASE)
+UNVERIFIED = re.compile(r"(not|must be) verified", re.IGNORECASE)
 # SES answers 400 for faults of the account too. Only these codes can be about the mail.
 SES_MAIL_FAULTS = ("MessageRejected", "BadRequestException", "InvalidParameterValue", "ValidationException")
 
@@ -59,12 +66,16 @@ def classify(error: Exception, mail: EmailMessage, *, may_have_left: bool) -> De
         return smtp_refusal(reply(code, said), at_rcpt=True)
     if isinstance(error, smtplib.SMTPDataError):
         return smtp_refusal(reply(error.smtp_code, error.smtp_error), at_rcpt=False)
-    if isinstance(error, smtplib.SMTPResponseException):  # to the greeting, the login or the sender
-        refusal = reply(error.smtp_code, error.smtp_error)
-        too_big = refusal.startswith("552") and isinstance(error, smtplib.SMTPSenderRefused)
-        return Undeliverable(f"SMTP {refusal}") if too_big else Unavailable(f"SMTP {refusal}", code="busy")
+    if isinstance(error, smtplib.SMTPSenderRefused):
+        refusal = smtp_refusal(reply(error.smtp_code, error.smtp_error), at_rcpt=False)
+        is_final = (
+            isinstance(refusal, Undeliverable) and error.smtp_code != 552
+        )  # 552 is for the mail's size.
+        return Retry(reason=refusal.reason, code="refused") if is_final else refusal
+    if isinstance(error, smtplib.SMTPResponseException):  # to the greeting or the login
+        return Unavailable(f"SMTP {reply(error.smtp_code, error.smtp_error)}", code="busy")
     if is_a(error, "AnymailRecipientsRefused"):
-        return unraised_refusal(mail) or Undeliverable("The mail provider refused the address.")
+        return unraised_refusal(mail) or BadAddress("The mail provider refused the address.")
     if response := http_response(getattr(error, "response", None)):
         return api_refusal(response, mail)
     # Anymail wraps botocore's errors, except while it makes the client.
@@ -113,12 +124,16 @@ def reply(code: int, said: bytes | str) -> str:
 
 
 def smtp_refusal(reply: str, at_rcpt: bool) -> DeliveryError:
-    if LANE_FAULT.match(reply) or (at_rcpt and LANE_FAULT_AT_RCPT.match(reply)):
-        return Unavailable(f"SMTP {reply}", code="busy")
+    detail = f"SMTP {reply}"
+    if reply.startswith(NO_SERVICE):
+        return Unavailable(detail, code="busy")
     if not reply.startswith("5"):
-        return Retry(reason=f"SMTP {reply}")
-    is_gone = at_rcpt and NO_SUCH_MAILBOX.match(reply, len("550 "))
-    return AddressGone(f"SMTP {reply}") if is_gone else Undeliverable(f"SMTP {reply}")
+        return Retry(reason=detail)
+    if MAY_BE_OURS.match(reply) or (at_rcpt and MAY_BE_OURS_AT_RCPT.match(reply)):
+        return Retry(reason=detail, code="refused")
+    if at_rcpt and NO_SUCH_MAILBOX.match(reply, len("550 ")):
+        return AddressGone(detail)
+    return BadAddress(detail) if at_rcpt and BAD_MAILBOX.match(reply) else Undeliverable(detail)
 
 
 # Providers' APIs
@@ -133,8 +148,10 @@ def http_response(response: Any) -> Response | None:
 
 def api_refusal(response: Response, mail: EmailMessage) -> DeliveryError:
     detail = without_addresses(str(response))
-    if is_fault_of_account(response, mail):
+    if is_fault_of_account(response):
         return Unavailable(detail, response.retry_after, code="busy")
+    if is_fault_of_sender(response, mail):
+        return Retry(reason=detail, code="refused")
     if not response.ok:
         return response.error(detail, pauses=(401, 402, 403, 404, 429, 503), retried=[408])
     said = response.json()
@@ -143,16 +160,24 @@ def api_refusal(response: Response, mail: EmailMessage) -> DeliveryError:
     return OutcomeUnknown(detail, code="busy")  # Anymail could not read the answer.
 
 
-def is_fault_of_account(response: Response, mail: EmailMessage) -> bool:
-    """Say whether a refusal is about the sender or the account, and so would meet any other mail too."""
+def is_fault_of_account(response: Response) -> bool:
     if response.status == 422 and response.json().get("ErrorCode") in POSTMARK_ACCOUNT_FAULTS:
         return True
     if not 400 <= response.status < 500:
         return bool(ACCOUNT_FAULT.search(response.text))
+    return bool(SUSPENDED.search(response.text)) and not ADDRESS.search(response.text)
+
+
+def is_fault_of_sender(response: Response, mail: EmailMessage) -> bool:
+    """Say whether a refusal is about the From address, which may be one tenant's."""
+    if response.status == 422 and response.json().get("ErrorCode") in POSTMARK_SENDER_FAULTS:
+        return True
+    if not 400 <= response.status < 500:
+        return bool(SENDER_FAULT.search(response.text))
     named = {address.lower().lstrip("'") for address in ADDRESS.findall(response.text)}
     names_sender = parseaddr(str(mail.from_email))[1].lower() in named
     names_recipient = any(parseaddr(recipient)[1].lower() in named for recipient in mail.recipients())
-    if UNVERIFIED_OR_SUSPENDED.search(response.text):
+    if UNVERIFIED.search(response.text):
         return names_sender or not names_recipient  # In its sandbox, SES wants recipients verified too.
     return names_sender and not names_recipient
 
@@ -174,10 +199,13 @@ def unraised_refusal(mail: EmailMessage) -> DeliveryError | None:
         return None
     response, statuses = http_response(noted.esp_response), set(noted.status or ())
     is_refused = statuses and statuses <= {"failed", "invalid", "rejected"}
-    if response and (not response.ok or (is_refused and is_fault_of_account(response, mail))):
+    if response and (
+        not response.ok
+        or (is_refused and (is_fault_of_account(response) or is_fault_of_sender(response, mail)))
+    ):
         return api_refusal(response, mail)
     if not is_refused:
         return None
     if "failed" in statuses:
         return Retry(reason="The mail provider did not take the mail.")
-    return Undeliverable("The mail provider refused the address.")
+    return BadAddress("The mail provider refused the address.")

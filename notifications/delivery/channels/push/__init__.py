@@ -18,6 +18,7 @@ from notifications import conf
 from notifications.db import sql
 from notifications.delivery import vapid
 from notifications.delivery.channels.base import (
+    BadAddress,
     Dropped,
     Message,
     Outcome,
@@ -27,7 +28,7 @@ from notifications.delivery.channels.base import (
     describe,
 )
 from notifications.delivery.channels.push import content
-from notifications.models import Device, Reason, Timer
+from notifications.models import Device, PushAcceptance, Reason
 from notifications.types import ids
 
 APP_PLATFORMS = ("fcm", "apns")  # Each is the name of a module, of an extra and, in capitals, of a setting.
@@ -47,6 +48,7 @@ def module_of(platform: str) -> Any:
 class Push(SiteChannel):
     label = gettext_lazy("Push")
     concurrency = 100
+    keep_idle = 600  # Apple takes a client that keeps reconnecting for an attack.
     max_items = content.LINES
     replaces_bundles = True
 
@@ -100,7 +102,7 @@ def with_endpoints(devices: Collection[Device]) -> QuerySet[Device]:
 
 
 def acceptance_key(service: str) -> int:
-    """Name the timer that runs for REFUSED_FOR after a service has accepted a push under the present identity."""
+    """Give the fingerprint of a service and of the site's present identity with it."""
     apple = conf.as_mapping(conf.setting("APNS")).get("TOPIC")
     return ids.fingerprint("accepted", service, vapid.public_key(), conf.setting("VAPID_SUBJECT"), apple)
 
@@ -108,8 +110,8 @@ def acceptance_key(service: str) -> int:
 def note_accepted(devices: list[Device]) -> None:
     """Record that these devices, and so their services, take the site's pushes."""
     until, services = timezone.now() + REFUSED_FOR, sorted({one.service for one in devices})
-    timers = [Timer(key=acceptance_key(service), until=until) for service in services]
-    sql.upsert(timers, unique=["key"], update=["until"])
+    rows = [PushAcceptance(key=acceptance_key(service), until=until) for service in services]
+    sql.upsert(rows, unique=["key"], update=["until"])
     if recovered := [device for device in devices if device.refused_since]:
         with_endpoints(recovered).update(refused_since=None)
 
@@ -134,7 +136,7 @@ def end_devices(outcomes: list[Outcome]) -> None:
 
     @cache
     def accepts_others(service: str) -> bool:
-        return Timer.objects.filter(key=acceptance_key(service), until__gt=now).exists()
+        return PushAcceptance.objects.filter(key=acceptance_key(service), until__gt=now).exists()
 
     refusals = [
         (outcome, device, error)
@@ -151,14 +153,14 @@ def end_devices(outcomes: list[Outcome]) -> None:
         if seen_at.get(device.pk, device.seen_at) > device.seen_at:
             # It registered again while the push was under way, so the answer may be out of date.
             if error.code == "device_gone":
-                outcome.error = Undeliverable(error.reason)
+                outcome.error = BadAddress(error.reason)
         elif error.code == "device_gone":
             ended.append(device)
         elif device.refused_since is None:
             newly_refused.append(device)
         elif device.refused_since <= now - REFUSED_FOR and accepts_others(device.service):
             ended.append(device)
-            outcome.error = Undeliverable(error.reason, code="device_gone")
+            outcome.error = BadAddress(error.reason, code="device_gone")
     if newly_refused:
         with_endpoints(newly_refused).update(refused_since=now)
     if ended:

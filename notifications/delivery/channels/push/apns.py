@@ -23,10 +23,12 @@ from yarl import URL
 from notifications import conf
 from notifications.delivery.channels.base import (
     AddressGone,
+    BadAddress,
     DeliveryError,
     Message,
     OutcomeUnknown,
     Retry,
+    Throttled,
     Unavailable,
     Undeliverable,
     describe,
@@ -127,11 +129,13 @@ def refusal(device: Device, response: Response) -> DeliveryError:
     if status == 410:
         ended = response.json().get("timestamp")  # in milliseconds
         if isinstance(ended, int) and ended < device.seen_at.timestamp() * 1000:
-            return Undeliverable(f"{detail}, but the app has registered again since.")
+            return BadAddress(f"{detail}, but the app has registered again since.")
         return AddressGone(detail, code="device_gone")
     if status == 403 or reason in LANE_FAULTS:
         return Unavailable(detail, code="key_refused")
-    if status == 429 or reason in ("IdleTimeout", "Shutdown"):  # one device's limit, or one connection's end
+    if status == 429:  # one device's limit
+        return Throttled(response.retry_after, detail)
+    if reason in ("IdleTimeout", "Shutdown"):  # one connection's end
         return Retry(response.retry_after, detail)
     if status >= 500:
         return Retry(response.retry_after or SERVER_ERROR_WAIT, detail)

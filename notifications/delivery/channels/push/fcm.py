@@ -16,18 +16,18 @@ from notifications import conf
 from notifications.delivery.channels import http
 from notifications.delivery.channels.base import (
     AddressGone,
+    BadAddress,
     DeliveryError,
     Message,
     Retry,
     Unavailable,
-    Undeliverable,
     describe,
 )
 from notifications.delivery.channels.push import apple
 from notifications.delivery.channels.push.content import Content, app_alert, app_data, fitted, packed
 from notifications.models import Device
 from notifications.models.deliveries import FCM_FID
-from notifications.work.lanes import Timings
+from notifications.work.timings import Timings
 
 ORIGIN = "https://fcm.googleapis.com"
 SCOPE = "https://www.googleapis.com/auth/firebase.messaging"
@@ -143,14 +143,13 @@ def refusal(device: Device, response: http.Response) -> DeliveryError:
         return AddressGone(detail, code="device_gone")
     # These concern only some devices, so the others must not wait.
     if code == "SENDER_ID_MISMATCH":
-        return Undeliverable(detail, code="key_refused")
+        return BadAddress(detail, code="key_refused")
     if code in ("THIRD_PARTY_AUTH_ERROR", "APNS_AUTH_ERROR"):
         return Retry(reason=detail, code="key_refused")
-    if code == "QUOTA_EXCEEDED":  # The project's quota is refused by Google's front end, with no such code.
-        return Retry(reason=detail)
     if status in (401, 403, 404):
         return Unavailable(detail, code="key_refused")
-    return response.error(detail)
+    # A device's quota and the project's are refused in the same words. Several devices in a row tell them apart.
+    return response.error(detail, throttles=[429])
 
 
 def retry_wait(response: http.Response) -> timedelta | None:

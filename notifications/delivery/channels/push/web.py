@@ -8,7 +8,14 @@ from pywebpush import WebPusher
 
 from notifications.delivery import vapid
 from notifications.delivery.channels import http
-from notifications.delivery.channels.base import AddressGone, DeliveryError, Message, Site, Undeliverable
+from notifications.delivery.channels.base import (
+    AddressGone,
+    BadAddress,
+    DeliveryError,
+    Message,
+    Site,
+    Undeliverable,
+)
 from notifications.delivery.channels.push.content import Content, fitted
 from notifications.models import Device
 
@@ -88,6 +95,6 @@ def refusal(device: Device, response: http.Response) -> DeliveryError:
         return AddressGone(detail, code="device_gone")
     if status in (401, 403) or "VapidPkHashMismatch" in response.text:
         if device.vapid_key != vapid.public_key():
-            detail += " (it subscribed under another VAPID key)"
+            return BadAddress(f"{detail} (it subscribed under another VAPID key)", code="key_refused")
         return Undeliverable(detail, code="key_refused")
-    return response.error(detail, pauses=(406, 429), retried=[408])  # Windows throttles with 406.
+    return response.error(detail, throttles=(406, 429), retried=[408])  # Windows throttles with 406.

@@ -1,0 +1,187 @@
+"""Decides from a server's answers whose fault a refusal is, and pauses only what it has been seen to affect.
+
+- No connection, or a refused login (`Unavailable`): the lane pauses.
+- One recipient is told to wait, or gives no answer: that recipient's messages pause.
+- ENOUGH recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
+  tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
+- A probe that is accepted ends its pause, and one that is refused makes it longer.
+"""
+
+import logging
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from django.db.models import F, Max, Value
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+
+from notifications.db import sql
+from notifications.delivery import lanes, outbox
+from notifications.delivery.channels.base import (
+    BadAddress,
+    DeliveryError,
+    OutcomeUnknown,
+    Retry,
+    Throttled,
+    Unavailable,
+    Undeliverable,
+)
+from notifications.delivery.lanes import Scope
+from notifications.delivery.messages import Envelope, detail_of, reason_of
+from notifications.models import Delivery, Lane, Reason
+from notifications.work.timings import Timings
+
+logger = logging.getLogger("notifications")
+
+ENOUGH = 3
+MAX_REFUSALS = 100  # that a row remembers
+STATUS = re.compile(r"(SMTP|HTTP) \d{3}( \d\.\d+\.\d+)?")
+PARTICULARS = re.compile(r"\S*[\d@]\S*")  # ids, times and addresses
+
+
+class Refusal(NamedTuple):
+    """An entry of `Lane.refusals`."""
+
+    likeness: str
+    recipient: int | None
+    tenant: str | None
+    deliveries: list[int]  # those to wait with the pause, if one follows
+
+
+def refusals_in(row: Lane) -> list[Refusal]:
+    return list(map(Refusal._make, row.refusals or ()))
+
+
+def may_be_our_fault(envelope: Envelope) -> bool:
+    error = envelope.error
+    if isinstance(error, Retry | Undeliverable | OutcomeUnknown):
+        return envelope.was_called and not isinstance(error, BadAddress)
+    return isinstance(error, Unavailable)
+
+
+def is_repeat(envelope: Envelope) -> bool:
+    """Say whether a message has failed in this way before. It then says more about itself than about its lane."""
+    return all(envelope.error and due.reason == reason_of(envelope.error) for due in envelope.deliveries)
+
+
+def can_wait_with_pause(error: DeliveryError) -> bool:
+    """Say whether a message may go again as soon as a pause ends: it has not arrived, and has no wait of its own."""
+    return isinstance(error, Unavailable) or not (isinstance(error, OutcomeUnknown) or error.after)
+
+
+def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope]:
+    """Weigh outcomes, in the order in which they came. Returns those of their scopes that are now paused."""
+    scopes = {scope for envelope in finished for scope in envelope.scopes}
+    if not any(map(may_be_our_fault, finished)):
+        scopes = {scope for scope, row in lanes.load(scopes).items() if row.paused_since or row.refusals}
+    with lanes.editing(channel, scopes) as rows:
+        last_errors = dict[Scope, DeliveryError]()
+        for envelope in finished:
+            own = {scope: rows[scope] for scope in envelope.scopes if scope in rows}
+            if envelope.is_probe:
+                weigh_probe(envelope, own, timings)
+            if envelope.was_accepted:
+                weigh_acceptance(list(own.values()))
+            elif envelope.error and may_be_our_fault(envelope):
+                weigh_refusal(envelope, envelope.error, own, timings)
+                last_errors |= dict.fromkeys(own, envelope.error)
+        for scope, error in last_errors.items():
+            pause_if_refused_alike(rows[scope], error, timings)
+    return {scope for scope, row in rows.items() if row.paused_since}
+
+
+def weigh_probe(probe: Envelope, rows: dict[Scope, Lane], timings: Timings) -> None:
+    error = probe.error if may_be_our_fault(probe) else None
+    has_answer = probe.was_called and not isinstance(error, Unavailable | OutcomeUnknown)
+    for scope, row in rows.items():
+        if not row.paused_since:
+            continue
+        is_outage = scope == probe.scopes.lane and not row.is_paused_by_refusals
+        if probe.was_accepted or (is_outage and has_answer):
+            resume(row)
+            if scope == probe.scopes.recipient:
+                outbox.hasten(probe.deliveries[0])
+        elif error:
+            pause(row, error, timings, is_probe=True)
+        else:
+            row.opens_at = timezone.now()  # It has shown nothing, so the next message is the probe.
+
+
+def weigh_acceptance(rows: list[Lane]) -> None:
+    # It ends no other kind of pause, since the call may have begun before the server went down.
+    for row in rows:
+        row.refusals = None
+        if row.is_paused_by_refusals:
+            resume(row)
+
+
+def weigh_refusal(
+    envelope: Envelope, error: DeliveryError, rows: dict[Scope, Lane], timings: Timings
+) -> None:
+    lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
+    if isinstance(error, Unavailable):
+        if error.after or not is_repeat(envelope):
+            lane.newest_delivery = None
+            pause(lane, error, timings)
+        return
+    if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
+        pause(recipient, error, timings)
+    if not is_repeat(envelope):
+        waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
+        refusal = Refusal(likeness(error), envelope.scopes.recipient.recipient, tenant.tenant, waiting)
+        for row in (lane, tenant):
+            row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
+            row.opens_at = max(row.opens_at, timezone.now())  # So that the row is not pruned.
+
+
+def likeness(error: DeliveryError) -> str:
+    """Reduce a refusal to what it would share with others of the same cause."""
+    status = STATUS.match(error.reason)
+    return f"{error.code} {status[0] if status else PARTICULARS.sub('', detail_of(error))}"
+
+
+def refused_alike(row: Lane) -> list[Refusal]:
+    """Find refusals that are alike, and of ENOUGH different recipients."""
+    groups = defaultdict(list)
+    for refusal in refusals_in(row):
+        groups[refusal.likeness].append(refusal)
+    return next((some for some in groups.values() if len({one.recipient for one in some}) >= ENOUGH), [])
+
+
+def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) -> None:
+    alike = refused_alike(row)
+    # What only one tenant meets pauses that tenant's row, and not the lane's.
+    is_within_row = row.tenant is not None or len({refusal.tenant for refusal in alike}) > 1
+    if row.paused_since or not (alike and is_within_row):
+        return
+    row.newest_delivery = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
+    pause(row, error, timings)
+    earlier = sql.Among("id", [id for refusal in alike for id in refusal.deliveries])
+    refused = Delivery.objects.filter(earlier, state__in=[Delivery.State.FAILED, Delivery.State.WAITING])
+    outbox.reopen(
+        refused.filter(leased_until=None, attempts__gt=0),
+        reason=F("reason"),
+        attempts=F("attempts") - 1,
+        tried_at=Coalesce("tried_at", Value(timezone.now())),
+    )
+
+
+def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool = False) -> None:
+    now, asked = timezone.now(), error.after
+    if asked and row.is_paused_by_refusals:
+        asked = min(asked, lanes.LONGEST_PAUSE)  # The wait was asked of some recipients, and holds up others.
+    # Calls that were under way together fail together, and count as one failure.
+    is_new_failure = is_probe or not row.paused_since
+    row.failures += is_new_failure
+    until = now + lanes.pause_length(row, asked, timings)
+    row.opens_at = until if is_new_failure else max(row.opens_at, until)
+    row.paused_since, row.reason, row.error = row.paused_since or now, reason_of(error), detail_of(error)
+    if is_new_failure:
+        logger.warning("The lane %s is paused until %s: %s", row.name, row.opens_at, row.error)
+
+
+def resume(row: Lane) -> None:
+    row.paused_since = row.newest_delivery = None
+    row.failures, row.reason, row.error, row.opens_at = 0, "", "", timezone.now()
+    logger.info("The lane %s works again.", row.name)

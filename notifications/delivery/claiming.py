@@ -1,0 +1,189 @@
+"""Claims the deliveries whose turn it is, and makes envelopes of those that may leave now."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from notifications import conf
+from notifications.db import sql
+from notifications.delivery import blame, lanes, messages
+from notifications.delivery.channels.base import Channel, find_channel
+from notifications.delivery.lanes import Scope
+from notifications.delivery.messages import Due, Envelope, Facts
+from notifications.delivery.results import Changes
+from notifications.models import Delivery, Lane, Reason
+from notifications.work.backlog import Flow, round_robin, share
+from notifications.work.leases import ALONE, Leases, Pick, select
+
+MAX_CRASHES = 8
+MAX_EARLY_PROBES = 10  # at a time, in one pause
+
+
+def pick(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[tuple[Flow, Pick]]:
+    """Choose what to claim from one lane's flows, which are in order: shares of the room, and probes for pauses."""
+    by_pause = defaultdict(list)
+    for flow in flows:
+        by_pause[lanes.pause_of(rows, flow.lane, flow.tenant)].append(flow)
+    picks = [(flow, flow.pick(count)) for flow, count in share(room, by_pause.pop(None, [])).items()]
+    probes = [(held[0], pick_probe(pause, held)) for pause, held in by_pause.items() if pause]
+    return [(flow, probe) for flow, probe in probes if probe] + picks
+
+
+def pick_probe(pause: Lane, flows: list[Flow]) -> Pick | None:
+    """Choose a message that has a chance where the others were refused."""
+    refused = {refusal.tenant for refusal in blame.refusals_in(pause)}
+    of_others = [flow for flow in flows if (flow.tenant or "") not in refused]
+
+    def within(some: list[Flow]) -> str:
+        return f"lane = %s AND flow IN ({', '.join(f'{flow.number:d}' for flow in some)})"
+
+    if pause.opens_at <= timezone.now():
+        return Pick(
+            within(of_others or flows), [flows[0].lane], 1, "tried_at IS NOT NULL, urgent DESC, random()"
+        )
+    # A new message does not wait for the end of such a pause, if it is urgent or of another tenant.
+    if pause.is_paused_by_refusals and (early := of_others + [flow for flow in flows if flow.urgent]):
+        return Pick(
+            f"{within(early)} AND id > %s", [flows[0].lane, pause.newest_delivery], MAX_EARLY_PROBES, "id"
+        )
+    return None
+
+
+class Claim:
+    """Claims from some lanes of one channel. It takes the same number of statements however many there are."""
+
+    def __init__(self, channel: str, leases: Leases) -> None:
+        self.channel, self.leases, self.changes = channel, leases, Changes(leases)
+        found = find_channel(channel)
+        self.is_known, self.channel_class, self.now = found is not None, found or Channel, self.changes.now
+        self.removed = Counter[str]()  # by lane: the deliveries that were dropped, given up or postponed
+
+    def run(self, picks: list[Pick], room: Mapping[str, int], may_hang: Callable[[], bool]) -> list[Envelope]:
+        """`room` limits each lane's envelopes. `may_hang` asks whether this worker may make a call that can hang."""
+        claimed = self.leases.claim(Delivery, *self.select(picks), columns="id")
+        if not claimed:
+            return []
+        # Read after the claim has committed, so that it sees a notification that was restored just before.
+        batch = messages.load_due([row.pk for row in claimed])
+        batch = round_robin(sorted(batch, key=lambda due: (due.rank or 0, due.id)), lambda due: due.flow)
+        facts = Facts(self.channel, self.channel_class, batch, self.now)
+        groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
+        admitted = self.admit(groups, Counter(room), facts, may_hang)
+        self.changes.save()
+        envelopes = (
+            messages.Batch({one: groups[one] for one in admitted}, facts).envelopes() if admitted else []
+        )
+        for envelope, is_probe in zip(envelopes, admitted.values(), strict=True):
+            envelope.is_probe = is_probe
+        return envelopes
+
+    def select(self, picks: list[Pick]) -> tuple[str, list[object]]:
+        """Write the query for the picked rows, and for all else that is due and would join their messages."""
+        if not self.channel_class.merges:
+            return select(Delivery, picks)
+        # With the lock, two workers cannot each take a part of one user's digest.
+        picked, params = select(Delivery, picks, "id, lane, user_id, urgent, tenant, flow", lock=self.channel)
+        merges = f"user_id IS NOT NULL AND flow <> {ALONE:d}"
+        # The lane as an expression, or the planner would walk the lane's whole queue to find a few users.
+        message = "lane || '', user_id, urgent, coalesce(tenant, '')"
+        joining = f"""FROM belfry_delivery WHERE {sql.in_query("user_id", "SELECT user_id FROM picked")}
+                      AND finished_at IS NULL AND leased_until IS NULL AND (ready OR due_at <= %s) AND {merges}
+                      AND ({message}) IN (SELECT {message} FROM picked WHERE {merges})"""
+        # About a chunk of rows in all, so that long digests keep memory flat.
+        last_user = f"SELECT user_id {joining} ORDER BY user_id LIMIT 1 OFFSET {conf.chunk_size():d}"
+        text = f"""WITH picked AS MATERIALIZED ({picked})
+                   SELECT id FROM picked WHERE NOT ({merges}) UNION ALL
+                   SELECT * FROM (SELECT id {joining} AND user_id <= coalesce(({last_user}), user_id)
+                                  {sql.for_update(skip_busy=True)}) joining"""
+        return text, [*params, self.now, self.now]
+
+    def remove(self, due: Due, facts: Facts) -> bool:
+        """Drop, give up or postpone a delivery that must not leave now. Says whether it did."""
+        may_be_sent_twice = due.crashes and due.in_doubt and not self.channel_class.repeat_unknown
+        if reason := facts.why_drop(due):
+            self.changes.drop(due, reason)
+        elif may_be_sent_twice or due.crashes >= MAX_CRASHES:
+            self.changes.fail(due, facts.type_of(due), Reason.INTERRUPTED, "Its worker was stopped, or hung.")
+        elif not self.is_known or not (facts.type_of(due) or due.is_empty):
+            self.wait_for_other_code(due, facts)
+        elif (not_before := facts.not_before(due)).reason != Reason.QUEUED and not_before.at > self.now:
+            self.changes.postpone(due, not_before.at, not_before.reason)
+        else:
+            return False
+        self.removed[due.lane] += 1
+        return True
+
+    def wait_for_other_code(self, due: Due, facts: Facts) -> None:
+        missing = f"the type {facts.events[due.event].type!r}" if self.is_known else "this channel"
+        waited = self.now - (sql.moment(due.tried_at) or self.now)
+        waited -= waited % timedelta(minutes=1)  # Whole minutes, so that a batch shares a few statements.
+        at = self.now + self.leases.timings.retry_for_unknown_code(waited)
+        detail = f"No worker that has tried it knows {missing}."
+        self.changes.retry(due, facts.type_of(due), at, Reason.NOT_CONFIGURED, detail)
+
+    def admit(
+        self,
+        groups: dict[messages.Group, list[Due]],
+        room: Counter[str],
+        facts: Facts,
+        may_hang: Callable[[], bool],
+    ) -> dict[messages.Group, bool]:
+        """Let messages through, as far as room, pauses and rates allow. Says of each whether it is a probe."""
+        admitted, paces = {}, {lane: lanes.pace_of(self.channel, lane) for lane in room}
+        scopes = {scope for group in groups for scope in group.scopes}
+        to_edit = {scope for scope, row in lanes.load(scopes).items() if row.paused_since}
+        to_edit |= {Scope(lane) for lane, pace in paces.items() if pace}
+        with lanes.editing(self.channel, to_edit) as rows:
+            for group, members in groups.items():
+                pace, row = paces[group.lane], rows.get(group.scopes.lane)
+                shared, own = lanes.pause_of(rows, group.lane, group.tenant), rows.get(group.scopes.recipient)
+                own = own if own and own.paused_since else None
+                if own and own.opens_at > self.now:
+                    for due in members:
+                        self.changes.retry(due, facts.type_of(due), own.opens_at, own.reason, own.error)
+                    self.removed[group.lane] += len(members)
+                elif (
+                    room[group.lane] <= 0
+                    or (pace and pace.allowance(row, self.now) <= 0)
+                    or (shared and not may_probe(shared, members, self.now))
+                    or (own and not may_hang())
+                ):
+                    self.changes.release(members)
+                else:
+                    room[group.lane] -= 1
+                    if pace and row:
+                        pace.spend_one(row, self.now)
+                    for pause in filter(None, [shared, own]):
+                        self.start_probe(pause, members)
+                    admitted[group] = bool(shared or own)
+        return admitted
+
+    def start_probe(self, pause: Lane, members: list[Due]) -> None:
+        if pause.opens_at <= self.now:  # No second one goes while this is under way.
+            pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
+        else:
+            pause.newest_delivery = max(due.id for due in members)
+
+
+def may_probe(pause: Lane, members: list[Due], now: datetime) -> bool:
+    is_new = pause.newest_delivery is not None and max(due.id for due in members) > pause.newest_delivery
+    return pause.opens_at <= now or is_new
+
+
+def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:
+    """Note that messages are about to leave, and under which ids. Returns the deliveries that were still held."""
+    pairs = [(due.id, envelope.group.message) for envelope in envelopes for due in envelope.deliveries]
+    if not pairs:
+        return set()
+    given, params = sql.table(pairs, delivery="bigint", number="bigint")
+    where, packed = sql.among("id", [id for id, _ in pairs], "bigint")
+    marked = sql.run(
+        f"""UPDATE belfry_delivery
+            SET state = {Delivery.State.SENDING:d}, attempts = attempts + 1, in_doubt = TRUE, message = k.number
+            FROM {given} k WHERE {where} AND id = k.delivery AND holder = {leases.holder:d} AND NOT ready
+            RETURNING id""",
+        [*params, packed],
+    )
+    return {id for (id,) in marked}

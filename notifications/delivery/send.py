@@ -1,0 +1,280 @@
+"""Calls the channels' `deliver`, in threads or on an event loop, and keeps their connections for the next task.
+
+Nothing here touches the database. Envelopes go into a `LaneQueue`, and come out of `Sender.finished`.
+"""
+
+import asyncio
+import atexit
+import os
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from inspect import isawaitable, iscoroutinefunction
+from threading import Condition, Event, Thread
+
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.core.signals import setting_changed
+from django.db import close_old_connections, connections
+
+from notifications.db.threads import in_thread, run_loop
+from notifications.delivery import blame
+from notifications.delivery.channels.base import (
+    Channel,
+    DeliveryError,
+    OutcomeUnknown,
+    Unavailable,
+    describe,
+    find_channel,
+    make_channel,
+)
+from notifications.delivery.messages import Envelope
+from notifications.delivery.rendering import log_unexpected
+from notifications.models import Reason
+
+SLOW_SECONDS = 2.0  # A call that takes longer may be hanging.
+
+
+class LaneQueue:
+    """One lane's messages in this process: those that wait for a connection, and the calls under way.
+
+    Each caller, which is a thread or a coroutine, stands for one connection.
+    """
+
+    def __init__(self, name: str, channel: str, sender: "Sender") -> None:
+        self.name, self.channel, self.sender = name, channel, sender
+        self.channel_class = find_channel(channel) or Channel
+        self.is_async = iscoroutinefunction(self.channel_class.deliver)
+        self.changed = Condition()  # guards all that follows
+        self.waiting = deque[Envelope]()
+        self.calls = dict[Envelope, float]()  # each with its start
+        self.width = self.callers = 0  # how many callers there may be, and are
+        self.connections = list[Channel]()  # the callers' instances of a plain channel, until they are closed
+        self.low_water = 0  # The worker is woken once no more than this many messages are left.
+        self.refusals = 0  # in a row. After ENOUGH, no call starts until the worker has judged them.
+
+    def unfinished(self) -> int:
+        with self.changed:
+            return len(self.waiting) + len(self.calls)
+
+    def put(self, envelopes: list[Envelope]) -> None:
+        with self.changed:
+            self.waiting = deque(sorted([*self.waiting, *envelopes], key=lambda one: not one.message.urgent))
+        self.resize(self.width)
+
+    def take_back(self, wanted: Callable[[Envelope], bool]) -> None:
+        """Finish some of the waiting envelopes with no call."""
+        with self.changed:
+            for envelope in list(filter(wanted, self.waiting)):
+                self.waiting.remove(envelope)
+                self.sender.finish([envelope])
+
+    def resize(self, width: int) -> None:
+        """Start or end callers, for the messages that are here and up to `width`."""
+        with self.changed:
+            self.width = width
+            new = max(0, min(width, self.unfinished()) - self.callers) if self.has_next() else 0
+            self.callers += new
+            self.changed.notify_all()
+        self.sender.start_callers(self, new)
+
+    def has_next(self) -> bool:
+        return bool(self.waiting) and not self.is_stopped()
+
+    def is_stopped(self) -> bool:
+        return self.refusals >= blame.ENOUGH
+
+    def restart(self) -> None:
+        self.refusals = 0
+        self.resize(self.width)
+
+    def next_call(self, patience: float = 0) -> Envelope | None:
+        """Give a caller its next envelope, after waiting up to `patience` seconds. With None, the caller ends."""
+        with self.changed:
+            self.changed.wait_for(lambda: self.has_next() or self.callers > self.width, patience)
+            if not self.has_next() or self.callers > self.width:
+                self.callers -= 1
+                return None
+            envelope = self.waiting.popleft()
+            self.calls[envelope] = time.monotonic()
+            return envelope
+
+    @contextmanager
+    def call(self, envelope: Envelope) -> Iterator[None]:
+        """Turn whatever the block raises into the envelope's outcome."""
+        error: DeliveryError | None = None
+        try:
+            with envelope.recipient_locale():
+                yield
+        except DeliveryError as raised:
+            error = raised
+        except TimeoutError as raised:
+            error = OutcomeUnknown(describe(raised))
+        except (Exception, SystemExit) as raised:
+            log_unexpected(raised)
+            may_repeat = self.channel_class.repeat_unknown
+            error = (DeliveryError if may_repeat else OutcomeUnknown)(describe(raised), code=Reason.ERROR)
+        self.end_call(envelope, error)
+
+    def end_call(self, envelope: Envelope, error: DeliveryError | None) -> None:
+        with self.changed:
+            if (started := self.calls.pop(envelope, None)) is None:
+                return  # The task has stopped waiting for it.
+            envelope.error, envelope.call_seconds = error, time.monotonic() - started
+            if error is None and not self.is_stopped():
+                self.refusals = 0
+            elif blame.may_be_our_fault(envelope):
+                self.refusals += blame.ENOUGH if isinstance(error, Unavailable) else 1
+            self.sender.finished.append(envelope)
+            if self.unfinished() <= self.low_water or self.is_stopped():
+                self.sender.attention.set()
+
+    def has_slow_call(self) -> bool:
+        with self.changed:
+            return any(time.monotonic() - started > SLOW_SECONDS for started in self.calls.values())
+
+
+class Sender:
+    """The threads, event loops and connections that one task after another uses."""
+
+    def __init__(self) -> None:
+        self.holder = secrets.randbits(60)  # of the slots for its connections
+        self.kept = dict[
+            str, LaneQueue
+        ]()  # by lane: those that no task is serving, and that keep a connection
+        self.loops = dict[str, Loop]()  # by channel
+        self.threads = list[Thread]()
+        self.finished = deque[Envelope]()
+        self.attention = Event()  # wakes the worker
+
+    def queue(self, lane: str, channel: str) -> LaneQueue:
+        return self.kept.pop(lane, None) or LaneQueue(lane, channel, self)
+
+    def retire(self, queue: LaneQueue) -> None:
+        self.kept = {name: one for name, one in (self.kept | {queue.name: queue}).items() if one.connections}
+
+    def finish(self, envelopes: Iterable[Envelope]) -> None:
+        """Hand over envelopes that get no call."""
+        for envelope in envelopes:
+            self.finished.append(envelope)
+            self.attention.set()
+
+    def start_callers(self, queue: LaneQueue, count: int) -> None:
+        if count and queue.is_async:
+            if queue.channel not in self.loops:
+                self.loops[queue.channel] = Loop(queue.channel_class.keep_idle)
+            self.loops[queue.channel].order([queue] * count)
+        elif count:
+            self.threads = [thread for thread in self.threads if thread.is_alive()]
+            self.threads += [
+                in_thread(self.call_all, queue, queue.channel_class.keep_idle) for _ in range(count)
+            ]
+
+    def call_all(self, queue: LaneQueue, keep_idle: float) -> None:
+        """Be one caller of a channel whose `deliver` blocks. Its instance of the channel holds the connection."""
+        channel = None
+        while envelope := queue.next_call(keep_idle):
+            with queue.call(envelope):
+                if channel is None:
+                    queue.connections.append(channel := make_channel(queue.channel))
+                channel.deliver(envelope.user, envelope.message)
+            if not queue.waiting:
+                self.rest()
+        if channel is not None:
+            with logging_errors():
+                channel.close()
+            queue.connections.remove(channel)
+            self.attention.set()
+
+    def rest(self) -> None:
+        close_old_connections()  # as after a request, in case `deliver` has made a query
+
+    def close(self, seconds: float = 1) -> None:
+        """Close every connection, and wait up to that long for the threads to end."""
+        until = time.monotonic() + seconds
+        for queue in self.kept.values():
+            queue.resize(0)
+        for loop in self.loops.values():
+            loop.order([])
+        for thread in [*self.threads, *(loop.thread for loop in self.loops.values())]:
+            thread.join(max(0, until - time.monotonic()))
+
+
+class AsyncChannel:
+    """The one instance of a channel whose `deliver` is async, which all callers in all its lanes share."""
+
+    channel: Channel | None = None
+
+    async def call_all(self, queue: LaneQueue) -> None:
+        while envelope := queue.next_call():
+            with queue.call(envelope):
+                self.channel = self.channel or make_channel(queue.channel)
+                # A little later than the channel's own timeout, which can say whether the message had left.
+                async with asyncio.timeout(envelope.message.timeout + 0.25):
+                    await self.channel.deliver(envelope.user, envelope.message)
+
+    async def close(self) -> None:
+        channel, self.channel = self.channel, None
+        with logging_errors():
+            if channel and isawaitable(closing := channel.close()):
+                await closing
+
+
+class Loop:
+    """A thread with the event loop of one async channel."""
+
+    def __init__(self, keep_idle: float) -> None:
+        self.running = Event()
+        self.thread = in_thread(run_loop, self.serve(keep_idle))
+        self.running.wait()
+
+    def order(self, queues: list[LaneQueue]) -> None:
+        """Start a caller for each of the queues. With none, end the loop."""
+        self.loop.call_soon_threadsafe(self.orders.put_nowait, queues)
+
+    async def serve(self, keep_idle: float) -> None:
+        self.loop, self.orders = asyncio.get_running_loop(), asyncio.Queue[list[LaneQueue]]()
+        self.running.set()
+        shared, callers, queues = AsyncChannel(), set[asyncio.Task[None]](), None
+        # With a context of its own, the thread behind the channel's `sync_to_async` calls ends with the loop.
+        async with ThreadSensitiveContext():
+            while queues != []:
+                queues = None
+                with suppress(TimeoutError):
+                    queues = await asyncio.wait_for(self.orders.get(), keep_idle if callers else None)
+                callers = {caller for caller in callers if not caller.done()}
+                callers |= {asyncio.create_task(shared.call_all(queue)) for queue in queues or ()}
+                if not callers or queues == []:
+                    await shared.close()
+                    await sync_to_async(connections.close_all)()
+
+
+@contextmanager
+def logging_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log_unexpected(error)
+
+
+# Senders that no task is using. A process has several only if it runs tasks in threads or greenlets.
+idle = list[Sender]()
+
+
+def borrow() -> Sender:
+    try:
+        return idle.pop()
+    except IndexError:
+        return Sender()
+
+
+@atexit.register
+def close_idle(**kwargs: object) -> None:
+    while idle:
+        borrow().close()
+
+
+setting_changed.connect(close_idle)
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's threads.
+    os.register_at_fork(after_in_child=idle.clear)

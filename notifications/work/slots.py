@@ -1,0 +1,98 @@
+"""Limits across workers. A limit of n is n numbered rows, each of which one worker at a time can lease."""
+
+import time
+from collections.abc import Mapping
+
+from django.db.models.functions import Now
+
+from notifications.db import sql
+from notifications.models import Slot
+from notifications.work.leases import Leases
+
+RETRY_SECONDS = 0.05
+
+
+class Slots:
+    """The slots that one task holds, by the name of their limit."""
+
+    def __init__(self, leases: Leases, holder: int) -> None:
+        self.leases, self.holder = leases, holder
+        self.held: dict[str, dict[int, int]] = {}  # each a map of the slot's number to its id
+        self.renewed_at = time.monotonic()
+        self.tried_at = dict[str, float]()  # when each limit was last found full
+
+    def count(self, name: str) -> int:
+        return len(self.held.get(name, ()))
+
+    def take(self, wanted: Mapping[str, int], limit: int) -> None:
+        """Bring the number held up to what is wanted, as far as slots are free. The highest numbers go first."""
+        lately = time.monotonic() - RETRY_SECONDS
+        wanted = {
+            name: n
+            for name, n in wanted.items()
+            if self.count(name) < n and self.tried_at.get(name, 0) < lately
+        }
+        if not wanted:
+            return
+        candidates = [(name, number, count) for name, count in wanted.items() for number in range(limit)]
+        given, params = sql.table(candidates, name="text", number="integer", wanted="integer")
+        until = self.leases.now(self.leases.timings.slot_lease)
+        available = f"s.holder = {self.holder:d} OR s.leased_until <= {self.leases.now()}"
+        taken = sql.run(
+            f"""INSERT INTO belfry_slot AS s (name, number, holder, leased_until)
+                SELECT name, number, {self.holder:d}, {until} FROM (
+                    SELECT k.*, row_number() OVER (
+                        PARTITION BY k.name ORDER BY coalesce(s.holder = {self.holder:d}, FALSE) DESC, k.number DESC
+                    ) AS place
+                    FROM {given} k LEFT JOIN belfry_slot s ON s.name = k.name AND s.number = k.number
+                    WHERE s.id IS NULL OR {available}) free
+                WHERE place <= wanted ORDER BY name, number
+                ON CONFLICT (name, number) DO UPDATE SET holder = excluded.holder, leased_until = excluded.leased_until
+                WHERE {available} RETURNING name, number, id""",
+            params,
+        )
+        for name, number, id in taken:
+            self.held.setdefault(name, {})[number] = id
+        self.tried_at |= {
+            name: time.monotonic() for name, count in wanted.items() if self.count(name) < count
+        }
+
+    def take_only(self, name: str) -> bool:
+        """Take a limit of one, unless another worker has it. Says whether this task now holds it."""
+        self.take({name: 1}, limit=1)
+        return name in self.held
+
+    def renew(self) -> None:
+        """Extend the leases, if it is time."""
+        lease = self.leases.timings.slot_lease
+        if time.monotonic() - self.renewed_at > lease / 3:
+            self.lease_for({id: lease for slots in self.held.values() for id in slots.values()})
+            self.renewed_at = time.monotonic()
+
+    def release(self, keep: Mapping[str, int], lingering: Mapping[str, float] | None = None) -> bool:
+        """Give back all but `keep` slots of each name, the lowest numbers first. Says whether there were any.
+
+        Those that are left of a name in `lingering` stay leased for that many seconds, with no further renewal.
+        """
+        ends = dict[int, float]()
+        for name, count in keep.items():
+            slots = self.held.pop(name, {})
+            ends |= {slots.pop(number): 0 for number in sorted(slots, reverse=True)[count:]}
+            if lingering and name in lingering:
+                ends |= dict.fromkeys(slots.values(), lingering[name])
+            elif slots:
+                self.held[name] = slots
+        self.lease_for(ends)
+        return bool(ends)
+
+    def lease_for(self, seconds: Mapping[int, float]) -> None:
+        """Have each slot's lease end that many seconds from now."""
+        if seconds:
+            ends = " ".join(f"WHEN {id:d} THEN {self.leases.now(after)}" for id, after in seconds.items())
+            where, packed = sql.among("id", seconds, "bigint")
+            text = f"UPDATE belfry_slot SET leased_until = CASE id {ends} END WHERE {where} AND holder = %s"
+            sql.update(text, [packed, self.holder])
+
+
+def prune() -> None:
+    Slot.objects.filter(leased_until__lt=Now()).delete()
