@@ -12,11 +12,12 @@ PROGRAMS = {
     "nginx": ["nginx"],
     "npm": ["npm"],
     "pgbouncer": ["pgbouncer"],
+    "postfix": ["postconf"],
 }
 
 
 def find_program(marker: str) -> Path | None:
-    # Debian keeps PostgreSQL's server programs, nginx and PgBouncer off a user's PATH.
+    # Debian keeps PostgreSQL's server programs, nginx, PgBouncer and Postfix off a user's PATH.
     unlisted = [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), "/usr/sbin"]
     path = os.pathsep.join([*os.get_exec_path(), *map(str, unlisted)])
     found = (shutil.which(name, path=path) for name in PROGRAMS[marker])

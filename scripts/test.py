@@ -48,6 +48,8 @@ def reasons_left_out(reports: list[dict[str, list[str]]]) -> Counter[str]:
 def reason_for(markers: list[str]) -> str:
     if missing := [PROGRAMS[name][0] for name in markers if name in PROGRAMS and not find_program(name)]:
         return f"not installed: {', '.join(missing)}"
+    if "postfix" in markers:
+        return "Postfix starts only for root"
     if "slow" in markers:
         return "they are slow; `make test ARGS=--all` runs them"
     return f"no pass serves their markers ({', '.join(markers)})"

@@ -24,6 +24,7 @@ MARKERS = {
     "nginx": "needs nginx",
     "npm": "needs npm",
     "pgbouncer": "needs PgBouncer",
+    "postfix": "needs Postfix, and a run as root",
     "slow": "needs --slow",
 }
 FIXTURE_MARKERS = {
@@ -95,6 +96,7 @@ def pytest_collection_modifyitems(config, items):
         "nginx": find_program("nginx"),
         "npm": find_program("npm"),
         "pgbouncer": find_program("pgbouncer"),
+        "postfix": find_program("postfix") and os.geteuid() == 0,
         "slow": config.option.slow,
     }
     for item in items:
