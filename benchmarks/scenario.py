@@ -14,6 +14,7 @@ Function = Callable[..., Turns]
 class Scenario:
     function: Function  # takes the side, if it has a use for it
     data: tuple[str, ...]  # it runs on each of these data sets
+    ours: str = "belfry"  # the side that is measured, by its name in libraries.py
     beside: str = ""  # the library that runs it too, by its name in libraries.py
     sqlite: Literal["always", "on request", "never"] = "on request"
     redis: bool = True
@@ -28,7 +29,7 @@ class Scenario:
 
     @property
     def sides(self) -> list[str]:
-        return ["belfry", self.beside] if self.beside else ["belfry"]
+        return [self.ours, self.beside] if self.beside else [self.ours]
 
 
 SCENARIOS: list[Scenario] = []

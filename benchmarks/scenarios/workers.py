@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
 
+from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
@@ -19,7 +20,7 @@ from benchmarks.host.notifications import Mailed
 from benchmarks.measuring import LINEAR, SAME, expect, memory_samples, rounds, size, typical, wait_for
 from benchmarks.scenario import Turns, scenario
 from benchmarks.scenarios.mail import connections, mail_server
-from benchmarks.sides.belfry import Belfry, configure
+from benchmarks.sides.belfry import Belfry, OnCelery, configure
 from notifications import Address, tasks
 from notifications.models import Delivery, UserSettings
 from notifications.work import queue
@@ -81,6 +82,31 @@ def urgent_mail(side: Belfry) -> Turns:
             Alarm.send(user, actor=post.author, subject=post, payload={"mark": "Now"})
             yield [row.ours(server.ask(services.wait_for_address, user.email) - started)]
         expect("the others still wait", Delivery.objects.filter(finished_at=None).exists(), True)
+
+
+@scenario("small", ours="celery")
+def idle_worker(side: OnCelery) -> Turns:
+    row = Row("From a commit to an urgent mail, idle Celery worker", limit=0.05, section=Section.DELIVERY)
+    post = data.new_post(data.new_audience(2)[0])
+
+    def mail_time(server: services.Service) -> float:
+        user = data.new_user()
+        side.wait_until_idle()
+        time.sleep(0.25)
+        with transaction.atomic():
+            Alarm.send(user, actor=post.author, subject=post, payload={"mark": "Now"})
+            committing = time.monotonic()
+        arrived = server.ask(services.wait_for_address, user.email)
+        side.finish_deliveries()
+        return arrived - committing
+
+    with mail_server(0) as server, side.workers():
+        for _ in rounds(4):  # Each process's first mail pays for imports and templates.
+            mail_time(server)
+        server.ask(services.forget)
+        samples = [row.ours(mail_time(server)) for _ in rounds(40)]
+        expect("mails, and users with the text", server.ask(services.tally, "Now"), (len(samples),) * 2)
+    yield samples
 
 
 @scenario("small")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from celery import current_app
 from django.conf import settings
 from django.db import connection
 
@@ -181,6 +182,11 @@ class OnCelery(Belfry):
         ]
         command = [sys.executable, "-m", "celery", "--quiet", "--app", "benchmarks.host.celery", "worker"]
         return Process([*command, *options], env={"PYTHONWARNINGS": "ignore"})
+
+    def wait_until_idle(self) -> None:
+        """Wait until the worker says that none of its processes has a task."""
+        inspect = current_app.control.inspect(limit=1)
+        wait_for(lambda: list((inspect.active() or {}).values()) == [[]])
 
 
 class Earlier(Belfry):
