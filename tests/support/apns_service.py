@@ -64,7 +64,8 @@ def verified(authorization):
     token = authorization.partition(" ")[2]
     try:
         key_id = jwt.get_unverified_header(token).get("kid")
-        claims = jwt.decode(token, signing_key(key_id)[0].public_key(), ["ES256"], issuer=TEAM_ID)
+        key = signing_key(key_id)[0].public_key()
+        claims = jwt.decode(token, key, ["ES256"], issuer=TEAM_ID, leeway=60)  # for a sender's clock
     except jwt.InvalidTokenError:
         return None, None
     return key_id, claims["iat"]

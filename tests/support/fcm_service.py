@@ -140,6 +140,7 @@ class FcmService(HttpsServer):
                 ["RS256"],
                 audience=[GOOGLE_AUDIENCE, f"{self.url}/token"],
                 issuer=ACCOUNT,
+                leeway=60,  # for a sender's clock
             )
         except jwt.InvalidTokenError as error:
             return web.json_response({"error": "invalid_grant", "error_description": str(error)}, status=400)
