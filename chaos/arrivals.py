@@ -1,4 +1,4 @@
-"""Compares what the mail server, the push services and the webhook receiver accepted with what was due."""
+"""Compares what the mail server, the push services and the other receivers accepted with what was due and logged."""
 
 import json
 import re
@@ -17,6 +17,7 @@ from chaos.stack import Stack
 MARK = re.compile(r"(?<![\w-])s\d+m\d+(?![\w-])")
 RECORDING_SECONDS = 3  # within which a worker must have recorded that a message was accepted
 IN_FLIGHT_SECONDS = 1  # for which a service may still accept what was sent before a kill
+SENT, FAILED = 2, 4  # stored states of a delivery
 
 Due = tuple[str, str, str]  # a channel, an address and a mark
 
@@ -50,6 +51,8 @@ def arrivals(stack: Stack) -> Iterator[Arrival]:
     for one in stack.webhooks.accepted:
         address, text = stack.webhooks.url + one.to, one.json["data"]["text"]
         yield Arrival("webhook", stack.webhooks, address, one.headers["webhook-id"], text, one.at)
+    for one in stack.sms.accepted:
+        yield Arrival("sms", stack.sms, one.to, "", one.form["Body"], one.at)
 
 
 def all_due(stack: Stack, expected: Expected) -> set[Due]:
@@ -76,6 +79,26 @@ def is_explained(stack: Stack, first: Arrival, second: Arrival, recording: float
     return False
 
 
+def check_log(stack: Stack, audited: set[Due], arrived: set[Due], report: Report) -> None:
+    """Check that each of these is logged once: as sent if it arrived, and else as failed, in the server's words.
+
+    Each has a mark and a channel to itself, since the log need not keep the address.
+    """
+    logged = defaultdict(list)
+    for payload, channel, state, detail in stack.query(
+        """SELECT e.payload, d.channel, d.state, d.detail FROM belfry_delivery d
+            JOIN belfry_event e ON e.id = d.event_id WHERE e.type = 'outside'"""
+    ):
+        logged[channel, json.loads(payload)["mark"]].append((state, detail))
+    for channel, address, mark in audited:
+        report.counts["log entries checked"] += 1
+        entries, has_arrived = logged[channel, mark], (channel, address, mark) in arrived
+        is_true = [state for state, _ in entries] == [SENT if has_arrived else FAILED]
+        if not is_true or (mark in stack.refused and not has_arrived and "5.7.1" not in entries[0][1]):
+            fate = "arrived" if has_arrived else "did not arrive"
+            report.violation("false log", f"{mark} by {channel} {fate}, and is logged as {entries}")
+
+
 def check(stack: Stack, expected: Expected, report: Report) -> None:
     # On SQLite a worker waits for the one write lock, as the host's requests do.
     recording = RECORDING_SECONDS + (0 if stack.postgres else report.longest.get("host request", 0))
@@ -90,12 +113,16 @@ def check(stack: Stack, expected: Expected, report: Report) -> None:
     for channel, _, _ in due:
         report.counts[f"due by {channel}"] += 1
     for channel, address, mark in due - copies.keys():
-        report.violation("not delivered", f"{mark} to {address[-20:]} by {channel}")
+        if mark not in stack.refused:
+            report.violation("not delivered", f"{mark} to {address[-20:]} by {channel}")
+    check_log(stack, {one for one in due if one[2] in stack.audited}, set(copies), report)
     for (channel, address, mark), some in copies.items():
         what = f"{mark} to {address[-20:]} by {channel}"
         report.counts["repeats"] += len(some) - 1
         if (channel, address, mark) not in due:
             report.violation("not due" if mark in expected.marks else "never committed", what)
+        if channel == "sms" and len(some) > 1:
+            report.violation("SMS repeated", what)
         if len({copy.name for copy in some}) > 1:
             report.violation("repeat renamed", what)
         for first, second in pairwise(some):

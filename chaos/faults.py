@@ -1,4 +1,4 @@
-"""What is done to the stack while the load runs. Each fault ends with everything running again."""
+"""What is done to the stack while the load runs. Each fault ends with every process running again."""
 
 import asyncio
 import secrets
@@ -6,11 +6,14 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import count, islice
+from pathlib import Path
 from random import Random
 from typing import Any
 
+from chaos.arrivals import FAILED
 from chaos.clients import Client, Poller
-from chaos.load import Load
+from chaos.load import Load, Step
 from chaos.stack import BUSY, READERS
 from tests.support import https_server, mail_server
 from tests.support.processes import Process
@@ -19,14 +22,21 @@ from tests.support.processes import Process
 ONCE = (
     *("kill_web", "kill_web_after_commit", "kill_workers_mid_fan_out", "kill_workers_mid_delivery"),
     *("rotate_secret_key", "slow_mail", "refuse_login", "hang_up_https", "kill_broker", "freeze_broker"),
-    *("restart_postgres", "silence_database"),
+    *("restart_postgres", "silence_database", "refuse_recipient"),
 )
 REPEATED = (
     *("kill_worker_after_commit", "empty_queue", "restart_redis", "freeze_redis"),
     *("hang_mail", "fail_mail", "hang_https", "fail_https"),
 )
-NAMES = ONCE + REPEATED
+# The clocks stay wrong. Set right again, they would leave work that is stamped in the future, and stall what follows.
+LAST = ("skew_clocks",)
+NAMES = ONCE + REPEATED + LAST
+SKEW = 30  # seconds
+SKEW_TURN = (
+    3  # seconds before the clusters swap clocks: enough for a lease's renewal and a sweep at the quick pace
+)
 SILENCE_SECONDS = 30  # within which streams must be right again when their database connections go silent
+PROBES = 12  # mails that are sent, one after another, to see that mail flows again
 MOST_LOGINS = 30  # while the password is wrong. Without a pause there would be one for each mail and retry.
 
 
@@ -58,7 +68,7 @@ class Faults:
         }
         wanted = set(options.only or NAMES) - impossible
         names = [name for name in ONCE + REPEATED * options.rounds if name in wanted]
-        return self.random.sample(names, len(names))
+        return self.random.sample(names, len(names)) + [name for name in LAST if name in wanted]
 
     async def inject(self, name: str) -> None:
         self.report.tell(name)
@@ -220,6 +230,99 @@ class Faults:
         if (logins := mail.logins - before) > MOST_LOGINS:
             self.report.violation("hammered", f"{logins} refused logins")
         return refused
+
+    def to_guests(self, **addresses: str) -> Step:
+        """Make a step that writes to one bare address in each of these channels."""
+        return replace(self.load.begin(), type="outside", addresses=[*addresses.items()])
+
+    def audited(self, **addresses: str) -> Step:
+        """Make such a step, and have the checker compare its log with what arrived."""
+        step = self.to_guests(**addresses)
+        self.stack.audited.add(step.mark)
+        return step
+
+    async def mail_is_prompt(self) -> bool:
+        """Write to a new mailbox, and say whether the mail arrived within the run's patience."""
+        address = f"{self.load.begin().story}@example.com"
+        await self.load.act(self.to_guests(email=address))
+        received = self.stack.mail.received
+        return await eventually(
+            lambda: any(address in one.recipients for one in received), self.stack.options.patience
+        )
+
+    async def refuse_recipient(self) -> bool:
+        """Refuse one address for a reason of policy. Its mail may fail or wait, but nobody else's may."""
+        # An earlier fault can have left the lane paused, which must not be blamed on this one.
+        for _ in range(PROBES):
+            if await self.mail_is_prompt():
+                break
+        else:
+            return False
+        mail, address = self.stack.mail, "refused@example.com"
+        mail.answers[address] = ["550 5.7.1 Recipient address rejected: Access denied"] * 10_000
+        refused = self.audited(email=address)
+        self.stack.refused.add(refused.mark)
+        await self.load.act(refused)
+        asked = await eventually(lambda: address in mail.asked_for, 15)
+        # At the quick pace a pause is too short to make a mail late, so look for the pause itself too.
+        for _ in range(10):
+            async with self.load.http.get(f"{self.load.next_web().url}/mail-pause") as response:
+                if "5.7.1" in (error := await response.text()):
+                    self.report.violation("held up", f"all mail was paused for one recipient: {error}")
+                    break
+            await asyncio.sleep(0.05)
+        for _ in range(3):
+            started = time.monotonic()
+            if not await self.mail_is_prompt():
+                self.report.violation("held up", "a mail, while another recipient was refused")
+            self.report.took("mail beside a refusal", time.monotonic() - started)
+        del mail.answers[address]
+        # The refusal did not say that the mailbox is gone, so this one is due.
+        await self.load.act(self.to_guests(email=address))
+        return asked
+
+    async def skew_clocks(self) -> bool:
+        """Set one cluster's clock ahead and the other's behind, and then swap them, while slow messages are sent.
+
+        So whichever holds a lease, its clock is behind the other's for a while. An SMS is never repeated, so a
+        lease that is wrongly taken for expired shows in its log, and a mail's as a repeat.
+        """
+        mail, sms, before = self.stack.mail, self.stack.sms, len(self.stack.mail.asked_for)
+        numbers = count(10)
+
+        async def write() -> None:
+            some = islice(numbers, 4)
+            await self.load.act(
+                *(self.audited(email=f"skew{n}@example.com", sms=f"+150055500{n}") for n in some)
+            )
+
+        mail.delay = sms.delay = 2 * SKEW_TURN + 1
+        await write()
+        under_way = await eventually(lambda: sms.requests and len(mail.asked_for) > before, 30)
+        await asyncio.sleep(0.5)
+        mail.delay = sms.delay = 0
+
+        async def watch_log() -> None:
+            # The true outcome can overwrite a false one, which the checker would then never see.
+            given_up = f"belfry_delivery WHERE channel = 'sms' AND state = {FAILED}"
+            if await eventually(lambda: self.stack.has(given_up), SKEW_TURN, 0.25):
+                self.report.violation("false log", "an SMS that was under way is logged as given up")
+
+        for skews in ((SKEW, -SKEW), (-SKEW, SKEW)):
+            await self.set_clocks(*skews)
+            await asyncio.gather(write(), self.load.alert(5), watch_log(), asyncio.sleep(SKEW_TURN))
+        await self.load.fan_out(self.random)
+        return under_way
+
+    async def set_clocks(self, *skews: int) -> None:
+        """Set each cluster's clock off by so many seconds, through host/clock.py."""
+        clusters = dict(zip(self.stack.clusters, skews, strict=True))
+        for cluster, skew in clusters.items():
+            await asyncio.to_thread(Path(cluster.env["CHAOS_CLOCK"]).write_text, str(skew))
+        if not await eventually(
+            lambda: all(f"is off by {skew:+} s" in cluster.output for cluster, skew in clusters.items()), 15
+        ):
+            self.report.violation("fault failed", "a cluster did not change its clock")
 
     async def kill_broker(self) -> bool:
         await asyncio.to_thread(self.stack.broker.kill)

@@ -24,7 +24,7 @@ from tests.support.processes import Process, output_of
 from tests.support.push_service import PushService, trust
 from tests.support.servers import Postgres, Redis
 from tests.support.site import CeleryWorker, Web, Worker
-from tests.support.vendors import WEBHOOK_SECRET, WebhookReceiver
+from tests.support.vendors import WEBHOOK_SECRET, TwilioService, WebhookReceiver
 
 DATABASE_ERRORS = (psycopg.OperationalError, sqlite3.OperationalError)
 
@@ -85,6 +85,8 @@ class Stack(ExitStack):
         self.timings = dict(PACES[options.pace])
         self.outages: list[Window] = []  # of the database
         self.lost_answers: list[Window] = []
+        self.audited: set[str] = set()  # marks whose delivery log must agree with what arrived
+        self.refused: set[str] = set()  # those of them that the mail server refused, so that they may fail
 
     def start(self, clusters: int = 2, **env: str) -> None:
         self.scratch = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="belfry-chaos-")))
@@ -101,7 +103,7 @@ class Stack(ExitStack):
             self.proxy = self.enter_context(Proxy(self.postgres.port))
             proxied["DATABASE_URL"] = self.postgres.url_of("belfry", self.proxy.port)
         self.webs = [Web(self.env | own, options=["--verbosity", "0"]) for own in (proxied, {})]
-        self.clusters = [self.new_cluster() for _ in range(clusters)]
+        self.clusters = [self.new_cluster(number) for number in range(clusters)]
         self.processes = [*self.webs, *self.clusters]
         for process in self.processes:
             self.callback(process.close)
@@ -109,12 +111,9 @@ class Stack(ExitStack):
         for process in self.processes:
             process.start()
 
-    def new_cluster(self) -> Process:
-        return (
-            CeleryWorker(self.env, app="chaos.host.celery")
-            if self.options.queue == "celery"
-            else Worker(self.env)
-        )
+    def new_cluster(self, number: int) -> Process:
+        env = self.env | {"CHAOS_CLOCK": str(self.scratch / f"clock{number}")}
+        return CeleryWorker(env, app="chaos.host.celery") if self.options.queue == "celery" else Worker(env)
 
     def start_services(self) -> None:
         logging.getLogger("mail.log").setLevel(logging.ERROR)  # aiosmtpd warns of its own code at each login.
@@ -124,6 +123,7 @@ class Stack(ExitStack):
             for service in (PushService, FcmService, ApnsService, WebhookReceiver)
         ]
         self.push_service, self.fcm, self.apns, self.webhooks = self.https_services
+        self.sms = self.enter_context(TwilioService())
         self.browsers = {user: self.push_service.subscribe() for user in REACHABLE}
         self.phones = {
             "fcm": {user: self.fcm.install() for user in REACHABLE[0::3]},
@@ -154,6 +154,7 @@ class Stack(ExitStack):
             "CHAOS_BROKER": self.broker.url if self.broker else "",
             "CHAOS_WEBHOOK_HOST": self.webhooks.host,
             "CHAOS_WEBHOOK_SECRET": WEBHOOK_SECRET,
+            "CHAOS_TWILIO": f"{self.sms.url} {self.sms.account_sid} {self.sms.auth_token} {self.sms.sender}",
             "CHAOS_BREAK": self.options.broken,
             **trust(),
         }

@@ -8,7 +8,9 @@ class HostConfig(AppConfig):
     name = "chaos.host"
 
     def ready(self) -> None:
-        from chaos.host import celery, dying, poisons  # noqa: F401
+        from chaos.host import celery, clock, dying, poisons  # noqa: F401
 
+        if file := os.environ.get("CHAOS_CLOCK"):
+            clock.install(file)
         if name := os.environ.get("CHAOS_BREAK"):
             import_string("chaos.host.breaks.BREAKS")[name]()

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from chaos.host.models import Act, Leaver, Team, Thing
 from notifications import ON, Action, Address, Item, NotificationType, Refused, Tenants
-from notifications.delivery import Webhook
+from notifications.delivery import Twilio, Webhook
 from notifications.types.base import Published
 
 
@@ -26,6 +26,10 @@ class Hooks(Webhook):
 
     def secrets(self, address: str) -> list[str]:
         return [os.environ["CHAOS_WEBHOOK_SECRET"]]
+
+
+class Texts(Twilio):
+    url, account_sid, auth_token, sender = os.environ["CHAOS_TWILIO"].split()
 
 
 class Marked(NotificationType):
@@ -58,7 +62,7 @@ class Outside(NotificationType):
 
     name = "outside"
     text = "{mark}"
-    channels = {"email": ON, "webhook": ON}
+    channels = {"email": ON, "webhook": ON, "sms": ON}
 
     def addresses(self, event: Published) -> list[Address]:
         return [Address(*pair) for pair in event.payload["addresses"]]

@@ -45,6 +45,7 @@ NOTIFICATIONS["TENANTS"] = "chaos.host.notifications.Teams"
 NOTIFICATIONS["DELIVERY_CHANNELS"] = {
     "poisoned": "chaos.host.poisons.PoisonedChannel",
     "webhook": "chaos.host.notifications.Hooks",
+    "sms": "chaos.host.notifications.Texts",
 }
 
 Q_CLUSTER["timeout"] = CELERY_TASK_TIME_LIMIT = int(os.environ.get("CHAOS_TASK_TIMEOUT", 60))

@@ -6,6 +6,7 @@ from chaos.host import views
 urlpatterns = [
     path("act", views.act),
     path("sweep", views.sweep),
+    path("mail-pause", views.mail_pause),
     path("admin/", admin.site.urls),
     path("", include("notifications.urls")),
 ]

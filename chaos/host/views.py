@@ -121,6 +121,12 @@ def sweep(request: HttpRequest) -> HttpResponse:
     return HttpResponse()
 
 
+def mail_pause(request: HttpRequest) -> HttpResponse:
+    """Say why mail is paused, or nothing if it is not."""
+    lane = notifications.health().lanes.get("email")
+    return HttpResponse(lane.error if lane and lane.paused else "")
+
+
 def sign_in_by_token(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[..., HttpResponse]:
     """Let the pages take the API's tokens, which unlike sessions outlive a new SECRET_KEY."""
 

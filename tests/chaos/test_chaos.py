@@ -18,7 +18,8 @@ def test_promises_hold_under_every_fault():
     # The patience is that of a machine that also runs other tests. The full run keeps to 10 seconds.
     output = output_of([sys.executable, "-m", "chaos", "--short", "--parallel", "2", "--patience", "60"])
     assert "2 of 2 passed" in output
-    assert "2 kill web after commit" in output
+    for fault in ("kill web after commit", "refuse recipient", "skew clocks"):
+        assert f"2 {fault}" in output
 
 
 def test_every_break_has_a_violation_that_it_must_cause():
