@@ -124,7 +124,7 @@ class Faults:
         return False
 
     async def kill_workers_mid_fan_out(self) -> bool:
-        leased = "belfry_job WHERE kind = 'send' AND attempts > 0 AND length(users) > 2000"
+        leased = "belfry_job WHERE kind = 'send' AND leased_until IS NOT NULL AND length(users) > 2000"
         return await self.kill_workers_when(lambda: self.load.fan_out(self.random), leased)
 
     async def kill_workers_mid_delivery(self) -> bool:

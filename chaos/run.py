@@ -20,7 +20,7 @@ from chaos.stories import Stories
 TELLERS = 3
 SETTLE_SECONDS = {"quick": 90, "real": 420}
 LIMIT_SECONDS = 900
-SECOND_PASS = """cursor = '"second pass"' AND attempts = 0 AND due_at > created_at"""
+SECOND_PASS = "kind = 'reerase' AND attempts = 0 AND due_at > created_at"
 # Only to know when to check: what is left undone after the wait is the checker's to find.
 UNFINISHED = (
     "belfry_event WHERE expires_at IS NOT NULL AND NOT expiry_queued",
@@ -98,7 +98,7 @@ async def storm(load: Load, clients: list[Client]) -> None:
 
 def is_settled(stack: Stack) -> bool:
     """Say whether all work is done. An erasure's second pass, which waits five minutes, is brought forward."""
-    stack.query(f"UPDATE belfry_job SET due_at = created_at WHERE kind = 'erase' AND {SECOND_PASS}")
+    stack.query(f"UPDATE belfry_job SET due_at = created_at WHERE {SECOND_PASS}")
     return not any(map(stack.has, UNFINISHED))
 
 

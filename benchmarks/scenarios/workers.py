@@ -131,8 +131,8 @@ def dead_webhook(side: Belfry) -> Turns:
         # They all lead to the local receiver, and are not due. Only their lanes differ.
         Hooked.send([Address("webhook", f"{dead_url}/{number}") for number in range(hosts)])
         sql.run(
-            f"""UPDATE belfry_delivery SET lane = lane || '-' || id, attempts = 1, due_at = {sql.ago("-3600")}
-                WHERE due_at IS NOT NULL"""
+            f"""UPDATE belfry_delivery SET lane = lane || '-' || id, attempts = 1, ready = FALSE,
+                    due_at = {sql.ago("-3600")} WHERE due_at IS NOT NULL"""
         )
         sql.settle("belfry_delivery")
         expect(

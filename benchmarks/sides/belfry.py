@@ -56,7 +56,7 @@ class Belfry(InboxSide, MailSide, PushSide):
         self.drop_waiting_work()
 
     def drop_waiting_work(self) -> None:
-        # With the seats and tasks of workers that were killed, which the next ones would have to wait out.
+        # With the slots and tasks of workers that were killed, which the next ones would have to wait out.
         tables = connection.introspection.table_names()
         for table in {"belfry_job", "belfry_slot", "belfry_queued_task", "belfry_lane", "django_q_ormq"} & {
             *tables

@@ -49,7 +49,7 @@ def test_mail_that_is_being_retried_is_listed_and_can_be_tried_now(boss, ana, be
 
 def test_a_paused_lane_is_shown_everywhere_with_its_error(boss, ana, smtp):
     smtp.answer = "554 5.7.1 Relay access denied"
-    Receipt.send(ana, payload=TITLE)
+    Receipt.send([ana, *UserFactory.create_batch(2)], payload=TITLE)
     run_jobs()
     overview = boss.get(OVERVIEW)
     assert "⚠ Paused" in words(overview)

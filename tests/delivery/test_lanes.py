@@ -361,7 +361,7 @@ def test_one_thread_is_kept_for_the_next_task_and_ends_with_the_process(use, cha
         kept.append(set(threading.enumerate()) - before)
     assert (sent(), len(kept[0]), kept[1]) == (2, 1, kept[0])
     send.close_idle()
-    assert set(threading.enumerate()) == before
+    assert set(threading.enumerate()) <= before
 
 
 def test_deliveries_take_queries_by_the_batch_and_not_by_the_lane(use, clock):

@@ -14,6 +14,8 @@ OPTIONAL = {"drf_spectacular", "django_stubs_ext", "anymail", "hijack"}
 OPTIONAL |= {"google", "jwt", "pyreqwest"}
 # Imported only by its runner.
 OPTIONAL |= {"celery"}
+# Imported only under gevent or eventlet, which need it.
+OPTIONAL |= {"greenlet"}
 # Read by zoneinfo, and so never imported.
 DATA = {"tzdata"}
 

@@ -43,8 +43,8 @@ def test_hanging_audience_holds_one_worker_beyond_its_lease_and_no_other_type(an
         try:
             Nag.publish()
             wait_until(lambda: asked)
-            leased_until = Job.objects.get().due_at
-            wait_until(lambda: Job.objects.get().due_at > leased_until)
+            leased_until = Job.objects.get().leased_until
+            wait_until(lambda: Job.objects.get().leased_until > leased_until)
             for _ in range(3):
                 Nag.publish()
             Hello.publish()

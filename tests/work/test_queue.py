@@ -49,11 +49,10 @@ def test_burst_of_publishes_shares_one_task_until_that_starts(ana, time_machine)
     assert OrmQ.objects.count() == 1
 
 
-def test_task_that_was_lost_is_soon_replaced(time_machine):
-    time_machine.move_to("2027-03-01 12:00 +0000", tick=False)
+def test_task_that_was_lost_is_soon_replaced():
     Hello.publish()
     OrmQ.objects.all().delete()
-    time_machine.shift(queue.LOST_AFTER)
+    QueuedTask.objects.update(due_at=queue.database_time(-queue.LOST_AFTER_SECONDS))
     Hello.publish()
     assert OrmQ.objects.count() == 1
 
