@@ -20,7 +20,7 @@ from notifications.inbox.sweep import move_timed
 from notifications.models import Delivery, Job
 from notifications.work import jobs, queue, receivers, slots
 from notifications.work.backlog import Backlog, Turns, look
-from notifications.work.leases import Leases
+from notifications.work.leases import Leases, count_holders
 from notifications.work.standby import Standby
 from notifications.work.timings import Timings
 
@@ -50,6 +50,7 @@ class Worker:
         self.slots = slots.Slots(self.leases, self.leases.holder)
         self.started = self.rested_at = time.monotonic()
         self.next_ask = self.started + POLL
+        self.workers = 1  # that share the backlog
         self.ran_dry = False
 
     def run_task(self, *, sweeping: bool = False) -> None:
@@ -61,7 +62,7 @@ class Worker:
             if self.sweeping:
                 queue.enqueue("sweep")
             elif not self.ran_dry:
-                queue.add_task()
+                queue.add_task(limit=2 * self.workers)
         finally:
             queue.flush()
 
@@ -168,9 +169,12 @@ class Worker:
         has_spare_job = can_share_jobs and any(
             flow.lane not in self.slots.held for flow in backlog.flows[Job]
         )
-        if (has_spare_job or self.dispatcher.has_spare_work()) and not queue.add_task() and self.from_queue:
-            # The last one still waits, so a task of the host's may have two of ours before it.
-            self.slice_ends = self.started + self.timings.time_slice / 2
+        if has_spare_job or self.dispatcher.has_spare_work():
+            # More than one for each, because a busy cluster prefetches tasks, which hides them from an idle one.
+            self.workers = max(self.workers, count_holders())
+            waiting = queue.add_task(limit=2 * self.workers - 1)
+            if self.from_queue:  # A task of the host's waits behind those too, and for one slice in all.
+                self.slice_ends = self.started + self.timings.time_slice / (1 + waiting / self.workers)
 
     def linger(self, backlog: Backlog) -> bool:
         """Wait a moment for what is about to be due, or else leave it to a delayed task. Says whether it waited."""

@@ -35,9 +35,10 @@ def slow_channel_log() -> Iterator[Path]:
         yield Path(os.environ["BENCH_LOG"])
 
 
-def slow_rate(side: Belfry, log: Path, clusters: list[int], seconds: float) -> float:
+def slow_rate(side: Belfry, log: Path, clusters: list[int], seconds: float, joining: float = 1) -> float:
     """Give the messages a second that a channel which blocks for 100 ms delivers from a long backlog."""
-    backlog, post = 4_000, data.new_post(data.new_author(4_000, first=data.add_users(4_000)))
+    backlog = max(4_000, int(400 * (joining + seconds)))
+    post = data.new_post(data.new_author(backlog, first=data.add_users(backlog)))
     log.write_text("")
     with ExitStack() as running:
         started = [running.enter_context(side.cluster(workers)) for workers in clusters]
@@ -45,8 +46,8 @@ def slow_rate(side: Belfry, log: Path, clusters: list[int], seconds: float) -> f
         side.fan_out(data.new_post(data.new_audience(2)[0]))
         Slow.publish(actor=post.author, subject=post)
         wait_for(log.read_text)
-        begin = time.monotonic() + 1  # By then every worker has joined in.
-        time.sleep(1 + seconds)
+        begin = time.monotonic() + joining  # By then every worker has joined in.
+        time.sleep(joining + seconds)
     times = [float(line) for line in log.read_text().split()]
     expect("the backlog lasted", len(times) < backlog, True)
     side.drop_waiting_work()
@@ -64,7 +65,7 @@ def more_workers(side: Belfry) -> Turns:
     with slow_channel_log() as log:
         one = slow_rate(side, log, [1], seconds)
         yield [four.baseline(one), apart.baseline(one), four.ours(slow_rate(side, log, [4], seconds))]
-        yield [apart.ours(slow_rate(side, log, [2, 2], seconds))]
+        yield [apart.ours(slow_rate(side, log, [2, 2], 4 * seconds, joining=size(10, 1)))]
         configure(LIMITS={"slow": {"per_minute": 1_200}})
         yield [limited.ours(60 * slow_rate(side, log, [2, 2], 2 * seconds))]
 

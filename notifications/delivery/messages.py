@@ -19,7 +19,7 @@ from notifications.db.host import Key
 from notifications.delivery.channels.base import Channel, DeliveryError, Message, redact_text
 from notifications.delivery.lanes import Scope, Scopes
 from notifications.inbox import reading, retracting
-from notifications.models import VISIBLE, Bundle, Delivery, Device, Event, InboxState, Reason, State
+from notifications.models import VISIBLE, Bundle, Delivery, Device, Event, Reason, State
 from notifications.preferences import settings, switches, timing
 from notifications.types import ids, registry
 from notifications.types.base import Address, BaseType
@@ -50,6 +50,7 @@ class Due(NamedTuple):
     due_at: datetime
     tried_at: datetime | None
     withdrawn_at: datetime | None
+    unread_count: int | None  # its user's
     event: int | None  # the notification's present event, or a bare address's own
     state: int | None
     position: int
@@ -75,9 +76,10 @@ def load_due(delivery_ids: list[int]) -> list[Due]:
     rows = sql.run(
         f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.flow,
                    d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
-                   d.tried_at, d.withdrawn_at, CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
+                   d.tried_at, d.withdrawn_at, i.unread_count,
+                   CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
-            FROM belfry_delivery d LEFT JOIN belfry_notification n
+            FROM belfry_delivery d LEFT JOIN belfry_inbox i ON i.user_id = d.user_id LEFT JOIN belfry_notification n
             ON n.slot = d.slot AND n.user_id = d.user_id AND n.born = d.born WHERE {where}""",
         [packed],
     )
@@ -277,8 +279,6 @@ class Batch:
         ]
         self.events = load_events({due.event for due in needed if due.event})
         self.bundle_sizes = unread_bundles(needed) if facts.channel_class.replaces_bundles else {}
-        counts = InboxState.objects.filter(sql.Among("user", {one.user for one in groups} - {None}))
-        self.counts = {host.key(user): count for user, count in counts.values_list("user", "unread_count")}
 
     def envelopes(self) -> list[Envelope]:
         facts = self.facts
@@ -296,7 +296,7 @@ class Batch:
                     id=one.message_id,
                     address=one.address,
                     device=facts.devices.get(one.device),
-                    unread_count=self.counts.get(one.user, 0),
+                    unread_count=members[0].unread_count or 0,
                     purpose=Delivery.Purpose(members[0].slot).name.lower() if members[0].is_empty else "",
                     types=self.types_of(members),
                     urgent=facts.is_urgent(members[0]),

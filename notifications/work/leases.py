@@ -52,6 +52,12 @@ def select(
     return " UNION ALL ".join(parts), [param for pick in picks for param in pick.params]
 
 
+def count_holders() -> int:
+    """Count the workers that hold some work."""
+    jobs, deliveries = (model.objects.filter(leased_until__isnull=False).values("holder") for model in TABLES)
+    return jobs.union(deliveries).count()
+
+
 class Leases:
     """What one task holds."""
 

@@ -88,13 +88,12 @@ def wake(at: datetime | None = None) -> None:
     transactions.after_commit(partial(add_task_at, at) if at and is_delayed else add_task)
 
 
-def add_task() -> bool:
-    """Queue a task, unless one is waiting already. Says whether it did."""
-    if waiting().exists():
-        return False
-    QueuedTask.objects.create(due_at=database_time())
-    enqueue("work")
-    return True
+def add_task(limit: int = 1) -> int:
+    """Queue a task, unless `limit` are waiting already. Returns how many were."""
+    if (count := waiting().count()) < limit:
+        QueuedTask.objects.create(due_at=database_time())
+        enqueue("work")
+    return count
 
 
 def add_task_at(moment: datetime) -> None:

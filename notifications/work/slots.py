@@ -9,7 +9,7 @@ from notifications.db import sql
 from notifications.models import Slot
 from notifications.work.leases import Leases
 
-RETRY_SECONDS = 0.05
+RETRY_SECONDS = 0.15  # between two tries for one limit
 
 
 class Slots:
@@ -19,43 +19,44 @@ class Slots:
         self.leases, self.holder = leases, holder
         self.held: dict[str, dict[int, int]] = {}  # each a map of the slot's number to its id
         self.renewed_at = time.monotonic()
-        self.tried_at = dict[str, float]()  # when each limit was last found full
+        self.tried_at = dict[str, float]()
 
     def count(self, name: str) -> int:
         return len(self.held.get(name, ()))
 
     def take(self, wanted: Mapping[str, int], limit: int) -> None:
-        """Bring the number held up to what is wanted, as far as slots are free. The highest numbers go first."""
+        """Take slots towards the number wanted, the highest first.
+
+        Each try takes half of those that are free, so that a worker that comes a moment later finds some too.
+        """
         lately = time.monotonic() - RETRY_SECONDS
-        wanted = {
-            name: n
-            for name, n in wanted.items()
-            if self.count(name) < n and self.tried_at.get(name, 0) < lately
-        }
-        if not wanted:
+        short = [
+            name for name in wanted if self.count(name) < wanted[name] and self.tried_at.get(name, 0) < lately
+        ]
+        if not short:
             return
-        candidates = [(name, number, count) for name, count in wanted.items() for number in range(limit)]
-        given, params = sql.table(candidates, name="text", number="integer", wanted="integer")
+        candidates = [
+            (name, number, self.count(name), wanted[name]) for name in short for number in range(limit)
+        ]
+        given, params = sql.table(candidates, name="text", number="integer", held="integer", wanted="integer")
         until = self.leases.now(self.leases.timings.slot_lease)
         available = f"s.holder = {self.holder:d} OR s.leased_until <= {self.leases.now()}"
+        ours = f"coalesce(s.holder = {self.holder:d} AND s.leased_until > {self.leases.now()}, FALSE)"
         taken = sql.run(
             f"""INSERT INTO belfry_slot AS s (name, number, holder, leased_until)
                 SELECT name, number, {self.holder:d}, {until} FROM (
-                    SELECT k.*, row_number() OVER (
-                        PARTITION BY k.name ORDER BY coalesce(s.holder = {self.holder:d}, FALSE) DESC, k.number DESC
-                    ) AS place
+                    SELECT k.*, count(*) OVER (PARTITION BY k.name) AS available,
+                           row_number() OVER (PARTITION BY k.name ORDER BY {ours} DESC, k.number DESC) AS place
                     FROM {given} k LEFT JOIN belfry_slot s ON s.name = k.name AND s.number = k.number
                     WHERE s.id IS NULL OR {available}) free
-                WHERE place <= wanted ORDER BY name, number
+                WHERE place <= wanted AND place <= (available + held + 1) / 2 ORDER BY name, number
                 ON CONFLICT (name, number) DO UPDATE SET holder = excluded.holder, leased_until = excluded.leased_until
                 WHERE {available} RETURNING name, number, id""",
             params,
         )
         for name, number, id in taken:
             self.held.setdefault(name, {})[number] = id
-        self.tried_at |= {
-            name: time.monotonic() for name, count in wanted.items() if self.count(name) < count
-        }
+        self.tried_at |= dict.fromkeys(short, time.monotonic())
 
     def take_only(self, name: str) -> bool:
         """Take a limit of one, unless another worker has it. Says whether this task now holds it."""
@@ -76,7 +77,8 @@ class Slots:
         """
         ends = dict[int, float]()
         for name, count in keep.items():
-            slots = self.held.pop(name, {})
+            if slots := self.held.pop(name, {}):
+                self.tried_at.pop(name, None)
             ends |= {slots.pop(number): 0 for number in sorted(slots, reverse=True)[count:]}
             if lingering and name in lingering:
                 ends |= dict.fromkeys(slots.values(), lingering[name])
