@@ -161,15 +161,13 @@ class Worker:
 
     def ask_for_help(self, backlog: Backlog) -> None:
         """Queue a task now and then, while there is work that another worker could take."""
-        if time.monotonic() < self.next_ask:
-            return
-        self.next_ask = time.monotonic() + ASK_EVERY
         # On SQLite a second worker could only wait for the write lock, unless this one is in the host's code.
         can_share_jobs = connection.vendor != "sqlite" or self.slots.held
         has_spare_job = can_share_jobs and any(
             flow.lane not in self.slots.held for flow in backlog.flows[Job]
         )
-        if has_spare_job or self.dispatcher.has_spare_work():
+        if time.monotonic() > self.next_ask and (has_spare_job or self.dispatcher.has_spare_work()):
+            self.next_ask = time.monotonic() + ASK_EVERY
             # More than one for each, because a busy cluster prefetches tasks, which hides them from an idle one.
             self.workers = max(self.workers, count_holders())
             waiting = queue.add_task(limit=2 * self.workers - 1)

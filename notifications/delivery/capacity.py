@@ -39,7 +39,7 @@ class ActiveLane:
     began: float = field(default_factory=time.monotonic)
     is_prompt: bool = False  # Its server has lately answered without delay.
     answer_times: deque[float] = field(default_factory=lambda: deque(maxlen=MAX_BATCH))
-    lookahead: int = 0  # how many deliveries to claim, where most turn out not to be needed
+    rows_per_message: float = 1  # at the last claim. It is more where deliveries merge, or are dropped.
 
     def may_hang(self) -> bool:
         return not self.is_prompt or self.queue.has_slow_call()
@@ -124,9 +124,11 @@ class Capacity:
         return min(room, pace.allowance(row, timezone.now())) if pace else room
 
     def ahead_in(self, name: str) -> int:
-        """Count the messages to have ready beyond the calls under way: as many as have just been answered."""
-        since = time.monotonic() - AHEAD_SECONDS
-        return sum(answered > since for answered in self.lanes[name].answer_times)
+        """Count the messages to have ready beyond the calls under way, from how fast the last ones were answered."""
+        lane, now = self.lanes[name], time.monotonic()
+        since = max(now - AHEAD_SECONDS, lane.began)
+        answers = sum(answered > since for answered in lane.answer_times)
+        return answers and min(MAX_BATCH, int(answers / (now - since) * AHEAD_SECONDS))
 
     def has_room_for_others(self, name: str) -> bool:
         lane = self.lanes[name]

@@ -58,7 +58,9 @@ class Claim:
         self.channel, self.leases, self.changes = channel, leases, Changes(leases)
         found = find_channel(channel)
         self.is_known, self.channel_class, self.now = found is not None, found or Channel, self.changes.now
-        self.removed = Counter[str]()  # by lane: the deliveries that were dropped, given up or postponed
+        # By lane: the deliveries that were claimed, and the messages that they made.
+        self.claimed, self.usable = Counter[str](), Counter[str]()
+        self.has_removed = False  # whether any was dropped, given up or postponed
 
     def run(self, picks: list[Pick], room: Mapping[str, int], may_hang: Callable[[], bool]) -> list[Envelope]:
         """`room` limits each lane's envelopes. `may_hang` asks whether this worker may make a call that can hang."""
@@ -68,6 +70,7 @@ class Claim:
         # Read after the claim has committed, so that it sees a notification that was restored just before.
         batch = messages.load_due([row.pk for row in claimed])
         batch = round_robin(sorted(batch, key=lambda due: (due.rank or 0, due.id)), lambda due: due.flow)
+        self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
         admitted = self.admit(groups, Counter(room), facts, may_hang)
@@ -112,7 +115,7 @@ class Claim:
             self.changes.postpone(due, not_before.at, not_before.reason)
         else:
             return False
-        self.removed[due.lane] += 1
+        self.has_removed = True
         return True
 
     def wait_for_other_code(self, due: Due, facts: Facts) -> None:
@@ -143,8 +146,10 @@ class Claim:
                 if own and own.opens_at > self.now:
                     for due in members:
                         self.changes.retry(due, facts.type_of(due), own.opens_at, own.reason, own.error)
-                    self.removed[group.lane] += len(members)
-                elif (
+                    self.has_removed = True
+                    continue
+                self.usable[group.lane] += 1
+                if (
                     room[group.lane] <= 0
                     or (pace and pace.allowance(row, self.now) <= 0)
                     or (shared and not may_probe(shared, members, self.now))

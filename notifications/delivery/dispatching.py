@@ -107,22 +107,24 @@ class Dispatcher:
     ) -> tuple[list[Envelope], bool]:
         """Also say whether the claim has left room that another would fill."""
         self.capacity.widen(channel, chosen)
-        room, picks = dict[str, int](), list[Pick]()
-        for name, flows in chosen.items():
-            if (count := self.capacity.room_in(name, rows.get(Scope(name)))) > 0:
-                room[name] = count
-                count = 1 if name == self.suspect_lane else max(count, self.capacity.lanes[name].lookahead)
-                for flow, pick in claiming.pick(count, flows, rows)[: MAX_PICKS - len(picks)]:
-                    self.turns.note(flow)
-                    picks.append(pick)
+        room = {name: n for name in chosen if (n := self.capacity.room_in(name, rows.get(Scope(name)))) > 0}
+        asked, picks = dict[str, int](), list[Pick]()
+        for name in room:
+            wanted = round(room[name] * self.capacity.lanes[name].rows_per_message)
+            asked[name] = 1 if name == self.suspect_lane else min(wanted, MAX_BATCH)
+            for flow, pick in claiming.pick(asked[name], chosen[name], rows)[: MAX_PICKS - len(picks)]:
+                self.turns.note(flow)
+                picks.append(pick)
         if not picks:
             return [], False
         claim = claiming.Claim(channel, self.leases)
         envelopes = claim.run(picks, room, may_hang=lambda: self.slots.take_only(MAY_HANG))
-        for name in room:
-            self.capacity.lanes[name].lookahead = min(MAX_BATCH, 4 * claim.removed[name])
-        self.with_backlog |= {*+claim.removed, *(envelope.lane for envelope in envelopes)}
-        return envelopes, bool(+claim.removed or (envelopes and len(picks) == MAX_PICKS))
+        for name, count in claim.claimed.items():
+            self.capacity.lanes[name].rows_per_message = max(
+                1, min(count, asked[name]) / (claim.usable[name] or 0.25)
+            )
+        self.with_backlog.update(claim.claimed)
+        return envelopes, bool(claim.has_removed or (envelopes and len(picks) == MAX_PICKS))
 
     # Render and send
 

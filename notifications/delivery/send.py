@@ -32,6 +32,7 @@ from notifications.delivery.channels.base import (
 from notifications.delivery.messages import Envelope
 from notifications.delivery.rendering import log_unexpected
 from notifications.models import Reason
+from notifications.work.backlog import round_robin
 
 SLOW_SECONDS = 2.0  # A call that takes longer may be hanging.
 
@@ -60,7 +61,8 @@ class LaneQueue:
 
     def put(self, envelopes: list[Envelope]) -> None:
         with self.changed:
-            self.waiting = deque(sorted([*self.waiting, *envelopes], key=lambda one: not one.message.urgent))
+            in_turns = round_robin([*self.waiting, *envelopes], lambda envelope: envelope.deliveries[0].flow)
+            self.waiting = deque(sorted(in_turns, key=lambda envelope: not envelope.message.urgent))
         self.resize(self.width)
 
     def take_back(self, wanted: Callable[[Envelope], bool]) -> None:
