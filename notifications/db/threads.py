@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from threading import Thread
 from typing import Any, TypeVar
 
+from django.core.signals import request_started
 from django.db import connections
 from django.db.backends.signals import connection_created
 from django.dispatch import receiver
@@ -38,8 +39,8 @@ def run_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     return asyncio.run(coroutine)
 
 
-# Django starts loops too, for async signal receivers. Whatever sends a signal of ours has connected by then.
-@receiver(connection_created)
+# Django starts loops too: for async views and middleware, and for async receivers of what has used the database.
+@receiver([request_started, connection_created])
 def isolate_loops(**kwargs: object) -> None:
     """Give each greenlet its own running loop, if threads are greenlets. It lasts as long as the process.
 

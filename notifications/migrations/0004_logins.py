@@ -330,7 +330,7 @@ class Migration(OnlineMigration):
         migrations.AddField(
             model_name="lane",
             name="parent",
-            field=models.TextField(db_index=True, null=True),
+            field=models.TextField(null=True),
         ),
         migrations.AddField(
             model_name="lane",
@@ -411,6 +411,10 @@ class Migration(OnlineMigration):
                 fields=["leased_until"],
                 name="belfry_job_leased",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="lane",
+            index=models.Index(fields=["parent", "tenant"], name="belfry_lane_parts"),
         ),
         migrations.AddConstraint(
             model_name="slot",

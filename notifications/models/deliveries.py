@@ -208,7 +208,7 @@ class Lane(Table):
     """
 
     name = models.TextField(primary_key=True)
-    parent = models.TextField(null=True, db_index=True)  # for a part, its lane's name
+    parent = models.TextField(null=True)  # for a part, its lane's name
     tenant = models.CharField(
         max_length=conf.MAX_KEY_LENGTH, null=True
     )  # of a tenant's part; "" is no tenant
@@ -227,6 +227,7 @@ class Lane(Table):
     class Meta:
         db_table = "belfry_lane"
         default_permissions = ()
+        indexes = (models.Index(name="belfry_lane_parts", fields=["parent", "tenant"]),)
 
     def __str__(self) -> str:
         return self.name

@@ -25,6 +25,8 @@ UNCLAIMED: dict[str, Any] = {"ready": False, "holder": None, "leased_until": Non
 ALONE = 0
 CRASHES_BEFORE_ALONE = 2  # One is a worker that was killed. After two, the row itself may be the cause.
 
+A_DAY = 24 * 3600
+
 
 class Pick(NamedTuple):
     """Asks for the first `count` of the ready rows that meet a condition."""
@@ -84,7 +86,9 @@ class Leases:
         if time.monotonic() - self.renewed_at[model] < self.timings.lease / 6:
             return
         table = model._meta.db_table
-        held = f"""SELECT id FROM {table} WHERE leased_until IS NOT NULL AND holder = {self.holder:d}
+        # A range, because without statistics PostgreSQL would scan the table for IS NOT NULL.
+        claimed = f"leased_until BETWEEN {self.now(-A_DAY)} AND {self.now(self.timings.lease)}"
+        held = f"""SELECT id FROM {table} WHERE {claimed} AND holder = {self.holder:d}
                    {sql.for_update(skip_busy=True)}"""
         until = self.now(self.timings.lease)
         sql.update(f"UPDATE {table} SET leased_until = {until} WHERE {sql.in_query('id', held)}", [])

@@ -8,6 +8,7 @@ from notifications import Inbox
 from notifications.delivery import devices
 from notifications.testing import run_jobs
 from tests.support.mail_server import MailServer
+from tests.support.pager import gate, use  # noqa: F401
 from tests.support.push_service import PushService, trust
 
 

@@ -1,6 +1,5 @@
 """The rules of a lane: shared, limited, ordered, paused, patient and bounded."""
 
-import asyncio
 import threading
 import time
 from collections import Counter
@@ -8,100 +7,21 @@ from datetime import timedelta
 from math import inf
 
 import pytest
-from django.contrib.auth import get_user_model
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
-from notifications import ON, Address, health
-from notifications.delivery import Channel, OutcomeUnknown, Unavailable, results, retrying, send
+from notifications import Address, health
+from notifications.delivery import OutcomeUnknown, Unavailable, results, retrying, send
 from notifications.models import Delivery, Lane
 from notifications.tasks import Worker
 from notifications.testing import run_jobs
 from notifications.testing.worker import inline_worker, run_all_due
+from tests.support.pager import Awaited, Costly, Hosts, Pager, crowd, fates, in_threads, raising, sent, tell
 from tests.support.types.delivery import Paged, Receipt, Siren
 from tests.support.waiting import wait_until
 from tests.support.work import lease_deliveries, workers
 
-in_threads = pytest.mark.django_db(transaction=True)
-
-
-class Pager(Channel):
-    """Notes each call, and then does what the test has put in `answer`."""
-
-    concurrency = 4
-
-    def deliver(self, user, message):
-        with self.lock:
-            self.calls.append(message.text if user is None else user.username)
-            self.at_once.append(len(self.calls) - len(self.ended))
-        try:
-            type(self).answer(user, message)
-        finally:
-            self.ended.append(message.id)
-
-
-class Costly(Pager):
-    repeat_unknown = False
-
-
-class Hosts(Pager):
-    def lane(self, address):
-        return address.partition("/")[0]
-
-
-class Awaited(Pager):
-    async def deliver(self, user, message):
-        self.calls.append(user.username)
-        await asyncio.sleep(3600 if user.username == "p0" else 0)
-
-
-@pytest.fixture(autouse=True)
-def use(db, configure, monkeypatch):
-    """`use(channel, **limits)` makes that class the channel "pager"."""
-
-    def use(channel, **limits):
-        configure(DELIVERY_CHANNELS={"pager": f"{__name__}.{channel.__name__}"}, LIMITS={"pager": limits})
-
-    use(Pager)
-    for notification_type in (Paged, Siren):
-        monkeypatch.setattr(notification_type, "channels", {"inbox": ON, "pager": ON})
-    Pager.lock, Pager.calls, Pager.ended, Pager.at_once = threading.Lock(), [], [], []
-    Pager.answer = lambda user, message: None
-    return use
-
-
-@pytest.fixture
-def gate():
-    opened = threading.Event()
-    yield opened
-    opened.set()
-
-
-def crowd(size):
-    model = get_user_model()
-    return model.objects.bulk_create(model(username=f"p{n}", email=f"p{n}@example.com") for n in range(size))
-
-
-def tell(to, notification_type=Paged, words="Hello"):
-    notification_type.send(to, payload={"words": words})
-
-
-def raising(error):
-    def answer(user, message):
-        raise error
-
-    return answer
-
-
-def fates():
-    return Counter(
-        (Delivery.State(state).name.lower(), attempts)
-        for state, attempts in Delivery.objects.values_list("state", "attempts")
-    )
-
-
-def sent():
-    return Delivery.objects.filter(state=Delivery.State.SENT).count()
+pytestmark = pytest.mark.usefixtures("use")
 
 
 # Shared and limited

@@ -83,7 +83,9 @@ def test_gunicorn_serves_pages_while_it_tells_redis_and_an_async_receiver(redis_
         wait_for_group("receiver ended")
 
         assert client.post("/api/users/ben/follow", headers=jwt_headers(ana)).is_success
-        news = lambda: get_channel_layer().deserialize(listener.get_message(timeout=TIMEOUT)["data"])
-        wait_until(lambda: ben.pk in news()["users"])
+        layer = get_channel_layer()
+        wait_until(
+            lambda: ben.pk in layer.deserialize(listener.get_message(timeout=TIMEOUT)["data"])["users"]
+        )
         assert "Traceback" not in server.output
     assert Inbox(ana).unread_count == Inbox(ben).unread_count == 1

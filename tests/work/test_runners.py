@@ -192,9 +192,7 @@ def test_sweep_picks_up_after_a_killed_worker(worker_process, smtp, ana):
     wait_until(lambda: smtp.asked_for, timeout=60)
     worker_process.kill()
     worker_process.start()
-    wait_until(
-        lambda: Delivery.objects.get().due_at is None or Delivery.objects.get().due_at < timezone.now()
-    )
+    wait_until(lambda: not Delivery.objects.filter(leased_until__gt=timezone.now()).exists())
     queue.enqueue("sweep")
     wait_until(lambda: sent() == 1, timeout=60)
     assert (len(smtp.received), Delivery.objects.get().crashes) == (1, 1)

@@ -29,6 +29,7 @@ def at_most(statements):
     def note(**kwargs):
         opened.append(kwargs)
 
+    connection.ensure_connection()
     connection_created.connect(note)
     with CaptureQueriesContext(connection) as captured:
         yield

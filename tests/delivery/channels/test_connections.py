@@ -43,7 +43,7 @@ def push_to_iphones(db, clock, configure):
     def push(server, count, words="Hello"):
         configure(**apns_settings(server.url))
         model, tokens = get_user_model(), sorted(secrets.token_hex(32) for _ in range(count))
-        people = model.objects.bulk_create(model(username=token) for token in tokens)
+        people = model.objects.bulk_create(model(username=token[:30]) for token in tokens)
         for person, token in zip(people, tokens, strict=True):
             devices.register(Inbox(person).key, {"platform": "apns", "token": token})
         Pushed.send(people, payload={"words": words})

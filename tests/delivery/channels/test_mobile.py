@@ -477,3 +477,25 @@ def test_missing_extra_is_named_and_pushes_wait_for_it(ana, request, monkeypatch
     tell(ana)
     [(id, text)] = errors()
     assert (id, package in text, fate()) == ("notifications.E041", True, "paused")
+
+
+@pytest.mark.parametrize("error", ["QUOTA_EXCEEDED", "PROJECT_QUOTA"])
+def test_one_device_over_its_quota_delays_no_other(ana, ben, fcm, clock, error):
+    busy, calm = install(fcm, ana), install(fcm, ben)
+    fcm.answers[busy] = [error]
+    for _ in range(2):
+        tell(ana)
+        tell(ben)
+    assert (len(fcm.requests), len(fcm.messages(calm))) == (3, 2)
+    clock.run_after(minutes=2)
+    assert len(fcm.messages(busy)) == 1
+
+
+def test_quota_of_the_whole_project_pauses_fcm(fcm, clock):
+    (people, _tokens), fcm.answer = crowd(fcm, 5), "PROJECT_QUOTA"
+    for person in people:
+        tell(person)
+    assert (len(fcm.requests), health().lanes["push:fcm/v1"].paused) == (3, True)
+    fcm.answer = fcm.usual_answer
+    clock.run_after(minutes=2)
+    assert len(fcm.accepted) == 5

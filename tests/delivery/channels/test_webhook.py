@@ -224,3 +224,25 @@ def test_proxy_that_refuses_pauses_the_lane_unless_it_is_left_out(
         monkeypatch.setenv("NO_PROXY", no_proxy)
         post(receiver.url)
     assert fate() == expected
+
+
+def test_one_url_that_is_throttled_holds_up_no_other_on_its_host(receiver, clock):
+    receiver.answers["/busy"] = [(429, {"Retry-After": "3600"})]
+    for path in ("busy", "calm", "busy", "calm"):
+        post(f"{receiver.url}/{path}")
+    clock.run_after(minutes=59)
+    assert [request.to for request in receiver.requests] == ["/busy", "/calm", "/calm"]
+    clock.run_after(minutes=15)
+    assert len(receiver.accepted_for("/busy")) == 2
+
+
+@pytest.mark.parametrize(("resets", "expected"), [(17, "sent"), (1000, "failed unreachable")])
+def test_reset_connections_are_retried_for_three_days(receiver, clock, fate, resets, expected):
+    receiver.answers["/"] = [HANG_UP] * resets
+    post(receiver.url)
+    for _ in range(17):
+        clock.run_after(hours=4)
+    assert fate() == "retried"
+    for _ in range(3):
+        clock.run_after(hours=4)
+    assert (fate(), len({request.headers["webhook-id"] for request in receiver.requests})) == (expected, 1)

@@ -1,0 +1,177 @@
+"""A refusal holds up only what it has been seen to affect, and a fault of ours loses no message."""
+
+import pytest
+
+from notifications import Address, health
+from notifications.delivery import AddressGone, BadAddress, Retry, Throttled, Undeliverable, lanes
+from notifications.models import Delivery
+from notifications.testing import run_jobs
+from tests.support import mail_server
+from tests.support.pager import Hosts, Pager, crowd, fates, raising, sent, tell
+from tests.support.types.delivery import Receipt, Siren
+
+pytestmark = pytest.mark.usefixtures("use", "clock")
+
+
+def is_paused(name="pager"):
+    return name in health().lanes and health().lanes[name].paused
+
+
+def refuse(error, unless=lambda user, message: False):
+    Pager.answer = lambda user, message: unless(user, message) or raising(error)(user, message)
+
+
+def accept():
+    Pager.answer = lambda user, message: None
+
+
+def test_one_refused_recipient_delays_no_password_reset(ana, ben, smtp):
+    smtp.answers[ben.email] = ["550 5.7.1 Not for this recipient"] * 5
+    for _ in range(5):
+        tell(ben, Receipt)
+        run_jobs()
+    tell(ana, Receipt)
+    run_jobs()
+    assert ([mail.recipients for mail in smtp.received], is_paused("email")) == ([[ana.email]], False)
+
+
+@pytest.mark.parametrize(
+    "answer", ["554 5.2.2 mailbox full; STOREDRV.Submission", "550 No", "451 4.3.0 Later"]
+)
+def test_refusal_of_our_account_after_the_dot_loses_no_mail(smtp, clock, answer):
+    smtp.data_answer, people = answer, crowd(20)
+    tell(people, Receipt)
+    run_jobs()
+    assert (is_paused("email"), fates(), len(smtp.asked_for)) == (True, {("waiting", 0): 20}, 3)
+    for _ in range(30):
+        clock.run_after(hours=1)
+    smtp.data_answer = mail_server.OK
+    clock.run_after(minutes=5)
+    assert (fates(), health().lanes) == ({("sent", 1): 20}, {})
+
+
+def test_those_that_had_just_failed_wait_too(clock):
+    refuse(Undeliverable("Account 123 is suspended"))
+    for failed, person in zip((1, 2, 0), crowd(3), strict=True):
+        tell(person)
+        clock.run_after(minutes=10)
+        assert health().failed_deliveries == failed
+    accept()
+    clock.run_after(seconds=5)
+    assert fates() == {("sent", 1): 3}
+
+
+def test_fault_that_comes_back_after_one_acceptance_still_loses_nothing(clock):
+    refuse(Undeliverable("Over quota"))
+    tell(crowd(3))
+    run_jobs()
+    refuse(Undeliverable("Over quota"), unless=lambda user, message: len(Pager.calls) == 4)
+    clock.run_after(seconds=5)
+    assert (sent(), health().failed_deliveries) == (1, 0)
+    accept()
+    clock.run_after(minutes=5)
+    assert sent() == 3
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        raising(AddressGone("No such pager")),
+        raising(BadAddress("Not a pager")),
+        lambda user, message: raising(Undeliverable("abcdef"[int(user.username[1])] + " is full"))(
+            user, message
+        ),
+        lambda user, message: len(Pager.calls) % 3 and raising(Undeliverable("Full"))(user, message),
+    ],
+    ids=["gone", "plainly the address's", "not alike", "with others accepted between"],
+)
+def test_refusals_that_are_no_evidence_pause_nothing(answer):
+    Pager.answer = answer
+    tell(crowd(6))
+    run_jobs()
+    assert (is_paused(), len(Pager.calls), Delivery.objects.filter(finished_at=None).count()) == (False, 6, 0)
+
+
+def test_one_tenants_refusals_hold_up_no_other_and_lose_nothing(clock):
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "south")
+    people = crowd(10)
+    for tenant in ("north", "south"):
+        tell(people, tenant=tenant)
+    run_jobs()
+    lane = health().lanes["pager"]
+    assert (fates(), lane.paused, lane.error) == (
+        {("sent", 1): 10, ("waiting", 0): 10},
+        False,
+        "Unknown sender",
+    )
+    accept()
+    assert lanes.resume("pager") == 1
+    run_jobs()
+    assert fates() == {("sent", 1): 20}
+
+
+def test_tenants_with_one_message_each_pause_the_whole_lane():
+    refuse(Undeliverable("Over quota"))
+    for number, person in enumerate(crowd(10)):
+        tell(person, tenant=f"t{number}")
+    run_jobs()
+    assert (is_paused(), len(Pager.calls), fates()) == (True, 3, {("waiting", 0): 10})
+
+
+@pytest.mark.parametrize("tenants", [["a"], ["a", "b"]], ids=["one tenant", "two tenants"])
+@pytest.mark.parametrize(
+    ("new", "goes"),
+    [({"notification_type": Siren, "tenant": "a"}, True), ({"tenant": "c"}, True), ({"tenant": "a"}, False)],
+    ids=["urgent", "another tenant's", "ordinary"],
+)
+def test_new_message_in_a_pause_is_tried_if_urgent_or_of_another_tenant(ana, tenants, new, goes):
+    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
+    for number, person in enumerate(crowd(3)):
+        tell(person, tenant=tenants[number % len(tenants)])
+    run_jobs()
+    assert is_paused()
+    tell(ana, **new)
+    run_jobs()
+    assert ("ana" in Pager.calls, health().failed_deliveries) == (goes, 0)
+
+
+def test_new_urgent_message_that_is_refused_too_is_tried_once_and_waits(ana):
+    refuse(Undeliverable("Policy"))
+    tell(crowd(3))
+    run_jobs()
+    tell(ana, Siren)
+    for _ in range(3):
+        run_jobs()
+    assert (Pager.calls.count("ana"), fates()) == (1, {("waiting", 0): 4})
+
+
+def test_probe_is_a_message_that_has_not_been_refused(ana, clock):
+    refuse(Retry(reason="Greylisted"), unless=lambda user, message: user == ana)
+    tell(crowd(3), Siren)
+    run_jobs()
+    tell(ana)
+    clock.run_after(seconds=5)
+    assert (Pager.calls[3], is_paused()) == ("ana", False)
+
+
+def test_what_a_refusal_holds_up_is_given_up_after_three_days(clock):
+    refuse(Undeliverable("Over quota"))
+    tell(crowd(20), tenant="a")
+    run_jobs()
+    clock.run_after(hours=71)
+    assert health().failed_deliveries == 0
+    clock.run_after(hours=1)
+    assert health().failed_deliveries == 20
+
+
+def test_address_that_is_told_to_wait_is_left_alone_and_then_gets_all(use, clock, monkeypatch):
+    use(Hosts)
+    monkeypatch.setattr(Hosts, "merges", False)
+    refuse(Throttled(3600), unless=lambda user, message: message.address == "host/calm")
+    for _ in range(5):
+        tell([Address("pager", "host/busy"), Address("pager", "host/calm")])
+        clock.run_after(minutes=10)
+    assert (sent(), len(Pager.calls), is_paused("pager:host")) == (5, 6, False)
+    accept()
+    clock.run_after(minutes=20)
+    assert (sent(), len(Pager.calls)) == (10, 11)
