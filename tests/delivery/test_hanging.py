@@ -47,11 +47,12 @@ def one_task(gate, **timings):
 def test_hosts_that_hang_hold_one_worker_which_serves_the_healthy_ones(use, gate):
     use(Hosts)
     Pager.answer = lambda user, message: message.text == "dead" and gate.wait()
+    tell(Address("pager", "dead0.example/hook"), words="dead")
     with one_task(gate, time_slice=0.3):
-        for number in range(3):
+        wait_until(lambda: Pager.calls)
+        for number in (1, 2):
             tell(Address("pager", f"dead{number}.example/hook"), words="dead")
-            if number:
-                Worker().run_task()  # The second worker comes back at once, free for the host's own tasks.
+            Worker().run_task()  # The second worker comes back at once, free for the host's own tasks.
             wait_until(lambda: len(Pager.calls) > number)  # noqa: B023
         tell([Address("pager", f"well{number}.example/hook") for number in range(150)])
         wait_until(lambda: sent() == 150)

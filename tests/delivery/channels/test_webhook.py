@@ -236,7 +236,7 @@ def test_one_url_that_is_throttled_holds_up_no_other_on_its_host(receiver, clock
     assert len(receiver.accepted_for("/busy")) == 2
 
 
-@pytest.mark.parametrize(("resets", "expected"), [(17, "sent"), (1000, "failed unreachable")])
+@pytest.mark.parametrize(("resets", "expected"), [(18, "sent"), (1000, "failed unreachable")])
 def test_reset_connections_are_retried_for_three_days(receiver, clock, fate, resets, expected):
     receiver.answers["/"] = [HANG_UP] * resets
     post(receiver.url)
