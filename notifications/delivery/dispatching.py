@@ -132,8 +132,10 @@ class Dispatcher:
         """Run the host's code, and return the envelopes that are ready to go. The others are finished."""
         if not envelopes:
             return []
+        for envelope in envelopes:
+            envelope.message.deadline = self.deadline
         with self.standby.covering(self.while_rendering):
-            ready = rendering.Renderer(envelopes, self.deadline, self.errors).run()
+            ready = rendering.Renderer(envelopes, self.errors).run()
         self.sender.finish(set(envelopes).difference(ready))
         return ready
 
@@ -146,7 +148,7 @@ class Dispatcher:
     def send(self, channel: str, envelopes: list[Envelope]) -> None:
         held, by_lane = claiming.mark_as_sending(envelopes, self.leases), defaultdict(list)
         for envelope in envelopes:
-            envelope.message.deadline, envelope.queued_at = self.deadline, time.monotonic()
+            envelope.queued_at = time.monotonic()
             if held.issuperset(due.id for due in envelope.deliveries):
                 by_lane[envelope.lane].append(envelope)
             else:  # Something in it has changed since the claim.

@@ -37,11 +37,16 @@ def log_unexpected(error: BaseException) -> None:
     logger.error("A delivery failed.\n%s%s", stack, describe(error))
 
 
+def has_hung(envelope: Envelope) -> bool:
+    """Say whether the task's time is over. An error is then the runner's timeout, and must end the task as a crash."""
+    return time.monotonic() > envelope.message.deadline
+
+
 class Renderer:
     """Takes one channel's envelopes through the stages. What needs a query is read once for them all."""
 
-    def __init__(self, envelopes: list[Envelope], deadline: float, raised: list[Exception]) -> None:
-        self.envelopes, self.deadline, self.raised = envelopes, deadline, raised
+    def __init__(self, envelopes: list[Envelope], raised: list[Exception]) -> None:
+        self.envelopes, self.raised = envelopes, raised
         self.members = cache(self.read_members)
 
     def run(self) -> list[Envelope]:
@@ -58,8 +63,8 @@ class Renderer:
             except DeliveryError as error:
                 envelope.error = error
             except (Exception, SystemExit) as error:
-                if time.monotonic() > self.deadline:
-                    raise  # The runner is ending the task, so the code has hung.
+                if has_hung(envelope):
+                    raise
                 envelope.error = logged(error)
             if not (envelope.error or envelope.targets):
                 passed.append(envelope)
@@ -158,6 +163,8 @@ def try_to_render(envelope: Envelope, channel: Channel) -> Exception | None:
     except DeliveryError:
         raise
     except Exception as error:
+        if has_hung(envelope):
+            raise
         return error
     return None
 

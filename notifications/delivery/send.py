@@ -244,7 +244,7 @@ class Loop:
             while queues != []:
                 queues = None
                 with suppress(TimeoutError):
-                    queues = await asyncio.wait_for(self.orders.get(), keep_idle if callers else None)
+                    queues = await asyncio.wait_for(self.orders.get(), max(keep_idle, 1) if callers else None)
                 callers = {caller for caller in callers if not caller.done()}
                 callers |= {asyncio.create_task(shared.call_all(queue)) for queue in queues or ()}
                 if not callers or queues == []:
