@@ -107,19 +107,17 @@ class Worker:
         """Record what has come back, and send more. Gives the backlog, unless the task's time is up."""
         self.renew()
         self.dispatcher.record()
-        now = time.monotonic()
-        is_held_up = (
-            self.dispatcher.capacity.with_slow_call() or self.standby.covered_for() > send.SLOW_SECONDS
+        now, capacity = time.monotonic(), self.dispatcher.capacity
+        is_overtime, is_near_timeout = (
+            now > self.slice_ends,
+            now > self.started + self.timings.timeout * 5 / 6,
         )
-        if now > self.started + self.timings.timeout * 5 / 6 or (now > self.slice_ends and not is_held_up):
+        is_held_up = capacity.waiting_for_answer() or self.standby.covered_for() > send.SLOW_SECONDS
+        if is_near_timeout or (is_overtime and not is_held_up):
             self.dispatcher.serve([])
             return None, False
         backlog = look(self.leases)
-        left = (
-            self.dispatcher.capacity.unfit_for_overtime(self.dispatcher.deadline)
-            if now > self.slice_ends
-            else ()
-        )
+        left = capacity.unfit_for_overtime(self.dispatcher.deadline) if is_overtime else ()
         has_more = self.dispatcher.serve([flow for flow in backlog.flows[Delivery] if flow.lane not in left])
         self.ask_for_help(backlog)
         return backlog, has_more or backlog.has_more_due
@@ -135,7 +133,7 @@ class Worker:
                 queue.add_task()  # This retry runs host code that may kill the worker, so queue a spare task.
             with self.standby.covering(self.while_in_job):
                 jobs.run(batch, self.leases)
-            self.slots.release({batch[0].lane: 0})
+            self.slots.unlock(batch[0].lane)
         worked = time.monotonic() - self.rested_at
         if not batch or worked > SQLITE_WORK:
             if batch and connection.vendor == "sqlite":
@@ -162,10 +160,9 @@ class Worker:
     def ask_for_help(self, backlog: Backlog) -> None:
         """Queue a task now and then, while there is work that another worker could take."""
         # On SQLite a second worker could only wait for the write lock, unless this one is in the host's code.
-        can_share_jobs = connection.vendor != "sqlite" or self.slots.held
-        has_spare_job = can_share_jobs and any(
-            flow.lane not in self.slots.held for flow in backlog.flows[Job]
-        )
+        own_lanes = self.slots.held.keys() - {WAITING}
+        can_share_jobs = connection.vendor != "sqlite" or own_lanes
+        has_spare_job = can_share_jobs and any(flow.lane not in own_lanes for flow in backlog.flows[Job])
         if time.monotonic() > self.next_ask and (has_spare_job or self.dispatcher.has_spare_work()):
             self.next_ask = time.monotonic() + ASK_EVERY
             # More than one for each, because a busy cluster prefetches tasks, which hides them from an idle one.
@@ -180,10 +177,12 @@ class Worker:
         horizon = now + timedelta(seconds=self.timings.sweep_every)
         rates, pauses = self.dispatcher.rate_openings, [*self.dispatcher.pause_endings, *backlog.outages_end]
         due_at = min([horizon, *backlog.coming.values(), *rates, *pauses])
-        # Without delayed tasks, a lane that is closed would be tried only once a sweep.
-        closed = [] if can_delay else rates + pauses if self.from_queue else rates
-        is_worth_it = due_at <= now + LINGER or any(at < now + timedelta(minutes=1) for at in closed)
-        if is_worth_it and self.slots.take_only(WAITING):
+        is_worth_it = due_at <= now + LINGER
+        if not can_delay:  # A lane that is closed would be tried only once a sweep.
+            # Outside a queue, the caller looks again soon enough for a pause.
+            openings = rates + pauses if self.from_queue else rates
+            is_worth_it |= any(at < now + timedelta(minutes=1) for at in openings)
+        if is_worth_it and self.slots.try_lock(WAITING):
             time.sleep(min(max((due_at - now).total_seconds(), POLL / 10), POLL))
             return True
         if can_delay and due_at < horizon:
@@ -207,7 +206,7 @@ class Worker:
         is_clean = not dispatcher.is_busy()
         try:
             dispatcher.give_up()
-            self.slots.release(dict.fromkeys(self.slots.held, 0))
+            self.slots.unlock(*self.slots.held)
         finally:
             if is_clean:
                 send.idle.append(sender)

@@ -234,7 +234,7 @@ class DeliveryAdmin(ActionAdmin):
     def resume(self, request: HttpRequest) -> HttpResponse:
         name = arguments.label("lane", request.POST.get("lane", ""))
         with transactions.atomic():
-            if lanes.resume(name):
+            if lanes.probe_now(name):
                 message = gettext("The lane is tried again now.")
                 self.log(request, None, message, name)
             else:

@@ -2,7 +2,7 @@
 
 - No connection, or a refused login (`Unavailable`): the lane pauses.
 - One recipient is told to wait, or gives no answer: that recipient's messages pause.
-- ENOUGH recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
+- Three recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
   tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
 - A probe that is accepted ends its pause, and one that is refused makes it longer.
 """
@@ -34,7 +34,7 @@ from notifications.work.timings import Timings
 
 logger = logging.getLogger("notifications")
 
-ENOUGH = 3
+REFUSALS_TO_PAUSE = 3
 MAX_REFUSALS = 100  # that a row remembers
 STATUS = re.compile(r"(SMTP|HTTP) \d{3}( \d\.\d+\.\d+)?")
 PARTICULARS = re.compile(r"\S*[\d@]\S*")  # ids, times and addresses
@@ -60,7 +60,7 @@ def may_be_our_fault(envelope: Envelope) -> bool:
     return isinstance(error, Unavailable)
 
 
-def is_repeat(envelope: Envelope) -> bool:
+def has_same_reason(envelope: Envelope) -> bool:
     """Say whether a message has failed in this way before. It then says more about itself than about its lane."""
     return all(envelope.error and due.reason == reason_of(envelope.error) for due in envelope.deliveries)
 
@@ -79,8 +79,9 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
         last_errors = dict[Scope, DeliveryError]()
         for envelope in finished:
             own = {scope: rows[scope] for scope in envelope.scopes if scope in rows}
-            if envelope.is_probe:
-                weigh_probe(envelope, own, timings)
+            for scope, row in own.items():
+                if row.name in envelope.probed and row.paused_since:
+                    weigh_probe(envelope, scope, row, timings)
             if envelope.was_accepted:
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
@@ -91,28 +92,25 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
     return {scope for scope, row in rows.items() if row.paused_since}
 
 
-def weigh_probe(probe: Envelope, rows: dict[Scope, Lane], timings: Timings) -> None:
+def weigh_probe(probe: Envelope, scope: Scope, row: Lane, timings: Timings) -> None:
     error = probe.error if may_be_our_fault(probe) else None
     has_answer = probe.was_called and not isinstance(error, Unavailable | OutcomeUnknown)
-    for scope, row in rows.items():
-        if not row.paused_since:
-            continue
-        is_outage = scope == probe.scopes.lane and not row.is_paused_by_refusals
-        if probe.was_accepted or (is_outage and has_answer):
-            resume(row)
-            if scope == probe.scopes.recipient:
-                outbox.hasten(probe.deliveries[0])
-        elif error:
-            pause(row, error, timings, is_probe=True)
-        else:
-            row.opens_at = timezone.now()  # It has shown nothing, so the next message is the probe.
+    is_outage = scope == probe.scopes.lane and not row.paused_by_refusals
+    if probe.was_accepted or (is_outage and has_answer):
+        resume(row)
+        if scope == probe.scopes.recipient:
+            outbox.hasten(probe.deliveries[0])
+    elif error:
+        pause(row, error, timings, is_probe=True)
+    else:
+        row.opens_at = timezone.now()  # It has shown nothing, so the next message is the probe.
 
 
 def weigh_acceptance(rows: list[Lane]) -> None:
     # It ends no other kind of pause, since the call may have begun before the server went down.
     for row in rows:
         row.refusals = None
-        if row.is_paused_by_refusals:
+        if row.paused_by_refusals:
             resume(row)
 
 
@@ -121,18 +119,17 @@ def weigh_refusal(
 ) -> None:
     lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
     if isinstance(error, Unavailable):
-        if error.after or not is_repeat(envelope):
-            lane.newest_delivery = None
+        if error.after or not has_same_reason(envelope):
+            lane.paused_by_refusals = False
             pause(lane, error, timings)
         return
     if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
         pause(recipient, error, timings)
-    if not is_repeat(envelope):
+    if not has_same_reason(envelope):
         waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
         refusal = Refusal(likeness(error), envelope.scopes.recipient.recipient, tenant.tenant, waiting)
         for row in (lane, tenant):
             row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
-            row.opens_at = max(row.opens_at, timezone.now())  # So that the row is not pruned.
 
 
 def likeness(error: DeliveryError) -> str:
@@ -141,21 +138,25 @@ def likeness(error: DeliveryError) -> str:
     return f"{error.code} {status[0] if status else PARTICULARS.sub('', detail_of(error))}"
 
 
-def refused_alike(row: Lane) -> list[Refusal]:
-    """Find refusals that are alike, and of ENOUGH different recipients."""
+def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
+    """Find refusals that are alike, of enough different recipients, and of at least that many tenants."""
     groups = defaultdict(list)
     for refusal in refusals_in(row):
         groups[refusal.likeness].append(refusal)
-    return next((some for some in groups.values() if len({one.recipient for one in some}) >= ENOUGH), [])
+    for alike in groups.values():
+        is_enough = len({refusal.recipient for refusal in alike}) >= REFUSALS_TO_PAUSE
+        if is_enough and len({refusal.tenant for refusal in alike}) >= tenants:
+            return alike
+    return []
 
 
 def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) -> None:
-    alike = refused_alike(row)
     # What only one tenant meets pauses that tenant's row, and not the lane's.
-    is_within_row = row.tenant is not None or len({refusal.tenant for refusal in alike}) > 1
-    if row.paused_since or not (alike and is_within_row):
+    alike = refused_alike(row, tenants=2 if row.tenant is None else 1)
+    if row.paused_since or not alike:
         return
-    row.newest_delivery = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
+    row.paused_by_refusals = True
+    row.probe_early_after = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
     pause(row, error, timings)
     earlier = sql.Among("id", [id for refusal in alike for id in refusal.deliveries])
     refused = Delivery.objects.filter(earlier, state__in=[Delivery.State.FAILED, Delivery.State.WAITING])
@@ -169,7 +170,7 @@ def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) ->
 
 def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool = False) -> None:
     now, asked = timezone.now(), error.after
-    if asked and row.is_paused_by_refusals:
+    if asked and row.paused_by_refusals:
         asked = min(asked, lanes.LONGEST_PAUSE)  # The wait was asked of some recipients, and holds up others.
     # Calls that were under way together fail together, and count as one failure.
     is_new_failure = is_probe or not row.paused_since
@@ -182,6 +183,6 @@ def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool =
 
 
 def resume(row: Lane) -> None:
-    row.paused_since = row.newest_delivery = None
+    row.paused_since, row.paused_by_refusals = None, False
     row.failures, row.reason, row.error, row.opens_at = 0, "", "", timezone.now()
     logger.info("The lane %s works again.", row.name)

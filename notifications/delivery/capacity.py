@@ -1,7 +1,7 @@
 """Decides how much one task may do in each lane: how many calls at once, and how many messages to have ready.
 
 A lane's `connections` are that many slots. A task takes those that are free, and gives back those that are idle.
-Calls to a server that has not answered promptly of late also need the slot MAY_HANG, of which there is only one. So
+Calls to a server that has not answered promptly of late also need the slot UNPROVEN, of which there is only one. So
 servers that hang hold one worker, however many they are.
 """
 
@@ -20,12 +20,11 @@ from notifications.delivery.send import SLOW_SECONDS, LaneQueue, Sender
 from notifications.models import Lane
 from notifications.work.slots import Slots
 
-MAY_HANG = "calls that may hang"
+UNPROVEN = "calls that may hang"
 
 FIRST_CALLS = 4  # until a server has answered, so that a wrong password is tried a few times only
-MAX_CALLS = (
-    600  # of one channel, beyond which none that may hang is added. A process may often open 1,024 sockets.
-)
+# Of one channel, beyond which none that may hang is added. A process may often open only 1,024 sockets.
+MAX_CALLS = 600
 MAX_BATCH = 500  # messages of one lane
 MAX_KEPT = 10  # lanes that keep a connection for the next task
 AHEAD_SECONDS = 0.25  # How much work a lane has ready. More would keep an urgent message waiting.
@@ -41,7 +40,7 @@ class ActiveLane:
     answer_times: deque[float] = field(default_factory=lambda: deque(maxlen=MAX_BATCH))
     rows_per_message: float = 1  # at the last claim. It is more where deliveries merge, or are dropped.
 
-    def may_hang(self) -> bool:
+    def is_unproven(self) -> bool:
         return not self.is_prompt or self.queue.has_slow_call()
 
     def wanted_width(self) -> int:
@@ -53,9 +52,9 @@ class ActiveLane:
 class Capacity:
     def __init__(self, slots: Slots, sender: Sender) -> None:
         self.slots, self.sender = slots, sender
-        self.lanes = dict[str, ActiveLane]()
+        self.active = dict[str, ActiveLane]()
         self.answered = set[str]()  # the lanes that have answered promptly since `share_answers`
-        self.slow = dict[str, float]()  # the lanes whose last answer was slow, with its seconds
+        self.slow_answers = dict[str, float]()  # the lanes whose last answer was slow, with its seconds
 
     # Which servers hang
 
@@ -63,57 +62,63 @@ class Capacity:
         if envelope.call_seconds is None or isinstance(envelope.error, OutcomeUnknown):
             return
         if envelope.call_seconds > SLOW_SECONDS:
-            self.slow[envelope.lane] = envelope.call_seconds
+            self.slow_answers[envelope.lane] = envelope.call_seconds
         else:
-            self.slow.pop(envelope.lane, None)
+            self.slow_answers.pop(envelope.lane, None)
             self.answered.add(envelope.lane)
-        if lane := self.lanes.get(envelope.lane):
+        if lane := self.active.get(envelope.lane):
             lane.answer_times.append(time.monotonic())
 
     def share_answers(self, names: set[str], rows: dict[Scope, Lane]) -> None:
         """Tell other workers which of these lanes are prompt, and learn it from them."""
         fresh = {name for name in names if lanes.has_answered(rows.get(Scope(name)), lanes.PROMPT_FOR / 2)}
         lanes.note_answers(self.answered & names - fresh)
-        for name in self.lanes.keys() & names:
-            self.lanes[name].is_prompt = name in self.answered or lanes.has_answered(rows.get(Scope(name)))
+        for name in self.active.keys() & names:
+            self.active[name].is_prompt = name in self.answered or lanes.has_answered(rows.get(Scope(name)))
         self.answered.clear()
 
-    def with_slow_call(self) -> set[str]:
-        return {name for name, lane in self.lanes.items() if lane.queue.has_slow_call()}
+    def waiting_for_answer(self) -> set[str]:
+        """Name the lanes in which a call under way is slow."""
+        return {name for name, lane in self.active.items() if lane.queue.has_slow_call()}
 
     def unfit_for_overtime(self, deadline: float) -> set[str]:
         """Name the slow lanes to leave to the next task. Their calls would keep this one from ever ending."""
-        is_kept_anyway = self.with_slow_call() - self.slow.keys()
+        is_kept_anyway = self.waiting_for_answer() - self.slow_answers.keys()
         left = deadline - time.monotonic()
-        return {name for name, seconds in self.slow.items() if not is_kept_anyway or 2 * seconds > left}
+        return {
+            name for name, seconds in self.slow_answers.items() if not is_kept_anyway or 2 * seconds > left
+        }
 
     # Taking
 
     def join(self, name: str, channel: str, row: Lane | None, calls: int) -> bool:
         """Start or go on serving a lane, unless its calls may hang and must be left. `calls` counts the channel's."""
-        may_hang = self.lanes[name].may_hang() if name in self.lanes else not lanes.has_answered(row)
-        if may_hang and not (calls < MAX_CALLS and self.slots.take_only(MAY_HANG)):
+        is_unproven = self.active[name].is_unproven() if name in self.active else not lanes.has_answered(row)
+        if is_unproven and not (calls < MAX_CALLS and self.slots.try_lock(UNPROVEN)):
             return False
-        if name not in self.lanes:
-            self.lanes[name] = ActiveLane(self.sender.queue(name, channel), is_prompt=not may_hang)
+        if name not in self.active:
+            self.active[name] = ActiveLane(self.sender.queue(name, channel), is_prompt=not is_unproven)
         return True
 
     def calls_of(self, channel: str) -> int:
-        return sum(len(lane.queue.calls) for lane in self.lanes.values() if lane.queue.channel == channel)
+        return sum(len(lane.queue.calls) for lane in self.active.values() if lane.queue.channel == channel)
 
     def widen(self, channel: str, names: Collection[str]) -> None:
         """Give lanes the connections that they want, as far as the channel's limit has them free."""
-        for name in set(names) - self.lanes.keys():
-            self.lanes[name] = ActiveLane(self.sender.queue(name, channel))
-        wanted = {name: self.lanes[name].wanted_width() for name in names}
+        for name in set(names) - self.active.keys():
+            self.active[name] = ActiveLane(self.sender.queue(name, channel))
+        wanted = {name: self.active[name].wanted_width() for name in names}
         if limit := lanes.connections_of(channel):
             self.slots.take(wanted, limit)
         for name, width in wanted.items():
-            self.lanes[name].queue.resize(self.slots.count(name) if limit else width)
+            self.active[name].queue.resize(self.slots.count(name) if limit else width)
 
     def room_in(self, name: str, row: Lane | None) -> int:
-        """Count the messages to claim for a lane. There are none until half of those ahead have gone."""
-        queue = self.lanes[name].queue
+        """Count the messages to claim for a lane, and have its queue wake the worker when there will be more.
+
+        There are none until half of those ahead have gone.
+        """
+        queue = self.active[name].queue
         pace = lanes.pace_of(queue.channel, name)
         # None go ahead of a rate, which is counted at the claim, or where a crash would fail them all.
         ahead = 0 if pace or not queue.channel_class.repeat_unknown else self.ahead_in(name)
@@ -125,35 +130,35 @@ class Capacity:
 
     def ahead_in(self, name: str) -> int:
         """Count the messages to have ready beyond the calls under way, from how fast the last ones were answered."""
-        lane, now = self.lanes[name], time.monotonic()
+        lane, now = self.active[name], time.monotonic()
         since = max(now - AHEAD_SECONDS, lane.began)
         answers = sum(answered > since for answered in lane.answer_times)
         return answers and min(MAX_BATCH, int(answers / (now - since) * AHEAD_SECONDS))
 
     def has_room_for_others(self, name: str) -> bool:
-        lane = self.lanes[name]
+        lane = self.active[name]
         has_all = lane.queue.width == lanes.connections_of(lane.queue.channel)
-        return not (lane.may_hang() or has_all or lanes.pace_of(lane.queue.channel, name))
+        return not (lane.is_unproven() or has_all or lanes.pace_of(lane.queue.channel, name))
 
     # Giving back
 
     def give_back(self, with_backlog: Collection[str], also: Collection[str] = ()) -> bool:
         """Close what the other lanes no longer need, and release the slots. Says whether there were any."""
-        keep, lingering = dict.fromkeys(also, 0), dict[str, float]()
-        for name in self.lanes.keys() - with_backlog:
-            queue = self.lanes[name].queue
+        keep, keep_for = dict.fromkeys(also, 0), dict[str, float]()
+        for name in self.active.keys() - with_backlog:
+            queue = self.active[name].queue
             queue.low_water = 0
             queue.resize(min(queue.width, max(queue.unfinished(), self.may_keep_connection(queue))))
             keep[name] = max(queue.width, len(queue.connections))  # One that is closing still counts.
             if not queue.unfinished() and keep[name] == queue.width:
-                lingering[name] = queue.channel_class.keep_idle + 1
-                del self.lanes[name]
+                keep_for[name] = queue.channel_class.keep_idle + 1
+                del self.active[name]
                 self.sender.retire(queue)
-        if any(lane.queue.unfinished() and lane.may_hang() for lane in self.lanes.values()):
-            self.slots.take_only(MAY_HANG)
+        if any(lane.queue.unfinished() and lane.is_unproven() for lane in self.active.values()):
+            self.slots.try_lock(UNPROVEN)
         else:
-            keep[MAY_HANG] = 0
-        return self.slots.release(keep, lingering)
+            keep[UNPROVEN] = 0
+        return self.slots.release(keep, keep_for)
 
     def may_keep_connection(self, queue: LaneQueue) -> bool:
         """Say whether one connection may stay open for the next task. Slot 0 never does, so no lane is ever locked."""

@@ -15,7 +15,7 @@ from notifications.delivery.messages import Due, Envelope, Facts
 from notifications.delivery.results import Changes
 from notifications.models import Delivery, Lane, Reason
 from notifications.work.backlog import Flow, round_robin, share
-from notifications.work.leases import ALONE, Leases, Pick, select
+from notifications.work.leases import QUARANTINE, Leases, Pick, select
 
 MAX_CRASHES = 8
 MAX_EARLY_PROBES = 10  # at a time, in one pause
@@ -33,21 +33,17 @@ def pick(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[tuple[Fl
 
 def pick_probe(pause: Lane, flows: list[Flow]) -> Pick | None:
     """Choose a message that has a chance where the others were refused."""
-    refused = {refusal.tenant for refusal in blame.refusals_in(pause)}
+    lane, refused = flows[0].lane, {refusal.tenant for refusal in blame.refusals_in(pause)}
     of_others = [flow for flow in flows if (flow.tenant or "") not in refused]
 
     def within(some: list[Flow]) -> str:
         return f"lane = %s AND flow IN ({', '.join(f'{flow.number:d}' for flow in some)})"
 
     if pause.opens_at <= timezone.now():
-        return Pick(
-            within(of_others or flows), [flows[0].lane], 1, "tried_at IS NOT NULL, urgent DESC, random()"
-        )
+        return Pick(within(of_others or flows), [lane], 1, "tried_at IS NOT NULL, urgent DESC, random()")
     # A new message does not wait for the end of such a pause, if it is urgent or of another tenant.
-    if pause.is_paused_by_refusals and (early := of_others + [flow for flow in flows if flow.urgent]):
-        return Pick(
-            f"{within(early)} AND id > %s", [flows[0].lane, pause.newest_delivery], MAX_EARLY_PROBES, "id"
-        )
+    if pause.paused_by_refusals and (early := of_others + [flow for flow in flows if flow.urgent]):
+        return Pick(f"{within(early)} AND id > %s", [lane, pause.probe_early_after], MAX_EARLY_PROBES, "id")
     return None
 
 
@@ -62,8 +58,13 @@ class Claim:
         self.claimed, self.usable = Counter[str](), Counter[str]()
         self.has_removed = False  # whether any was dropped, given up or postponed
 
-    def run(self, picks: list[Pick], room: Mapping[str, int], may_hang: Callable[[], bool]) -> list[Envelope]:
-        """`room` limits each lane's envelopes. `may_hang` asks whether this worker may make a call that can hang."""
+    def run(
+        self, picks: list[Pick], room: Mapping[str, int], take_unproven_slot: Callable[[], bool]
+    ) -> list[Envelope]:
+        """Claim the picked rows, and make as many envelopes as each lane has `room` for.
+
+        The probe of a paused recipient may hang, so it goes only if `take_unproven_slot` succeeds.
+        """
         claimed = self.leases.claim(Delivery, *self.select(picks), columns="id")
         if not claimed:
             return []
@@ -73,13 +74,13 @@ class Claim:
         self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
-        admitted = self.admit(groups, Counter(room), facts, may_hang)
+        admitted = self.admit(groups, Counter(room), facts, take_unproven_slot)
         self.changes.save()
-        envelopes = (
-            messages.Batch({one: groups[one] for one in admitted}, facts).envelopes() if admitted else []
-        )
-        for envelope, is_probe in zip(envelopes, admitted.values(), strict=True):
-            envelope.is_probe = is_probe
+        if not admitted:
+            return []
+        envelopes = messages.Batch({group: groups[group] for group in admitted}, facts).envelopes()
+        for envelope in envelopes:
+            envelope.probed = admitted[envelope.group]
         return envelopes
 
     def select(self, picks: list[Pick]) -> tuple[str, list[object]]:
@@ -88,7 +89,7 @@ class Claim:
             return select(Delivery, picks)
         # With the lock, two workers cannot each take a part of one user's digest.
         picked, params = select(Delivery, picks, "id, lane, user_id, urgent, tenant, flow", lock=self.channel)
-        merges = f"user_id IS NOT NULL AND flow <> {ALONE:d}"
+        merges = f"user_id IS NOT NULL AND flow <> {QUARANTINE:d}"
         # The lane as an expression, or the planner would walk the lane's whole queue to find a few users.
         message = "lane || '', user_id, urgent, coalesce(tenant, '')"
         joining = f"""FROM belfry_delivery WHERE {sql.in_query("user_id", "SELECT user_id FROM picked")}
@@ -131,9 +132,9 @@ class Claim:
         groups: dict[messages.Group, list[Due]],
         room: Counter[str],
         facts: Facts,
-        may_hang: Callable[[], bool],
-    ) -> dict[messages.Group, bool]:
-        """Let messages through, as far as room, pauses and rates allow. Says of each whether it is a probe."""
+        take_unproven_slot: Callable[[], bool],
+    ) -> dict[messages.Group, list[str]]:
+        """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes."""
         admitted, paces = {}, {lane: lanes.pace_of(self.channel, lane) for lane in room}
         scopes = {scope for group in groups for scope in group.scopes}
         to_edit = {scope for scope, row in lanes.load(scopes).items() if row.paused_since}
@@ -153,28 +154,29 @@ class Claim:
                     room[group.lane] <= 0
                     or (pace and pace.allowance(row, self.now) <= 0)
                     or (shared and not may_probe(shared, members, self.now))
-                    or (own and not may_hang())
+                    or (own and not take_unproven_slot())
                 ):
                     self.changes.release(members)
                 else:
                     room[group.lane] -= 1
                     if pace and row:
                         pace.spend_one(row, self.now)
-                    for pause in filter(None, [shared, own]):
+                    pauses = [pause for pause in (shared, own) if pause]
+                    for pause in pauses:
                         self.start_probe(pause, members)
-                    admitted[group] = bool(shared or own)
+                    admitted[group] = [pause.name for pause in pauses]
         return admitted
 
     def start_probe(self, pause: Lane, members: list[Due]) -> None:
         if pause.opens_at <= self.now:  # No second one goes while this is under way.
             pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
         else:
-            pause.newest_delivery = max(due.id for due in members)
+            pause.probe_early_after = max(due.id for due in members)
 
 
 def may_probe(pause: Lane, members: list[Due], now: datetime) -> bool:
-    is_new = pause.newest_delivery is not None and max(due.id for due in members) > pause.newest_delivery
-    return pause.opens_at <= now or is_new
+    is_new = max(due.id for due in members) > (pause.probe_early_after or 0)
+    return pause.opens_at <= now or (pause.paused_by_refusals and is_new)
 
 
 def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:

@@ -7,14 +7,14 @@ from datetime import datetime
 from django.utils import timezone
 
 from notifications.delivery import claiming, lanes, rendering, results
-from notifications.delivery.capacity import MAX_BATCH, MAY_HANG, Capacity
+from notifications.delivery.capacity import MAX_BATCH, UNPROVEN, Capacity
 from notifications.delivery.channels.base import OutcomeUnknown
 from notifications.delivery.lanes import Scope
 from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, Sender
 from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, Turns
-from notifications.work.leases import ALONE, Leases, Pick
+from notifications.work.leases import QUARANTINE, Leases, Pick
 from notifications.work.slots import Slots
 from notifications.work.standby import Standby
 
@@ -22,6 +22,7 @@ from notifications.work.standby import Standby
 SUSPECT = "suspect message"
 
 MAX_PICKS = 100  # in one claim
+GROWTH_WHILE_NONE_IS_USABLE = 4  # of a lane's claims, so that a backlog that is all dropped goes fast
 KEEP_UNSENT_SECONDS = 3.0  # after which a message goes back, to be checked against its inbox again
 
 FlowsByLane = dict[str, list[Flow]]
@@ -33,7 +34,7 @@ class Dispatcher:
     ) -> None:
         self.leases, self.sender, self.standby, self.turns = leases, sender, standby, turns
         self.deadline = deadline  # when a call must have its answer, by the monotonic clock
-        self.slots = Slots(leases, sender.holder)
+        self.slots = Slots(leases, sender.holder)  # The sender's, since its connections outlast this task.
         self.capacity = Capacity(self.slots, sender)
         self.unrecorded = list[Envelope]()
         self.suspect_lane: str | None = None
@@ -44,10 +45,10 @@ class Dispatcher:
         self.rate_openings, self.pause_endings = list[datetime](), list[datetime]()
 
     def is_busy(self) -> bool:
-        return bool(self.capacity.lanes or self.unrecorded or self.sender.finished)
+        return bool(self.capacity.active or self.unrecorded or self.sender.finished)
 
     def has_spare_work(self) -> bool:
-        return any(map(self.capacity.has_room_for_others, self.with_backlog & self.capacity.lanes.keys()))
+        return any(map(self.capacity.has_room_for_others, self.with_backlog & self.capacity.active.keys()))
 
     def serve(self, flows: list[Flow]) -> bool:
         """Claim, render and send what there is room for. Says whether more can be claimed at once."""
@@ -56,11 +57,8 @@ class Dispatcher:
         self.capacity.share_answers(names, rows)
         if self.suspect_lane and not self.has_messages(self.suspect_lane):
             self.suspect_lane = None
-        self.with_backlog, self.rate_openings, self.pause_endings = (
-            set(filter(self.has_messages, names)),
-            [],
-            [],
-        )
+        self.with_backlog = set(filter(self.has_messages, names))
+        self.rate_openings, self.pause_endings = [], []
         by_channel = defaultdict[str, FlowsByLane](lambda: defaultdict(list))
         for flow in self.turns.in_order(flows):
             by_channel[flow.handler][flow.lane].append(flow)
@@ -72,7 +70,7 @@ class Dispatcher:
         return has_more
 
     def has_messages(self, name: str) -> bool:
-        return name in self.capacity.lanes and self.capacity.lanes[name].queue.unfinished() > 0
+        return name in self.capacity.active and self.capacity.active[name].queue.unfinished() > 0
 
     # Claim
 
@@ -84,13 +82,20 @@ class Dispatcher:
                 continue
             if not self.capacity.join(name, channel, rows.get(Scope(name)), calls):
                 continue
-            if flows[0].number != ALONE or self.suspect_lane or not self.slots.take_only(SUSPECT):
-                chosen[name] = [flow for flow in flows if flow.number != ALONE]
-            elif not self.has_messages(name):
+            if not self.lock_for_suspect(flows[0], rows):
+                chosen[name] = [flow for flow in flows if flow.number != QUARANTINE]
+            elif not self.has_messages(name):  # Until then nothing is claimed, so that the lane runs empty.
                 chosen[name], self.suspect_lane = flows[:1], name
             if len(chosen) == MAX_PICKS:
                 break
         return chosen
+
+    def lock_for_suspect(self, first: Flow, rows: dict[Scope, Lane]) -> bool:
+        """Take the slot SUSPECT, if the first flow of a lane is the quarantine and may go. Says whether it did."""
+        pause = lanes.pause_of(rows, first.lane, first.tenant)
+        if first.number != QUARANTINE or self.suspect_lane or (pause and pause.opens_at > timezone.now()):
+            return False
+        return self.slots.try_lock(SUSPECT)
 
     def is_open(self, flows: list[Flow], rows: dict[Scope, Lane]) -> bool:
         """Say whether a lane's rate and its pauses let anything through. Also notes when they will."""
@@ -110,7 +115,7 @@ class Dispatcher:
         room = {name: n for name in chosen if (n := self.capacity.room_in(name, rows.get(Scope(name)))) > 0}
         asked, picks = dict[str, int](), list[Pick]()
         for name in room:
-            wanted = round(room[name] * self.capacity.lanes[name].rows_per_message)
+            wanted = round(room[name] * self.capacity.active[name].rows_per_message)
             asked[name] = 1 if name == self.suspect_lane else min(wanted, MAX_BATCH)
             for flow, pick in claiming.pick(asked[name], chosen[name], rows)[: MAX_PICKS - len(picks)]:
                 self.turns.note(flow)
@@ -118,11 +123,11 @@ class Dispatcher:
         if not picks:
             return [], False
         claim = claiming.Claim(channel, self.leases)
-        envelopes = claim.run(picks, room, may_hang=lambda: self.slots.take_only(MAY_HANG))
+        envelopes = claim.run(picks, room, take_unproven_slot=lambda: self.slots.try_lock(UNPROVEN))
         for name, count in claim.claimed.items():
-            self.capacity.lanes[name].rows_per_message = max(
-                1, min(count, asked[name]) / (claim.usable[name] or 0.25)
-            )
+            rows_used, made = min(count, asked[name]), claim.usable[name]
+            ratio = rows_used / made if made else rows_used * GROWTH_WHILE_NONE_IS_USABLE
+            self.capacity.active[name].rows_per_message = max(1, ratio)
         self.with_backlog.update(claim.claimed)
         return envelopes, bool(claim.has_removed or (envelopes and len(picks) == MAX_PICKS))
 
@@ -136,7 +141,7 @@ class Dispatcher:
             envelope.message.deadline = self.deadline
         with self.standby.covering(self.while_rendering):
             ready = rendering.Renderer(envelopes, self.errors).run()
-        self.sender.finish(set(envelopes).difference(ready))
+        self.sender.hand_back(set(envelopes).difference(ready))
         return ready
 
     def while_rendering(self) -> None:
@@ -146,25 +151,26 @@ class Dispatcher:
             self.capacity.give_back(with_backlog=())
 
     def send(self, channel: str, envelopes: list[Envelope]) -> None:
+        if self.deadline - time.monotonic() < self.leases.timings.timeout / 12:
+            return  # Rendering has left no time for an answer. The leases run out, as if it had hung.
         held, by_lane = claiming.mark_as_sending(envelopes, self.leases), defaultdict(list)
         for envelope in envelopes:
             envelope.queued_at = time.monotonic()
             if held.issuperset(due.id for due in envelope.deliveries):
                 by_lane[envelope.lane].append(envelope)
             else:  # Something in it has changed since the claim.
-                self.sender.finish([envelope])
-        self.capacity.widen(
-            channel, by_lane.keys() - self.capacity.lanes.keys()
-        )  # given back in a slow render
+                self.sender.hand_back([envelope])
+        given_back_while_rendering = by_lane.keys() - self.capacity.active.keys()
+        self.capacity.widen(channel, given_back_while_rendering)
         for name, some in by_lane.items():
-            self.capacity.lanes[name].queue.put(some)
+            self.capacity.active[name].queue.put(some)
 
     # Record
 
     def record(self) -> None:
         """Store the outcomes that have come in. They are kept until that works, so an outage causes no repeat."""
         self.sender.attention.clear()
-        queues = {name: lane.queue for name, lane in self.capacity.lanes.items()}
+        queues = {name: lane.queue for name, lane in self.capacity.active.items()}
         stopped = [queue for queue in queues.values() if queue.is_stopped()]
         too_old = time.monotonic() - KEEP_UNSENT_SECONDS
         for queue in queues.values():
@@ -192,10 +198,10 @@ class Dispatcher:
 
     def give_up(self) -> None:
         """Stop waiting for answers, as the task's time is over."""
-        for lane in self.capacity.lanes.values():
+        for lane in self.capacity.active.values():
             lane.queue.take_back(lambda envelope: True)
             lane.queue.resize(0)
             for envelope in lane.queue.calls.copy():
                 lane.queue.end_call(envelope, OutcomeUnknown("No answer within the worker's timeout."))
         self.record()
-        self.slots.release(dict.fromkeys(self.slots.held, 0))
+        self.slots.unlock(*self.slots.held)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 from django.db.models import Q
@@ -24,7 +25,8 @@ LONGEST_PAUSE = timedelta(minutes=5)  # unless the other side asks for longer
 LONGEST_WAIT = timedelta(days=1)
 PROMPT_FOR = timedelta(seconds=5)  # how long a prompt answer shows that a lane's server does not hang
 
-EDITED = ["next_at", "refusals", "paused_since", "opens_at", "failures", "reason", "error", "newest_delivery"]
+PAUSE = ["paused_since", "paused_by_refusals", "probe_early_after", "opens_at", "failures", "reason", "error"]
+EDITED = [*PAUSE, "next_at", "refusals"]
 
 
 class Scope(NamedTuple):
@@ -50,9 +52,8 @@ class Scopes(NamedTuple):
 def load(scopes: Collection[Scope]) -> dict[Scope, Lane]:
     """Read the rows of those scopes that have one."""
     by_name = {scope.name: scope for scope in scopes}
-    return (
-        {by_name[row.name]: row for row in Lane.objects.filter(sql.Among("name", by_name))} if scopes else {}
-    )
+    rows = Lane.objects.filter(sql.Among("name", by_name)) if scopes else ()
+    return {by_name[row.name]: row for row in rows}
 
 
 def load_with_tenants(names: Collection[str]) -> dict[Scope, Lane]:
@@ -83,12 +84,17 @@ def editing(channel: str, scopes: Collection[Scope]) -> Iterator[dict[Scope, Lan
         transactions.lock("lanes", channel)
         stored = load(scopes)
         rows = {scope: stored.get(scope) or new_row(scope) for scope in scopes}
-        before = {row.name: [getattr(row, name) for name in EDITED] for row in rows.values()}
+        edited = attrgetter(*EDITED)
+        before = {scope: edited(row) for scope, row in rows.items()}
         yield rows
-        changed = [
-            row for row in rows.values() if [getattr(row, name) for name in EDITED] != before[row.name]
-        ]
-        sql.upsert(sorted(changed, key=str), unique=["name"], update=EDITED)
+        changed = [row for scope, row in rows.items() if edited(row) != before[scope]]
+        save(changed, EDITED)
+
+
+def save(rows: list[Lane], columns: list[str]) -> None:
+    for row in rows:
+        row.used_at = timezone.now()
+    sql.upsert(sorted(rows, key=str), unique=["name"], update=[*columns, "used_at"])
 
 
 def pause_length(row: Lane, asked: timedelta | None, timings: Timings) -> timedelta:
@@ -101,7 +107,7 @@ def pause_length(row: Lane, asked: timedelta | None, timings: Timings) -> timede
     return min(first * 2 ** min(row.failures - 1, 20), max(first, longest))
 
 
-def resume(*names: str) -> int:
+def probe_now(*names: str) -> int:
     """Have all that is paused in these lanes probed now. Returns how many pauses there were."""
     within = Q(sql.Among("name", names)) | Q(sql.Among("parent", names))
     with transactions.atomic():
@@ -116,14 +122,13 @@ def has_answered(row: Lane | None, within: timedelta = PROMPT_FOR) -> bool:
 def note_answers(names: Collection[str]) -> None:
     """Tell other workers that these lanes' servers answer promptly, so that they may join in."""
     now = timezone.now()
-    rows = [Lane(name=name, worked_at=now, opens_at=now) for name in sorted(names)]
-    sql.upsert(rows, unique=["name"], update=["worked_at"])
+    save([Lane(name=name, worked_at=now, opens_at=now) for name in names], ["worked_at"])
 
 
 def prune(timings: Timings) -> None:
     """Forget the rows that nothing has used for days."""
     long_ago = timezone.now() - timedelta(days=1, seconds=timings.patience)
-    Lane.objects.filter(opens_at__lt=long_ago).exclude(next_at__gt=long_ago).delete()
+    Lane.objects.filter(opens_at__lt=long_ago).exclude(used_at__gt=long_ago).delete()
 
 
 @dataclass(frozen=True)

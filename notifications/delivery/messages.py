@@ -167,7 +167,7 @@ class Envelope:
     batch: "Batch"
     group: "Group"
     scopes: Scopes
-    is_probe: bool = False  # It tries a scope that is paused.
+    probed: Collection[str] = ()  # the names of the paused scopes that it tries
     queued_at: float = 0  # when it was ready for its call, by the monotonic clock
 
     # What became of it. With none of these set, it goes back untried.
@@ -223,7 +223,7 @@ class Group(NamedTuple):
     tenant: str | None
     urgent: bool  # set only where deliveries are merged
     message: int
-    alone: int | None  # the id of a delivery that is never merged
+    unmerged_id: int | None  # of a delivery that always makes a message by itself
 
     @property
     def scopes(self) -> Scopes:
@@ -234,9 +234,8 @@ class Group(NamedTuple):
 
     @property
     def message_id(self) -> str:
-        more = [
-            part for part in (self.address, self.tenant, self.alone, self.urgent or None) if part is not None
-        ]
+        optional = (self.address, self.tenant, self.unmerged_id, self.urgent or None)
+        more = [part for part in optional if part is not None]
         return f"{self.message:015x}{ids.fingerprint(self.user, self.device, self.message, *more):015x}"
 
 

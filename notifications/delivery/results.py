@@ -151,7 +151,7 @@ def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, 
     facts, reason, detail = envelope.batch.facts, reason_of(error), detail_of(error)
     may_be_ours, is_unknown = blame.may_be_our_fault(envelope), isinstance(error, OutcomeUnknown)
     # One that was refused with a pause before may have met that fault again, so it is not given up.
-    is_final = isinstance(error, Undeliverable) and not (may_be_ours and blame.is_repeat(envelope))
+    is_final = isinstance(error, Undeliverable) and not (may_be_ours and blame.has_same_reason(envelope))
     has_repeats = is_unknown and not facts.channel_class.idempotent
     retry_at = changes.now + retry_delay(envelope.deliveries, error.after, changes.leases)
     for due in envelope.deliveries:

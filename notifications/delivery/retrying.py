@@ -49,5 +49,5 @@ def try_now(deliveries: QuerySet[Delivery]) -> int:
     """Have waiting deliveries tried at once, paused lane or not. Their users' own delays still hold."""
     waiting = deliveries.filter(state=Delivery.State.WAITING, finished_at=None)
     with transactions.atomic():
-        lanes.resume(*waiting.order_by().values_list("lane", flat=True).distinct())
+        lanes.probe_now(*waiting.order_by().values_list("lane", flat=True).distinct())
         return waiting.update(**UNCLAIMED, due_at=timezone.now())

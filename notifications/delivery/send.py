@@ -53,7 +53,8 @@ class LaneQueue:
         self.width = self.callers = 0  # how many callers there may be, and are
         self.connections = list[Channel]()  # the callers' instances of a plain channel, until they are closed
         self.low_water = 0  # The worker is woken once no more than this many messages are left.
-        self.refusals = 0  # in a row. After ENOUGH, no call starts until the worker has judged them.
+        # In a row. Once they could pause the lane, no call starts until the worker has judged them.
+        self.refusals = 0
 
     def unfinished(self) -> int:
         with self.changed:
@@ -70,7 +71,7 @@ class LaneQueue:
         with self.changed:
             for envelope in list(filter(wanted, self.waiting)):
                 self.waiting.remove(envelope)
-                self.sender.finish([envelope])
+                self.sender.hand_back([envelope])
 
     def resize(self, width: int) -> None:
         """Start or end callers, for the messages that are here and up to `width`."""
@@ -85,16 +86,16 @@ class LaneQueue:
         return bool(self.waiting) and not self.is_stopped()
 
     def is_stopped(self) -> bool:
-        return self.refusals >= blame.ENOUGH
+        return self.refusals >= blame.REFUSALS_TO_PAUSE
 
     def restart(self) -> None:
         self.refusals = 0
         self.resize(self.width)
 
-    def next_call(self, patience: float = 0) -> Envelope | None:
-        """Give a caller its next envelope, after waiting up to `patience` seconds. With None, the caller ends."""
+    def next_call(self, idle_seconds: float = 0) -> Envelope | None:
+        """Give a caller its next envelope, waiting up to `idle_seconds` for one. With None, the caller ends."""
         with self.changed:
-            self.changed.wait_for(lambda: self.has_next() or self.callers > self.width, patience)
+            self.changed.wait_for(lambda: self.has_next() or self.callers > self.width, idle_seconds)
             if not self.has_next() or self.callers > self.width:
                 self.callers -= 1
                 return None
@@ -127,7 +128,7 @@ class LaneQueue:
             if error is None and not self.is_stopped():
                 self.refusals = 0
             elif blame.may_be_our_fault(envelope):
-                self.refusals += blame.ENOUGH if isinstance(error, Unavailable) else 1
+                self.refusals += blame.REFUSALS_TO_PAUSE if isinstance(error, Unavailable) else 1
             self.sender.finished.append(envelope)
             if self.unfinished() <= self.low_water or self.is_stopped():
                 self.sender.attention.set()
@@ -142,9 +143,7 @@ class Sender:
 
     def __init__(self) -> None:
         self.holder = secrets.randbits(60)  # of the slots for its connections
-        self.kept = dict[
-            str, LaneQueue
-        ]()  # by lane: those that no task is serving, and that keep a connection
+        self.kept = dict[str, LaneQueue]()  # by lane: those with a connection and no task
         self.loops = dict[str, Loop]()  # by channel
         self.threads = list[Thread]()
         self.finished = deque[Envelope]()
@@ -156,8 +155,8 @@ class Sender:
     def retire(self, queue: LaneQueue) -> None:
         self.kept = {name: one for name, one in (self.kept | {queue.name: queue}).items() if one.connections}
 
-    def finish(self, envelopes: Iterable[Envelope]) -> None:
-        """Hand over envelopes that get no call."""
+    def hand_back(self, envelopes: Iterable[Envelope]) -> None:
+        """Finish envelopes that get no call."""
         for envelope in envelopes:
             self.finished.append(envelope)
             self.attention.set()

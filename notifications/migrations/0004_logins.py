@@ -319,7 +319,17 @@ class Migration(OnlineMigration):
         ),
         migrations.AddField(
             model_name="lane",
-            name="newest_delivery",
+            name="used_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="paused_by_refusals",
+            field=models.BooleanField(db_default=False, default=False),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="probe_early_after",
             field=models.BigIntegerField(null=True),
         ),
         migrations.AddField(

@@ -209,9 +209,9 @@ class Lane(Table):
 
     name = models.TextField(primary_key=True)
     parent = models.TextField(null=True)  # for a part, its lane's name
-    tenant = models.CharField(
-        max_length=conf.MAX_KEY_LENGTH, null=True
-    )  # of a tenant's part; "" is no tenant
+    # For a tenant's part. The messages that have no tenant are the part of "".
+    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, null=True)
+    used_at = models.DateTimeField(null=True)  # when a worker last wrote it
     next_at = models.DateTimeField(null=True)  # when its rate limit allows the next message
     worked_at = models.DateTimeField(null=True)  # about when its server last gave a prompt answer
     refusals = models.JSONField(null=True)  # since it last accepted a message. See delivery/blame.py
@@ -221,8 +221,9 @@ class Lane(Table):
     failures = models.IntegerField(default=0)  # the tries since it was paused
     reason = models.CharField(max_length=20, default="")
     error = models.TextField(default="")
-    # Set if refusals have paused it. A delivery with a higher id is new, and may be tried at once.
-    newest_delivery = models.BigIntegerField(null=True)
+    paused_by_refusals = models.BooleanField(db_default=False, default=False)  # and not by an outage
+    # In such a pause, a delivery with a higher id is new, and may be tried at once.
+    probe_early_after = models.BigIntegerField(null=True)
 
     class Meta:
         db_table = "belfry_lane"
@@ -231,10 +232,6 @@ class Lane(Table):
 
     def __str__(self) -> str:
         return self.name
-
-    @property
-    def is_paused_by_refusals(self) -> bool:
-        return self.newest_delivery is not None
 
 
 class PushAcceptance(Table):

@@ -17,7 +17,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import sql
 from notifications.models import Delivery, Job, Work
-from notifications.work.leases import ALONE, READY, TABLES, Leases, Pick
+from notifications.work.leases import QUARANTINE, READY, TABLES, Leases, Pick
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Flow(NamedTuple):
     head: int  # the row's id
 
     def pick(self, count: int) -> Pick:
-        order = "crashes, id" if self.number == ALONE else "rank, id"
+        order = "crashes, id" if self.number == QUARANTINE else "rank, id"
         return Pick("lane = %s AND flow = %s", [self.lane, self.number], count, order)
 
 
@@ -47,9 +47,8 @@ class Backlog:
     # When the first of the urgent, and of the ordinary, rows that are not ready comes due.
     coming: dict[tuple[type[Work], bool], datetime] = field(default_factory=dict)
     crashed: set[type[Work]] = field(default_factory=set)  # the tables in which a lease has run out
-    outages_end: list[datetime] = field(
-        default_factory=list
-    )  # of lanes that are down, whose flows are left out
+    # When each lane that is down is next tried. Until then, its flows are left out.
+    outages_end: list[datetime] = field(default_factory=list)
     has_more_due: bool = False  # than one look makes ready
 
 
@@ -96,7 +95,7 @@ def heads(model: type[Work], leases: Leases) -> str:
     lease = f"SELECT leased_until FROM {table} WHERE leased_until IS NOT NULL ORDER BY leased_until LIMIT 1"
     # Thousands of webhook hosts may be down, and each look would otherwise load and weigh them all.
     outage = """SELECT opens_at FROM belfry_lane
-                WHERE name = heads.lane AND paused_since IS NOT NULL AND newest_delivery IS NULL"""
+                WHERE name = heads.lane AND paused_since IS NOT NULL AND NOT paused_by_refusals"""
     return f"""WITH RECURSIVE heads AS (
                    SELECT {columns} FROM {table} w WHERE w.id = ({first.format("")})
                    UNION ALL

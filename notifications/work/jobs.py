@@ -17,7 +17,7 @@ from notifications.types.base import ALWAYS, BaseType
 from notifications.types.text import storable
 from notifications.work import format2, queue
 from notifications.work.backlog import Flow, Turns
-from notifications.work.leases import ALONE, UNCLAIMED, Leases, Pick, select
+from notifications.work.leases import QUARANTINE, UNCLAIMED, Leases, Pick, select
 from notifications.work.slots import Slots
 from notifications.work.timings import backoff
 
@@ -137,18 +137,18 @@ def run_after_commit(new: Iterable[Job]) -> None:
 def claim_next(flows: list[Flow], turns: Turns, slots: Slots) -> list[Job]:
     """Lease a batch from the flow whose turn it is. The host's code in a lane runs in one worker, with its slot."""
     for flow in turns.in_order(flows):
-        if flow.lane and not slots.take_only(flow.lane):
+        if flow.lane and not slots.try_lock(flow.lane):
             continue
         if batch := claim(flow, slots.leases):
             turns.note(flow)
             return batch
-        slots.release({flow.lane: 0})
+        slots.unlock(flow.lane)
     return []
 
 
 def claim(flow: Flow, leases: Leases) -> list[Job]:
     """Lease the job at the head of a flow, and others like it. A later chunk goes alone, so workers can share them."""
-    is_alone = flow.number == ALONE or flow.rank or flow.handler not in handlers
+    is_alone = flow.number == QUARANTINE or flow.rank or flow.handler not in handlers
     params = [flow.lane, flow.number, flow.rank, flow.handler]
     count = 1 if is_alone else handlers[flow.handler].batch
     batch = leases.claim(
@@ -212,14 +212,14 @@ def retry_later(batch: list[Job], error: Exception, leases: Leases) -> Exception
         leases.release(Job, job_ids, due_at=now + BUSY_RETRY)
         return None
     if len(batch) > 1:
-        leases.release(Job, job_ids, flow=ALONE)  # So that only the one at fault fails.
+        leases.release(Job, job_ids, flow=QUARANTINE)  # So that only the one at fault fails.
         return None
     [job] = batch
     attempts, used = job.attempts + 1, job.attempts + 1 + job.crashes
     logger.error("%s failed on attempt %d of %d.", job, used, MAX_ATTEMPTS, exc_info=error)
     due_at = now + backoff(leases.timings.first_job_retry, attempts) if used < MAX_ATTEMPTS else None
     text = storable("".join(traceback.format_exception_only(error)).strip()[:1000])
-    leases.release(Job, job_ids, flow=ALONE, attempts=attempts, due_at=due_at, error=text)
+    leases.release(Job, job_ids, flow=QUARANTINE, attempts=attempts, due_at=due_at, error=text)
     return error
 
 

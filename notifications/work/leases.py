@@ -22,8 +22,8 @@ READY = "ready AND due_at IS NOT NULL"  # spelled as in the index
 UNCLAIMED: dict[str, Any] = {"ready": False, "holder": None, "leased_until": None}
 
 # The flow of work that is claimed one row at a time, so that a row that raises or kills takes no others with it.
-ALONE = 0
-CRASHES_BEFORE_ALONE = 2  # One is a worker that was killed. After two, the row itself may be the cause.
+QUARANTINE = 0
+CRASHES_BEFORE_QUARANTINE = 2  # One is a worker that was killed. After two, the row itself may be the cause.
 
 A_DAY = 24 * 3600
 
@@ -109,7 +109,7 @@ class Leases:
         # The holder stays until the next claim, so a worker that was only frozen can still record what it sent.
         return sql.update(
             f"""UPDATE {table} SET ready = TRUE, leased_until = NULL, crashes = crashes + 1{not_sending},
-                    flow = CASE WHEN crashes + 1 >= {CRASHES_BEFORE_ALONE:d} THEN {ALONE:d} ELSE flow END
+                    flow = CASE WHEN crashes + 1 >= {CRASHES_BEFORE_QUARANTINE:d} THEN {QUARANTINE:d} ELSE flow END
                 WHERE {sql.in_query("id", expired)}""",
             [],
         )

@@ -58,7 +58,7 @@ class Slots:
             self.held.setdefault(name, {})[number] = id
         self.tried_at |= dict.fromkeys(short, time.monotonic())
 
-    def take_only(self, name: str) -> bool:
+    def try_lock(self, name: str) -> bool:
         """Take a limit of one, unless another worker has it. Says whether this task now holds it."""
         self.take({name: 1}, limit=1)
         return name in self.held
@@ -70,22 +70,26 @@ class Slots:
             self.lease_for({id: lease for slots in self.held.values() for id in slots.values()})
             self.renewed_at = time.monotonic()
 
-    def release(self, keep: Mapping[str, int], lingering: Mapping[str, float] | None = None) -> bool:
+    def release(self, keep: Mapping[str, int], keep_for: Mapping[str, float] | None = None) -> bool:
         """Give back all but `keep` slots of each name, the lowest numbers first. Says whether there were any.
 
-        Those that are left of a name in `lingering` stay leased for that many seconds, with no further renewal.
+        Those that are left of a name in `keep_for` stay leased for that many seconds, with no further renewal.
         """
         ends = dict[int, float]()
         for name, count in keep.items():
             if slots := self.held.pop(name, {}):
                 self.tried_at.pop(name, None)
             ends |= {slots.pop(number): 0 for number in sorted(slots, reverse=True)[count:]}
-            if lingering and name in lingering:
-                ends |= dict.fromkeys(slots.values(), lingering[name])
+            if keep_for and name in keep_for:
+                ends |= dict.fromkeys(slots.values(), keep_for[name])
             elif slots:
                 self.held[name] = slots
         self.lease_for(ends)
         return bool(ends)
+
+    def unlock(self, *names: str) -> None:
+        """Give back every slot of these names."""
+        self.release(dict.fromkeys(names, 0))
 
     def lease_for(self, seconds: Mapping[int, float]) -> None:
         """Have each slot's lease end that many seconds from now."""

@@ -1,14 +1,18 @@
 """A refusal holds up only what it has been seen to affect, and a fault of ours loses no message."""
 
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from notifications import Address, health
 from notifications.delivery import AddressGone, BadAddress, Retry, Throttled, Undeliverable, lanes
-from notifications.models import Delivery
+from notifications.models import Delivery, Lane
 from notifications.testing import run_jobs
+from notifications.work.leases import QUARANTINE
 from tests.support import mail_server
 from tests.support.pager import Hosts, Pager, crowd, fates, raising, sent, tell
-from tests.support.types.delivery import Receipt, Siren
+from tests.support.types.delivery import Paged, Receipt, Siren
 
 pytestmark = pytest.mark.usefixtures("use", "clock")
 
@@ -105,9 +109,47 @@ def test_one_tenants_refusals_hold_up_no_other_and_lose_nothing(clock):
         "Unknown sender",
     )
     accept()
-    assert lanes.resume("pager") == 1
+    assert lanes.probe_now("pager") == 1
     run_jobs()
     assert fates() == {("sent", 1): 20}
+
+
+def test_one_tenants_refusals_hide_no_fault_that_all_share(clock):
+    people = crowd(6)
+    refuse(Undeliverable("Unknown sender"))
+    tell(people[:3], tenant="north")
+    run_jobs()
+    refuse(Undeliverable("Over quota"))
+    for number, person in enumerate(people[3:]):
+        tell(person, tenant=f"t{number}")
+    run_jobs()
+    assert fates() == {("waiting", 0): 6}
+
+
+def test_message_that_kills_workers_in_a_paused_tenant_holds_up_no_other(ana):
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: user == ana)
+    tell(crowd(3), tenant="north")
+    run_jobs()
+    Delivery.objects.update(flow=QUARANTINE, crashes=2, urgent=True)
+    tell(ana, tenant="south")
+    run_jobs()
+    assert sent() == 1
+
+
+def test_probe_of_a_recipient_that_is_not_sent_shortens_no_other_pause(ana, clock, monkeypatch):
+    refuse(Throttled(10))
+    tell(ana)
+    run_jobs()
+    clock.shift(seconds=11)
+    opens_at = timezone.now() + timedelta(hours=1)
+
+    def pause_meanwhile(self, user, notification):
+        Lane.objects.filter(name="pager").update(paused_since=timezone.now(), opens_at=opens_at)
+        return False
+
+    monkeypatch.setattr(Paged, "should_deliver", pause_meanwhile)
+    run_jobs()
+    assert (fates(), Lane.objects.get(name="pager").opens_at) == ({("dropped", 2): 1}, opens_at)
 
 
 def test_tenants_with_one_message_each_pause_the_whole_lane():

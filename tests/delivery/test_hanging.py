@@ -124,6 +124,17 @@ def test_render_that_outlasts_the_runner_goes_alone_and_is_given_up(monkeypatch)
     assert (sorted(Pager.calls), fates()) == (["p0", "p2"], {("sent", 1): 2, ("failed", 0): 1})
 
 
+def test_no_call_starts_when_rendering_has_used_up_the_task(ana, use, monkeypatch):
+    use(Costly)
+    monkeypatch.setattr(Paged, "render", lambda self, item: time.sleep(0.8))
+    tell(ana)
+    Worker(timeout=1).run_task()
+    assert (Pager.calls, fates()) == ([], {("waiting", 0): 1})
+    Delivery.objects.update(leased_until=timezone.now() - timedelta(seconds=1))
+    Worker().run_task()
+    assert fates() == {("sent", 1): 1}
+
+
 @pytest.mark.parametrize("channel", [Pager, Costly])
 def test_worker_whose_clock_is_ahead_takes_nothing_from_another(use, gate, monkeypatch, channel):
     use(channel)
