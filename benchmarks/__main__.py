@@ -18,7 +18,7 @@ from config.state import BASE_DIR, state_path
 from scripts.programs import find_program
 
 MODULES = (
-    *("fan_out", "writing", "reading", "live", "push", "mail", "workers"),
+    *("fan_out", "writing", "reading", "live", "push", "mail", "workers", "fairness"),
     *("features", "upkeep", "admin", "site", "day"),
 )
 

@@ -27,17 +27,25 @@ class Teams(Tenants):
         return User.objects.filter(memberships__team=tenant)
 
 
+def note_time() -> None:
+    with Path(os.environ["BENCH_LOG"]).open("a") as log:
+        log.write(f"{time.monotonic()}\n")
+
+
 class SlowChannel(Channel):
     """Blocks as a call to some service would, and then notes the time in a file."""
 
     def deliver(self, user: Any, message: Any) -> None:
         time.sleep(SLOW_SECONDS)
-        with Path(os.environ["BENCH_LOG"]).open("a") as log:
-            log.write(f"{time.monotonic()}\n")
+        note_time()
 
 
 class Hooks(Webhook):
     private_hosts = os.environ.get("BENCH_WEBHOOK_HOSTS", "").split()
+
+    def lane(self, address: str) -> str:
+        """Let one local receiver stand for many hosts, each named in a URL's query."""
+        return super().lane(address) + address.partition("?")[2]
 
     def secrets(self, address: str) -> list[str]:
         return [os.environ["BENCH_WEBHOOK_SECRET"]]

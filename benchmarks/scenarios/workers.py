@@ -29,10 +29,23 @@ from tests.support.vendors import WEBHOOK_SECRET, WebhookReceiver
 
 
 @contextmanager
-def slow_channel_log() -> Iterator[Path]:
+def time_log() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="belfry-bench-") as folder:
         os.environ["BENCH_LOG"] = f"{folder}/sent"
         yield Path(os.environ["BENCH_LOG"])
+
+
+@contextmanager
+def webhook_receivers(delay: float) -> Iterator[tuple[services.Service, services.Service]]:
+    """Start one that never answers, and one that answers after the delay."""
+    with services.services() as start:
+        dead, healthy = start(WebhookReceiver, 0), start(WebhookReceiver, delay)
+        dead.ask(setattr, "answer", HANG)
+        Hooks.private_hosts = [dead.get("host"), healthy.get("host")]
+        os.environ.update(
+            BENCH_WEBHOOK_HOSTS=" ".join(Hooks.private_hosts), BENCH_WEBHOOK_SECRET=WEBHOOK_SECRET
+        )
+        yield dead, healthy
 
 
 def slow_rate(side: Belfry, log: Path, clusters: list[int], seconds: float, joining: float = 1) -> float:
@@ -62,7 +75,7 @@ def more_workers(side: Belfry) -> Turns:
         f"{work}, 2 clusters of 2 workers", "one worker", "messages/s", gain=3.5, section=Section.DELIVERY
     )
     limited = Row(f"{work}, 2 clusters, limited to 1,200 a minute", unit="a minute", limit=1_200 * 1.05)
-    with slow_channel_log() as log:
+    with time_log() as log:
         one = slow_rate(side, log, [1], seconds)
         yield [four.baseline(one), apart.baseline(one), four.ours(slow_rate(side, log, [4], seconds))]
         yield [apart.ours(slow_rate(side, log, [2, 2], 4 * seconds, joining=size(10, 1)))]
@@ -115,12 +128,7 @@ def dead_webhook(side: Belfry) -> Turns:
     waiting, hosts = size(1_000, 50), size(5_000, 100)
     delay = Row(f"A webhook, while another host hangs with {waiting:,} waiting", "none hangs", limit=1)
     sweep = Row(f"A sweep, with retries waiting for {hosts:,} webhook hosts", "with none", cost=SAME)
-    with services.services() as start:
-        dead, healthy = start(WebhookReceiver, 0), start(WebhookReceiver, 0)
-        dead.ask(setattr, "answer", HANG)
-        os.environ["BENCH_WEBHOOK_HOSTS"] = f"{dead.get('host')} {healthy.get('host')}"
-        os.environ["BENCH_WEBHOOK_SECRET"] = WEBHOOK_SECRET
-        Hooks.private_hosts = os.environ["BENCH_WEBHOOK_HOSTS"].split()
+    with webhook_receivers(0) as (dead, healthy):
         address, dead_url = Address("webhook", healthy.get("url") + "/hook"), dead.get("url")
         with side.workers():
             yield [delay.baseline(healthy.seconds_for(1, Hooked.send, address)) for _ in range(5)]

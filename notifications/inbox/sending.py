@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import partial
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -22,6 +23,8 @@ from notifications.types.base import Address, Result
 from notifications.work import jobs, queue
 
 logger = logging.getLogger("notifications")
+
+NEXT_SWEEP_WITHIN = timedelta(minutes=1)  # A sweep has a worker woken for what is scheduled later than this.
 
 # For notifications.testing.capture: sent with the `draft`, and whom it is sent `to`.
 recorded = Signal()
@@ -86,7 +89,11 @@ def record(calls: Sequence[Call]) -> list[tuple[Event, Call]]:
             if window is not None:
                 windows.add(window)
     event_ids = sql.insert(Event, [draft.columns for draft, _ in admitted])
-    return [(Event(id=id, **call[0].columns), call) for id, call in zip(event_ids, admitted, strict=True)]
+    events = [(Event(id=id, **call[0].columns), call) for id, call in zip(event_ids, admitted, strict=True)]
+    first_due = min((event.created_at for event, _ in events if event.scheduled), default=None)
+    if first_due and first_due < timezone.now() + NEXT_SWEEP_WITHIN:
+        queue.wake(at=first_due)
+    return events
 
 
 def is_one_user(to: list[Recipient]) -> bool:
