@@ -48,6 +48,10 @@ class ActiveLane:
         is_untried = not self.is_prompt and time.monotonic() - self.began < SLOW_SECONDS
         return min(full, FIRST_CALLS) if is_untried else full
 
+    def calls_to_come(self) -> int:
+        """Count the calls that a claim could add."""
+        return max(0, self.wanted_width() - self.queue.callers)
+
 
 class Capacity:
     def __init__(self, slots: Slots, sender: Sender) -> None:
@@ -101,7 +105,7 @@ class Capacity:
         return True
 
     def calls_of(self, channel: str) -> int:
-        return sum(len(lane.queue.calls) for lane in self.active.values() if lane.queue.channel == channel)
+        return sum(lane.queue.callers for lane in self.active.values() if lane.queue.channel == channel)
 
     def widen(self, channel: str, names: Collection[str]) -> None:
         """Give lanes the connections that they want, as far as the channel's limit has them free."""
@@ -148,6 +152,8 @@ class Capacity:
         for name in self.active.keys() - with_backlog:
             queue = self.active[name].queue
             queue.low_water = 0
+            if queue.calls and len(queue.calls) >= max(queue.width, self.slots.count(name)):
+                continue  # It uses all that it has. Hundreds of lanes may hang so.
             queue.resize(min(queue.width, max(queue.unfinished(), self.may_keep_connection(queue))))
             keep[name] = max(queue.width, len(queue.connections))  # One that is closing still counts.
             if not queue.unfinished() and keep[name] == queue.width:

@@ -82,6 +82,7 @@ class Dispatcher:
                 continue
             if not self.capacity.join(name, channel, rows.get(Scope(name)), calls):
                 continue
+            calls += self.capacity.active[name].calls_to_come()
             if not self.lock_for_suspect(flows[0], rows):
                 chosen[name] = [flow for flow in flows if flow.number != QUARANTINE]
             elif not self.has_messages(name):  # Until then nothing is claimed, so that the lane runs empty.

@@ -134,8 +134,8 @@ class LaneQueue:
                 self.sender.attention.set()
 
     def has_slow_call(self) -> bool:
-        with self.changed:
-            return any(time.monotonic() - started > SLOW_SECONDS for started in self.calls.values())
+        now = time.monotonic()
+        return now - min(self.calls.copy().values(), default=now) > SLOW_SECONDS
 
 
 class Sender:
@@ -165,7 +165,7 @@ class Sender:
         if count and queue.is_async:
             if queue.channel not in self.loops:
                 self.loops[queue.channel] = Loop(queue.channel_class.keep_idle)
-            self.loops[queue.channel].order([queue] * count)
+            self.loops[queue.channel].start_callers(queue, count)
         elif count:
             self.threads = [thread for thread in self.threads if thread.is_alive()]
             self.threads += [
@@ -197,7 +197,7 @@ class Sender:
         for queue in self.kept.values():
             queue.resize(0)
         for loop in self.loops.values():
-            loop.order([])
+            loop.end()
         for thread in [*self.threads, *(loop.thread for loop in self.loops.values())]:
             thread.join(max(0, until - time.monotonic()))
 
@@ -226,27 +226,33 @@ class Loop:
     """A thread with the event loop of one async channel."""
 
     def __init__(self, keep_idle: float) -> None:
+        self.to_start, self.is_ending = deque[LaneQueue](), False
         self.running = Event()
         self.thread = in_thread(run_loop, self.serve(keep_idle))
         self.running.wait()
 
-    def order(self, queues: list[LaneQueue]) -> None:
-        """Start a caller for each of the queues. With none, end the loop."""
-        self.loop.call_soon_threadsafe(self.orders.put_nowait, queues)
+    def start_callers(self, queue: LaneQueue, count: int) -> None:
+        self.to_start.extend([queue] * count)
+        self.loop.call_soon_threadsafe(self.woken.set)
+
+    def end(self) -> None:
+        self.is_ending = True
+        self.loop.call_soon_threadsafe(self.woken.set)
 
     async def serve(self, keep_idle: float) -> None:
-        self.loop, self.orders = asyncio.get_running_loop(), asyncio.Queue[list[LaneQueue]]()
+        self.loop, self.woken = asyncio.get_running_loop(), asyncio.Event()
         self.running.set()
-        shared, callers, queues = AsyncChannel(), set[asyncio.Task[None]](), None
+        shared, callers, is_last = AsyncChannel(), set[asyncio.Task[None]](), False
         # With a context of its own, the thread behind the channel's `sync_to_async` calls ends with the loop.
         async with ThreadSensitiveContext():
-            while queues != []:
-                queues = None
+            while not is_last:
                 with suppress(TimeoutError):
-                    queues = await asyncio.wait_for(self.orders.get(), max(keep_idle, 1) if callers else None)
-                callers = {caller for caller in callers if not caller.done()}
-                callers |= {asyncio.create_task(shared.call_all(queue)) for queue in queues or ()}
-                if not callers or queues == []:
+                    await asyncio.wait_for(self.woken.wait(), max(keep_idle, 1) if callers else None)
+                self.woken.clear()
+                callers, is_last = {caller for caller in callers if not caller.done()}, self.is_ending
+                while self.to_start:
+                    callers.add(asyncio.create_task(shared.call_all(self.to_start.popleft())))
+                if is_last or not callers:
                     await shared.close()
                     await sync_to_async(connections.close_all)()
 

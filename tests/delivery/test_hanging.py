@@ -10,7 +10,7 @@ from django.db import connections
 from django.utils import timezone
 
 from notifications import Address
-from notifications.delivery import claiming
+from notifications.delivery import capacity, claiming
 from notifications.models import Delivery, Slot
 from notifications.tasks import Worker
 from tests.support.pager import Costly, Hosts, Pager, crowd, fates, in_threads, sent, tell
@@ -57,6 +57,17 @@ def test_hosts_that_hang_hold_one_worker_which_serves_the_healthy_ones(use, gate
         tell([Address("pager", f"well{number}.example/hook") for number in range(150)])
         wait_until(lambda: sent() == 150)
         assert Delivery.objects.filter(state=Delivery.State.SENDING).count() == 3
+
+
+def test_hosts_that_hang_take_no_more_sockets_than_a_process_has(use, gate, monkeypatch):
+    use(Hosts)
+    monkeypatch.setattr(capacity, "MAX_CALLS", 20)
+    Pager.answer = lambda user, message: gate.wait()
+    tell([Address("pager", f"dead{number}.example/{path}") for number in range(30) for path in range(4)])
+    with one_task(gate):
+        wait_until(lambda: len(Pager.calls) >= 20)
+        time.sleep(0.3)
+        assert len(Pager.calls) == 20
 
 
 def test_other_workers_share_a_healthy_lane_while_one_is_held(use, gate):

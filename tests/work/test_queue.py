@@ -1,6 +1,7 @@
 """How tasks are queued, whatever becomes of the broker."""
 
 import sys
+from datetime import timedelta
 from threading import Event
 
 import pytest
@@ -9,6 +10,7 @@ from django.core import checks
 from django.core.management import call_command
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 from django_q.models import OrmQ
 
 from notifications import Inbox, health, tasks
@@ -47,6 +49,14 @@ def test_burst_of_publishes_shares_one_task_until_that_starts(ana, time_machine)
     QueuedTask.objects.all().delete()
     Hello.publish()
     assert OrmQ.objects.count() == 1
+
+
+def test_send_that_is_due_before_the_next_sweep_gets_a_task_at_its_time(ana):
+    Hello.send(ana, send_at=timezone.now() + timedelta(hours=1))
+    assert OrmQ.objects.count() == 0
+    soon = timezone.now() + timedelta(seconds=8)
+    Hello.send(ana, send_at=soon)
+    assert soon <= OrmQ.objects.get().lock < soon + timedelta(seconds=4)
 
 
 def test_task_that_was_lost_is_soon_replaced():
