@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
@@ -25,6 +26,10 @@ from notifications.work import queue
 def hosts_at(server: services.Service, count: int, name: str) -> list[Address]:
     url = server.get("url")
     return [Address("webhook", f"{url}/hook?host={name}{number}") for number in range(count)]
+
+
+def about_a_post(author: User) -> dict[str, Any]:
+    return {"actor": author, "subject": data.new_post(author), "payload": {"mark": ""}}
 
 
 @scenario("small", timeout=300)
@@ -81,10 +86,7 @@ def other_tenant(side: Belfry) -> Turns:
         section=Section.DELIVERY,
     )
     author, keys = data.new_audience(mails)
-    large, shared = (
-        new_team(keys),
-        {"actor": author, "subject": data.new_post(author), "payload": {"mark": ""}},
-    )
+    large, shared = new_team(keys), about_a_post(author)
     with mail_server(0.1) as server, side.workers():
         users = User.objects.filter(pk__range=(keys[0], keys[-1]))
         Receipt.send_many({"to": user, "tenant": large, **shared} for user in users)
@@ -104,7 +106,7 @@ def urgent_scheduled(side: Belfry) -> Turns:
     sends = size(50_000, 500)
     row = Row(f"An urgent scheduled mail, due just after {sends:,} others", limit=2, section=Section.DELIVERY)
     (author, keys), user = data.new_audience(sends), data.new_user()
-    shared = {"actor": author, "subject": data.new_post(author), "payload": {"mark": ""}}
+    shared = about_a_post(author)
     later = timezone.now() + timedelta(hours=1)
     with mail_server(0) as server, side.workers():
         users = User.objects.filter(pk__range=(keys[0], keys[-1]))

@@ -136,6 +136,7 @@ def test_apns_connection_is_kept_and_replaced_if_it_ends_while_idle(node, gracef
             assert [await post_all(client, some) for some in (TOKENS[:20], TOKENS[20:40])] == [{200: 20}] * 2
             assert server.connections == 1
             server.end_connections(gracefully)
+            await asyncio.sleep(0.2)  # The client reads its socket in a thread of its own.
             assert await post_all(client, TOKENS[40:]) == {200: 20}
 
     asyncio.run(push())
