@@ -32,9 +32,8 @@ REPEATED = (
 LAST = ("skew_clocks",)
 NAMES = ONCE + REPEATED + LAST
 SKEW = 30  # seconds
-SKEW_TURN = (
-    3  # seconds before the clusters swap clocks: enough for a lease's renewal and a sweep at the quick pace
-)
+# Seconds before the clusters swap clocks: enough for a lease's renewal and a sweep at the quick pace.
+SKEW_TURN = 3
 SILENCE_SECONDS = 30  # within which streams must be right again when their database connections go silent
 PROBES = 12  # mails that are sent, one after another, to see that mail flows again
 MOST_LOGINS = 30  # while the password is wrong. Without a pause there would be one for each mail and retry.

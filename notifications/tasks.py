@@ -18,7 +18,7 @@ from notifications.delivery import lanes, outbox, results, send
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
 from notifications.models import Delivery, Job
-from notifications.work import jobs, queue, receivers, slots
+from notifications.work import jobs, permits, queue, receivers
 from notifications.work.backlog import Backlog, Turns, look
 from notifications.work.leases import Leases, count_holders
 from notifications.work.standby import Standby
@@ -47,7 +47,7 @@ class Worker:
         self.runner = queue.current_runner()
         self.timings = Timings(**{"timeout": self.runner.timeout, **conf.setting("WORKER"), **timings})
         self.leases, self.standby = Leases(self.timings), Standby()
-        self.slots = slots.Slots(self.leases, self.leases.holder)
+        self.permits = permits.Permits(self.leases, self.leases.holder)
         self.started = self.rested_at = time.monotonic()
         self.next_ask = self.started + POLL
         self.workers = 1  # that share the backlog
@@ -97,7 +97,7 @@ class Worker:
             return True
         if backlog is None:
             return False
-        # Another worker may have left new work to this one, because of a slot that it held until now.
+        # Another worker may have left new work to this one, because of a permit that it held until now.
         if has_released and look(self.leases).flows != backlog.flows:
             return True
         self.ran_dry = not self.linger(backlog)
@@ -108,10 +108,8 @@ class Worker:
         self.renew()
         self.dispatcher.record()
         now, capacity = time.monotonic(), self.dispatcher.capacity
-        is_overtime, is_near_timeout = (
-            now > self.slice_ends,
-            now > self.started + self.timings.timeout * 5 / 6,
-        )
+        is_overtime = now > self.slice_ends
+        is_near_timeout = now > self.started + self.timings.timeout * 5 / 6
         is_held_up = capacity.waiting_for_answer() or self.standby.covered_for() > send.SLOW_SECONDS
         if is_near_timeout or (is_overtime and not is_held_up):
             self.dispatcher.serve([])
@@ -128,12 +126,12 @@ class Worker:
         if swept:
             with self.standby.covering(self.while_in_job):
                 self.sweeping = self.sweep()
-        if batch := jobs.claim_next(backlog.flows[Job], job_turns, self.slots):
+        if batch := jobs.claim_next(backlog.flows[Job], job_turns, self.permits):
             if batch[0].lane and (batch[0].attempts or batch[0].crashes):
                 queue.add_task()  # This retry runs host code that may kill the worker, so queue a spare task.
             with self.standby.covering(self.while_in_job):
                 jobs.run(batch, self.leases)
-            self.slots.unlock(batch[0].lane)
+            self.permits.unlock(batch[0].lane)
         worked = time.monotonic() - self.rested_at
         if not batch or worked > SQLITE_WORK:
             if batch and connection.vendor == "sqlite":
@@ -148,19 +146,19 @@ class Worker:
     def sweep(self) -> bool:
         """Do a chunk of housekeeping: expiries, snoozes, old rows and dead lanes. Says whether more is due."""
         lanes.prune(self.timings)
-        slots.prune()
+        permits.prune()
         queue.forget_lost()
         return move_timed() | outbox.prune() | results.give_up_on_dead_lanes(self.leases)
 
     def renew(self) -> None:
         self.leases.renew(Job)
-        self.slots.renew()
+        self.permits.renew()
         self.dispatcher.renew()
 
     def ask_for_help(self, backlog: Backlog) -> None:
         """Queue a task now and then, while there is work that another worker could take."""
         # On SQLite a second worker could only wait for the write lock, unless this one is in the host's code.
-        own_lanes = self.slots.held.keys() - {WAITING}
+        own_lanes = self.permits.held.keys() - {WAITING}
         can_share_jobs = connection.vendor != "sqlite" or own_lanes
         has_spare_job = can_share_jobs and any(flow.lane not in own_lanes for flow in backlog.flows[Job])
         if time.monotonic() > self.next_ask and (has_spare_job or self.dispatcher.has_spare_work()):
@@ -182,7 +180,7 @@ class Worker:
             # Outside a queue, the caller looks again soon enough for a pause.
             openings = rates + pauses if self.from_queue else rates
             is_worth_it |= any(at < now + timedelta(minutes=1) for at in openings)
-        if is_worth_it and self.slots.try_lock(WAITING):
+        if is_worth_it and self.permits.try_lock(WAITING):
             time.sleep(min(max((due_at - now).total_seconds(), POLL / 10), POLL))
             return True
         if can_delay and due_at < horizon:
@@ -190,7 +188,7 @@ class Worker:
         return False
 
     def finish(self) -> None:
-        """Wait for the calls under way and record them, however the loop has ended, and give up the slots."""
+        """Wait for the calls under way and record them, however the loop has ended, and give up the permits."""
         dispatcher, sender = self.dispatcher, self.dispatcher.sender
         dispatcher.serve([])
         while dispatcher.is_busy() and time.monotonic() < dispatcher.deadline:
@@ -206,7 +204,7 @@ class Worker:
         is_clean = not dispatcher.is_busy()
         try:
             dispatcher.give_up()
-            self.slots.unlock(*self.slots.held)
+            self.permits.unlock(*self.permits.held)
         finally:
             if is_clean:
                 send.idle.append(sender)

@@ -56,11 +56,10 @@ class Belfry(InboxSide, MailSide, PushSide):
         self.drop_waiting_work()
 
     def drop_waiting_work(self) -> None:
-        # With the slots and tasks of workers that were killed, which the next ones would have to wait out.
+        # With the permits and tasks of workers that were killed, which the next ones would have to wait out.
         tables = connection.introspection.table_names()
-        for table in {"belfry_job", "belfry_slot", "belfry_queued_task", "belfry_lane", "django_q_ormq"} & {
-            *tables
-        }:
+        of_work = {"belfry_job", "belfry_permit", "belfry_queued_task", "belfry_lane", "django_q_ormq"}
+        for table in of_work.intersection(tables):
             sql.run(f"DELETE FROM {table}")
         if "belfry_delivery" in tables:
             sql.run("DELETE FROM belfry_delivery WHERE due_at IS NOT NULL")

@@ -256,10 +256,8 @@ def prepare_deliveries(page: BaseAdmin, request: HttpRequest, rows: list[Any]) -
     shown = Delivery.objects.filter(sql.Among("id", [row.pk for row in rows]))
     blocks, retriable = retrying.blocks_on(shown), set(retrying.retriable(shown).values_list("pk", flat=True))
     for row in rows:
-        row.paused_lane, row.block = (
-            row.due_at and lanes.pause_of(paused, row.lane, row.tenant),
-            blocks.get(row.pk),
-        )
+        row.paused_lane = row.due_at and lanes.pause_of(paused, row.lane, row.tenant)
+        row.block = blocks.get(row.pk)
         # What waits for the user's own digest or quiet hours would only be put off again.
         is_held_up = row.state == Delivery.State.WAITING and (row.tried_at or row.paused_lane)
         action = RESTORE if row.block else RETRY if row.pk in retriable else TRY_NOW if is_held_up else None

@@ -1,7 +1,7 @@
 """Decides how much one task may do in each lane: how many calls at once, and how many messages to have ready.
 
-A lane's `connections` are that many slots. A task takes those that are free, and gives back those that are idle.
-Calls to a server that has not answered promptly of late also need the slot UNPROVEN, of which there is only one. So
+A lane's `connections` are that many permits. A task takes those that are free, and gives back those that are idle.
+Calls to a server that has not answered promptly of late also need the permit UNPROVEN, of which there is only one. So
 servers that hang hold one worker, however many they are.
 """
 
@@ -18,7 +18,7 @@ from notifications.delivery.lanes import Scope
 from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, LaneQueue, Sender
 from notifications.models import Lane
-from notifications.work.slots import Slots
+from notifications.work.permits import Permits
 
 UNPROVEN = "calls that may hang"
 
@@ -54,8 +54,8 @@ class ActiveLane:
 
 
 class Capacity:
-    def __init__(self, slots: Slots, sender: Sender) -> None:
-        self.slots, self.sender = slots, sender
+    def __init__(self, permits: Permits, sender: Sender) -> None:
+        self.permits, self.sender = permits, sender
         self.active = dict[str, ActiveLane]()
         self.answered = set[str]()  # the lanes that have answered promptly since `share_answers`
         self.slow_answers = dict[str, float]()  # the lanes whose last answer was slow, with its seconds
@@ -98,7 +98,7 @@ class Capacity:
     def join(self, name: str, channel: str, row: Lane | None, calls: int) -> bool:
         """Start or go on serving a lane, unless its calls may hang and must be left. `calls` counts the channel's."""
         is_unproven = self.active[name].is_unproven() if name in self.active else not lanes.has_answered(row)
-        if is_unproven and not (calls < MAX_CALLS and self.slots.try_lock(UNPROVEN)):
+        if is_unproven and not (calls < MAX_CALLS and self.permits.try_lock(UNPROVEN)):
             return False
         if name not in self.active:
             self.active[name] = ActiveLane(self.sender.queue(name, channel), is_prompt=not is_unproven)
@@ -113,9 +113,9 @@ class Capacity:
             self.active[name] = ActiveLane(self.sender.queue(name, channel))
         wanted = {name: self.active[name].wanted_width() for name in names}
         if limit := lanes.connections_of(channel):
-            self.slots.take(wanted, limit)
+            self.permits.take(wanted, limit)
         for name, width in wanted.items():
-            self.active[name].queue.resize(self.slots.count(name) if limit else width)
+            self.active[name].queue.resize(self.permits.count(name) if limit else width)
 
     def room_in(self, name: str, row: Lane | None) -> int:
         """Count the messages to claim for a lane, and have its queue wake the worker when there will be more.
@@ -147,12 +147,12 @@ class Capacity:
     # Giving back
 
     def give_back(self, with_backlog: Collection[str], also: Collection[str] = ()) -> bool:
-        """Close what the other lanes no longer need, and release the slots. Says whether there were any."""
+        """Close what the other lanes no longer need, and release the permits. Says whether there were any."""
         keep, keep_for = dict.fromkeys(also, 0), dict[str, float]()
         for name in self.active.keys() - with_backlog:
             queue = self.active[name].queue
             queue.low_water = 0
-            if queue.calls and len(queue.calls) >= max(queue.width, self.slots.count(name)):
+            if queue.calls and len(queue.calls) >= max(queue.width, self.permits.count(name)):
                 continue  # It uses all that it has. Hundreds of lanes may hang so.
             queue.resize(min(queue.width, max(queue.unfinished(), self.may_keep_connection(queue))))
             keep[name] = max(queue.width, len(queue.connections))  # One that is closing still counts.
@@ -161,12 +161,14 @@ class Capacity:
                 del self.active[name]
                 self.sender.retire(queue)
         if any(lane.queue.unfinished() and lane.is_unproven() for lane in self.active.values()):
-            self.slots.try_lock(UNPROVEN)
+            self.permits.try_lock(UNPROVEN)
         else:
             keep[UNPROVEN] = 0
-        return self.slots.release(keep, keep_for)
+        return self.permits.release(keep, keep_for)
 
     def may_keep_connection(self, queue: LaneQueue) -> bool:
-        """Say whether one connection may stay open for the next task. Slot 0 never does, so no lane is ever locked."""
-        has_spare_slot = not lanes.connections_of(queue.channel) or any(self.slots.held.get(queue.name, ()))
-        return bool(queue.connections) and has_spare_slot and len(self.sender.kept) < MAX_KEPT
+        """Say whether one connection may stay open for the next task."""
+        # Permit 0 is always given back, so that idle connections never keep other workers out of a lane.
+        numbers = self.permits.held.get(queue.name, ())
+        has_spare_permit = not lanes.connections_of(queue.channel) or any(number > 0 for number in numbers)
+        return bool(queue.connections) and has_spare_permit and len(self.sender.kept) < MAX_KEPT

@@ -59,11 +59,11 @@ class Claim:
         self.has_removed = False  # whether any was dropped, given up or postponed
 
     def run(
-        self, picks: list[Pick], room: Mapping[str, int], take_unproven_slot: Callable[[], bool]
+        self, picks: list[Pick], room: Mapping[str, int], take_unproven_permit: Callable[[], bool]
     ) -> list[Envelope]:
         """Claim the picked rows, and make as many envelopes as each lane has `room` for.
 
-        The probe of a paused recipient may hang, so it goes only if `take_unproven_slot` succeeds.
+        The probe of a paused recipient may hang, so it goes only if `take_unproven_permit` succeeds.
         """
         claimed = self.leases.claim(Delivery, *self.select(picks), columns="id")
         if not claimed:
@@ -74,7 +74,7 @@ class Claim:
         self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
-        admitted = self.admit(groups, Counter(room), facts, take_unproven_slot)
+        admitted = self.admit(groups, Counter(room), facts, take_unproven_permit)
         self.changes.save()
         if not admitted:
             return []
@@ -132,7 +132,7 @@ class Claim:
         groups: dict[messages.Group, list[Due]],
         room: Counter[str],
         facts: Facts,
-        take_unproven_slot: Callable[[], bool],
+        take_unproven_permit: Callable[[], bool],
     ) -> dict[messages.Group, list[str]]:
         """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes."""
         admitted, paces = {}, {lane: lanes.pace_of(self.channel, lane) for lane in room}
@@ -154,7 +154,7 @@ class Claim:
                     room[group.lane] <= 0
                     or (pace and pace.allowance(row, self.now) <= 0)
                     or (shared and not may_probe(shared, members, self.now))
-                    or (own and not take_unproven_slot())
+                    or (own and not take_unproven_permit())
                 ):
                     self.changes.release(members)
                 else:

@@ -15,7 +15,7 @@ from notifications.delivery.send import SLOW_SECONDS, Sender
 from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, Turns
 from notifications.work.leases import QUARANTINE, Leases, Pick
-from notifications.work.slots import Slots
+from notifications.work.permits import Permits
 from notifications.work.standby import Standby
 
 # A limit of one, for a message that may have killed a worker. Such a message also has its lane to itself.
@@ -34,8 +34,10 @@ class Dispatcher:
     ) -> None:
         self.leases, self.sender, self.standby, self.turns = leases, sender, standby, turns
         self.deadline = deadline  # when a call must have its answer, by the monotonic clock
-        self.slots = Slots(leases, sender.holder)  # The sender's, since its connections outlast this task.
-        self.capacity = Capacity(self.slots, sender)
+        self.permits = Permits(
+            leases, sender.holder
+        )  # The sender's, since its connections outlast this task.
+        self.capacity = Capacity(self.permits, sender)
         self.unrecorded = list[Envelope]()
         self.suspect_lane: str | None = None
         self.errors = list[Exception]()  # what `should_deliver` has raised, for a host's tests
@@ -92,11 +94,11 @@ class Dispatcher:
         return chosen
 
     def lock_for_suspect(self, first: Flow, rows: dict[Scope, Lane]) -> bool:
-        """Take the slot SUSPECT, if the first flow of a lane is the quarantine and may go. Says whether it did."""
+        """Take the permit SUSPECT, if the first flow of a lane is the quarantine and may go. Says whether it did."""
         pause = lanes.pause_of(rows, first.lane, first.tenant)
         if first.number != QUARANTINE or self.suspect_lane or (pause and pause.opens_at > timezone.now()):
             return False
-        return self.slots.try_lock(SUSPECT)
+        return self.permits.try_lock(SUSPECT)
 
     def is_open(self, flows: list[Flow], rows: dict[Scope, Lane]) -> bool:
         """Say whether a lane's rate and its pauses let anything through. Also notes when they will."""
@@ -124,7 +126,7 @@ class Dispatcher:
         if not picks:
             return [], False
         claim = claiming.Claim(channel, self.leases)
-        envelopes = claim.run(picks, room, take_unproven_slot=lambda: self.slots.try_lock(UNPROVEN))
+        envelopes = claim.run(picks, room, take_unproven_permit=lambda: self.permits.try_lock(UNPROVEN))
         for name, count in claim.claimed.items():
             rows_used, made = min(count, asked[name]), claim.usable[name]
             ratio = rows_used / made if made else rows_used * GROWTH_WHILE_NONE_IS_USABLE
@@ -191,10 +193,10 @@ class Dispatcher:
         # Where no runner ends a task that hangs, its messages must still go to another worker.
         if time.monotonic() < self.deadline:
             self.leases.renew(Delivery)
-            self.slots.renew()
+            self.permits.renew()
 
     def give_back(self) -> bool:
-        """Release the slots that are not needed now. Says whether there were any."""
+        """Release the permits that are not needed now. Says whether there were any."""
         return self.capacity.give_back(self.with_backlog, also=[] if self.suspect_lane else [SUSPECT])
 
     def give_up(self) -> None:
@@ -205,4 +207,4 @@ class Dispatcher:
             for envelope in lane.queue.calls.copy():
                 lane.queue.end_call(envelope, OutcomeUnknown("No answer within the worker's timeout."))
         self.record()
-        self.slots.unlock(*self.slots.held)
+        self.permits.unlock(*self.permits.held)

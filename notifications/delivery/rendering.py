@@ -26,9 +26,8 @@ from notifications.models import Device, Reason
 
 logger = logging.getLogger("notifications")
 
-MAX_SECONDS = (
-    1.0  # for one stage of a batch. The rest goes back, so that slow code keeps no urgent message waiting.
-)
+# For one stage of a batch. The rest goes back, so that slow code keeps no urgent message waiting.
+MAX_SECONDS = 1.0
 
 
 def log_unexpected(error: BaseException) -> None:

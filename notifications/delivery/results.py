@@ -40,6 +40,7 @@ from notifications.work.timings import backoff
 logger = logging.getLogger("notifications")
 
 JITTER = [1 + step / 40 for step in range(10)]  # in steps, so that a batch's retries share a few statements
+COPIED = ("user_id", "slot", "born", "event_id", "tenant", "channel", "urgent", "flow", "rank", "created_at")
 
 Declared = type[BaseType] | None
 
@@ -197,24 +198,12 @@ def divide(envelopes: list[Envelope], leases: Leases) -> None:
     if not targets:
         return
     ours = Delivery.objects.filter(sql.Among("id", targets), holder=leases.holder)
-    kept = (
-        "user_id",
-        "slot",
-        "born",
-        "event_id",
-        "tenant",
-        "channel",
-        "urgent",
-        "flow",
-        "rank",
-        "created_at",
-    )
-    originals = list(ours.select_for_update().order_by("pk").values("id", *kept))
+    originals = list(ours.select_for_update().order_by("pk").values("id", *COPIED))
     ours.delete()
     now = timezone.now()
     Delivery.objects.bulk_create(
         Delivery(
-            **{name: original[name] for name in kept},
+            **{name: original[name] for name in COPIED},
             lane=target.lane,
             address=target.address,
             address_key=addresses.key_of(original["channel"], target.address),

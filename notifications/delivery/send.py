@@ -142,7 +142,7 @@ class Sender:
     """The threads, event loops and connections that one task after another uses."""
 
     def __init__(self) -> None:
-        self.holder = secrets.randbits(60)  # of the slots for its connections
+        self.holder = secrets.randbits(60)  # of the permits for its connections
         self.kept = dict[str, LaneQueue]()  # by lane: those with a connection and no task
         self.loops = dict[str, Loop]()  # by channel
         self.threads = list[Thread]()

@@ -228,7 +228,7 @@ class Migration(OnlineMigration):
             },
         ),
         migrations.CreateModel(
-            name="Slot",
+            name="Permit",
             fields=[
                 (
                     "id",
@@ -242,7 +242,7 @@ class Migration(OnlineMigration):
                 ("leased_until", models.DateTimeField()),
             ],
             options={
-                "db_table": "belfry_slot",
+                "db_table": "belfry_permit",
                 "default_permissions": (),
             },
         ),
@@ -427,8 +427,8 @@ class Migration(OnlineMigration):
             index=models.Index(fields=["parent", "tenant"], name="belfry_lane_parts"),
         ),
         migrations.AddConstraint(
-            model_name="slot",
-            constraint=models.UniqueConstraint(fields=("name", "number"), name="belfry_slot_once"),
+            model_name="permit",
+            constraint=models.UniqueConstraint(fields=("name", "number"), name="belfry_permit_once"),
         ),
         migrations.RunPython(tie_devices_to_logins, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(give_jobs_their_lanes, migrations.RunPython.noop, atomic=False),

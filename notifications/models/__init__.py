@@ -16,5 +16,5 @@ from notifications.models.inboxes import (
     State,
     TenantCount,
 )
-from notifications.models.jobs import Job, LastRun, QueuedTask, Retraction, Slot
+from notifications.models.jobs import Job, LastRun, Permit, QueuedTask, Retraction
 from notifications.models.preferences import Answer, Mute, Preference, UserSettings

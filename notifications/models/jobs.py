@@ -68,8 +68,8 @@ class Retraction(Table):
         default_permissions = ()
 
 
-class Slot(Table):
-    """One place within a limit that holds across workers. See work/slots.py."""
+class Permit(Table):
+    """One place within a limit that holds across workers. See work/permits.py."""
 
     name = models.TextField()  # of the limit, which is mostly a lane's
     number = models.IntegerField()
@@ -77,9 +77,9 @@ class Slot(Table):
     leased_until = models.DateTimeField()  # by the database's clock
 
     class Meta:
-        db_table = "belfry_slot"
+        db_table = "belfry_permit"
         default_permissions = ()
-        constraints = (models.UniqueConstraint(name="belfry_slot_once", fields=["name", "number"]),)
+        constraints = (models.UniqueConstraint(name="belfry_permit_once", fields=["name", "number"]),)
 
 
 class LastRun(Table):

@@ -80,10 +80,8 @@ def job_lanes() -> tuple[dict[str, LaneHealth], int]:
 
 def delivery_lanes() -> tuple[dict[str, LaneHealth], int]:
     failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__isnull=False)
-    unfinished, faults = (
-        Delivery.objects.filter(outbox.UNFINISHED),
-        failed.exclude(reason__in=outbox.NO_FAULT),
-    )
+    unfinished = Delivery.objects.filter(outbox.UNFINISHED)
+    faults = failed.exclude(reason__in=outbox.NO_FAULT)
     by_lane, due_count = sum_up(unfinished, faults, outbox.RETRYING, "detail")
     # A paused lane in which nothing waits holds nothing up. Its next message will try it.
     rows = lanes.load_with_tenants([name for name, lane in by_lane.items() if lane.waiting])

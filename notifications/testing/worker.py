@@ -18,7 +18,7 @@ from notifications.tasks import Worker
 from notifications.work import jobs, receivers
 from notifications.work.backlog import Turns, look
 from notifications.work.leases import Leases
-from notifications.work.slots import Slots
+from notifications.work.permits import Permits
 from notifications.work.standby import Standby
 
 
@@ -54,7 +54,7 @@ class InlineCapacity(Capacity):
 def inline_worker() -> Worker:
     worker = Worker()
     worker.leases = InlineLeases(worker.timings)
-    worker.slots = Slots(worker.leases, worker.leases.holder)
+    worker.permits = Permits(worker.leases, worker.leases.holder)
     return worker
 
 
@@ -64,9 +64,9 @@ def run_due_jobs() -> list[Exception]:
     with receivers.as_jobs():
         while True:
             backlog = look(worker.leases)
-            if batch := jobs.claim_next(backlog.flows[Job], turns, worker.slots):
+            if batch := jobs.claim_next(backlog.flows[Job], turns, worker.permits):
                 errors += filter(None, [jobs.run(batch, worker.leases)])
-                worker.slots.release({batch[0].lane: 0})
+                worker.permits.unlock(batch[0].lane)
             elif not backlog.has_more_due:
                 return errors
 
@@ -75,7 +75,7 @@ def run_all_due() -> list[Exception]:
     """Sweep, and do the jobs and the deliveries that are due. Returns what the host's code has raised."""
     worker, sender, errors = inline_worker(), InlineSender(), []
     dispatcher = Dispatcher(worker.leases, sender, Standby(), Turns(), inf)
-    dispatcher.capacity = InlineCapacity(dispatcher.slots, sender)
+    dispatcher.capacity = InlineCapacity(dispatcher.permits, sender)
     with receivers.as_jobs():
         while worker.sweep():
             pass

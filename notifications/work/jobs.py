@@ -18,7 +18,7 @@ from notifications.types.text import storable
 from notifications.work import format2, queue
 from notifications.work.backlog import Flow, Turns
 from notifications.work.leases import QUARANTINE, UNCLAIMED, Leases, Pick, select
-from notifications.work.slots import Slots
+from notifications.work.permits import Permits
 from notifications.work.timings import backoff
 
 logger = logging.getLogger("notifications")
@@ -134,15 +134,15 @@ def run_after_commit(new: Iterable[Job]) -> None:
         attempt()
 
 
-def claim_next(flows: list[Flow], turns: Turns, slots: Slots) -> list[Job]:
-    """Lease a batch from the flow whose turn it is. The host's code in a lane runs in one worker, with its slot."""
+def claim_next(flows: list[Flow], turns: Turns, permits: Permits) -> list[Job]:
+    """Lease a batch from the flow whose turn it is. The host's code in a lane runs in one worker, with its permit."""
     for flow in turns.in_order(flows):
-        if flow.lane and not slots.try_lock(flow.lane):
+        if flow.lane and not permits.try_lock(flow.lane):
             continue
-        if batch := claim(flow, slots.leases):
+        if batch := claim(flow, permits.leases):
             turns.note(flow)
             return batch
-        slots.unlock(flow.lane)
+        permits.unlock(flow.lane)
     return []
 
 

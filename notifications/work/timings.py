@@ -20,8 +20,8 @@ class Timings:
     sweep_every: float = 20  # what is due later than this is left to the sweep
 
     @property
-    def slot_lease(self) -> float:
-        """Shorter than the lease of the work, since a killed worker's slots hold up other messages too."""
+    def permit_lease(self) -> float:
+        """Shorter than the lease of the work, since a killed worker's permits hold up other messages too."""
         return self.lease / 3
 
     def retry_for_unknown_code(self, waited: timedelta) -> timedelta:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from notifications import Address
 from notifications.delivery import capacity, claiming
-from notifications.models import Delivery, Slot
+from notifications.models import Delivery, Permit
 from notifications.tasks import Worker
 from tests.support.pager import Costly, Hosts, Pager, crowd, fates, in_threads, sent, tell
 from tests.support.types.delivery import Paged, Receipt
@@ -98,7 +98,7 @@ def test_slow_server_with_a_backlog_does_not_keep_its_task(gate):
     assert set(fates()) == {("sent", 1), ("waiting", 0)}
 
 
-def test_render_that_hangs_keeps_no_slot_from_other_workers(ana, ben, use, gate, monkeypatch, mailoutbox):
+def test_render_that_hangs_keeps_no_permit_from_other_workers(ana, ben, use, gate, monkeypatch, mailoutbox):
     use(Pager, connections=1)
     hung = []
     monkeypatch.setattr(
@@ -130,7 +130,7 @@ def test_render_that_outlasts_the_runner_goes_alone_and_is_given_up(monkeypatch)
         with pytest.raises(SystemExit):
             Worker(timeout=1).run_task()
         Delivery.objects.exclude(leased_until=None).update(leased_until=timezone.now() - timedelta(seconds=1))
-        Slot.objects.all().delete()
+        Permit.objects.all().delete()
     Worker().run_task()
     assert (sorted(Pager.calls), fates()) == (["p0", "p2"], {("sent", 1): 2, ("failed", 0): 1})
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from notifications import ON, Inbox
 from notifications.delivery import claiming
-from notifications.models import Delivery, Slot
+from notifications.models import Delivery, Permit
 from notifications.work import queue
 from tests.support import mail_server, push_service
 from tests.support.site import Worker
@@ -50,7 +50,7 @@ def offer(monkeypatch, *channels):
 def end_leases(**which):
     """What a minute and a sweep would do."""
     Delivery.objects.filter(state=SENDING, **which).update(leased_until=timezone.now())
-    Slot.objects.all().delete()
+    Permit.objects.all().delete()
     queue.enqueue("sweep")
 
 

@@ -146,9 +146,7 @@ class Channel:
     digests: ClassVar[bool] = False  # True: it waits for the user's digest
     replaces_bundles: ClassVar[bool] = False  # True: an item's `bundle_size` counts all of its unread bundle
     repeat_unknown: ClassVar[bool] = True  # False: a message that may have arrived is never sent again
-    idempotent: ClassVar[bool] = (
-        False  # True: the receiver drops repeats by `message.id`, so there may be many
-    )
+    idempotent: ClassVar[bool] = False  # True: the receiver drops repeats, by `message.id`
     keep_idle: ClassVar[float] = 15  # the seconds for which an idle instance is kept, before `close`
 
     def deliver(self, user: Any, message: Message) -> Any:

@@ -11,7 +11,7 @@ from datetime import timedelta
 import pytest
 from django.contrib.auth import get_user_model
 
-from notifications import Inbox
+from notifications import Inbox, tasks
 from notifications.delivery import devices
 from notifications.delivery.channels import http
 from notifications.delivery.channels.base import DeliveryError
@@ -22,7 +22,7 @@ from tests.support.apns_service import ApnsService, apns_settings
 from tests.support.http2_server import Http2Server
 from tests.support.https_server import HANG, HttpsServer, Request
 from tests.support.processes import is_connected_to, output_of
-from tests.support.types.delivery import Pushed
+from tests.support.types.delivery import Pushed, Receipt
 from tests.support.waiting import TIMEOUT, wait_until
 
 INTERNAL_ERROR = 2
@@ -98,6 +98,20 @@ def test_goaway_amid_sixty_devices_gives_each_one_push(node, push_to_iphones):
     tokens = push_to_iphones(server, 60)
     assert (sorted(server.pushed), server.connections) == (tokens, 2)
     assert Counter(Delivery.objects.values_list("state", flat=True)) == {Delivery.State.SENT: 60}
+
+
+@pytest.mark.npm
+@pytest.mark.django_db(transaction=True)
+def test_tasks_share_their_connections_to_apple_and_to_the_mail_server(node, configure, ana, smtp):
+    server = node()
+    configure(**apns_settings(server.url))
+    devices.register(Inbox(ana).key, {"platform": "apns", "token": secrets.token_hex(32)})
+    for _ in range(3):
+        for notification_type in (Pushed, Receipt):
+            notification_type.send(ana, payload={"words": "Hello"})
+        tasks.work()
+    assert (len(server.pushed), server.connections) == (3, 1)
+    assert (len(smtp.received), smtp.connections) == (3, 1)
 
 
 @pytest.mark.npm

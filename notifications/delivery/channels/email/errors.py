@@ -68,10 +68,8 @@ def classify(error: Exception, mail: EmailMessage, *, may_have_left: bool) -> De
         return smtp_refusal(reply(error.smtp_code, error.smtp_error), at_rcpt=False)
     if isinstance(error, smtplib.SMTPSenderRefused):
         refusal = smtp_refusal(reply(error.smtp_code, error.smtp_error), at_rcpt=False)
-        is_final = (
-            isinstance(refusal, Undeliverable) and error.smtp_code != 552
-        )  # 552 is for the mail's size.
-        return Retry(reason=refusal.reason, code="refused") if is_final else refusal
+        is_about_sender = isinstance(refusal, Undeliverable) and error.smtp_code != 552  # the mail's size
+        return Retry(reason=refusal.reason, code="refused") if is_about_sender else refusal
     if isinstance(error, smtplib.SMTPResponseException):  # to the greeting or the login
         return Unavailable(f"SMTP {reply(error.smtp_code, error.smtp_error)}", code="busy")
     if is_a(error, "AnymailRecipientsRefused"):

@@ -179,11 +179,8 @@ class Client:
             if file := os.environ.get("SSL_CERT_FILE"):  # The library reads this by itself only on Linux.
                 builder = builder.add_root_certificate_pem(Path(file).read_bytes())
             return builder.build()
-        except (
-            OSError,
-            ValueError,
-            RuntimeError,
-        ) as error:  # The last is for a process that forked after a push.
+        # RuntimeError is for a process that forked after a push.
+        except (OSError, ValueError, RuntimeError) as error:
             raise Unavailable(f"No client for {self.origin.host}: {describe(error)}") from None
 
     def failure(self, error: RequestError, seconds: float) -> DeliveryError:

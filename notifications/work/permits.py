@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from django.db.models.functions import Now
 
 from notifications.db import sql
-from notifications.models import Slot
+from notifications.models import Permit
 from notifications.work.leases import Leases
 
 RETRY_SECONDS = 0.15  # between two tries for one limit
 
 
-class Slots:
-    """The slots that one task holds, by the name of their limit."""
+class Permits:
+    """The permits that one task holds, by the name of their limit."""
 
     def __init__(self, leases: Leases, holder: int) -> None:
         self.leases, self.holder = leases, holder
-        self.held: dict[str, dict[int, int]] = {}  # each a map of the slot's number to its id
+        self.held: dict[str, dict[int, int]] = {}  # each a map of the permit's number to its id
         self.renewed_at = time.monotonic()
         self.tried_at = dict[str, float]()
 
@@ -25,7 +25,7 @@ class Slots:
         return len(self.held.get(name, ()))
 
     def take(self, wanted: Mapping[str, int], limit: int) -> None:
-        """Take slots towards the number wanted, the highest first.
+        """Take permits towards the number wanted, the highest first.
 
         Each try takes half of those that are free, so that a worker that comes a moment later finds some too.
         """
@@ -39,15 +39,15 @@ class Slots:
             (name, number, self.count(name), wanted[name]) for name in short for number in range(limit)
         ]
         given, params = sql.table(candidates, name="text", number="integer", held="integer", wanted="integer")
-        until = self.leases.now(self.leases.timings.slot_lease)
+        until = self.leases.now(self.leases.timings.permit_lease)
         available = f"s.holder = {self.holder:d} OR s.leased_until <= {self.leases.now()}"
         ours = f"coalesce(s.holder = {self.holder:d} AND s.leased_until > {self.leases.now()}, FALSE)"
         taken = sql.run(
-            f"""INSERT INTO belfry_slot AS s (name, number, holder, leased_until)
+            f"""INSERT INTO belfry_permit AS s (name, number, holder, leased_until)
                 SELECT name, number, {self.holder:d}, {until} FROM (
                     SELECT k.*, count(*) OVER (PARTITION BY k.name) AS available,
                            row_number() OVER (PARTITION BY k.name ORDER BY {ours} DESC, k.number DESC) AS place
-                    FROM {given} k LEFT JOIN belfry_slot s ON s.name = k.name AND s.number = k.number
+                    FROM {given} k LEFT JOIN belfry_permit s ON s.name = k.name AND s.number = k.number
                     WHERE s.id IS NULL OR {available}) free
                 WHERE place <= wanted AND place <= (available + held + 1) / 2 ORDER BY name, number
                 ON CONFLICT (name, number) DO UPDATE SET holder = excluded.holder, leased_until = excluded.leased_until
@@ -65,40 +65,40 @@ class Slots:
 
     def renew(self) -> None:
         """Extend the leases, if it is time."""
-        lease = self.leases.timings.slot_lease
+        lease = self.leases.timings.permit_lease
         if time.monotonic() - self.renewed_at > lease / 3:
-            self.lease_for({id: lease for slots in self.held.values() for id in slots.values()})
+            self.lease_for({id: lease for permits in self.held.values() for id in permits.values()})
             self.renewed_at = time.monotonic()
 
     def release(self, keep: Mapping[str, int], keep_for: Mapping[str, float] | None = None) -> bool:
-        """Give back all but `keep` slots of each name, the lowest numbers first. Says whether there were any.
+        """Give back all but `keep` permits of each name, the lowest numbers first. Says whether there were any.
 
         Those that are left of a name in `keep_for` stay leased for that many seconds, with no further renewal.
         """
         ends = dict[int, float]()
         for name, count in keep.items():
-            if slots := self.held.pop(name, {}):
+            if permits := self.held.pop(name, {}):
                 self.tried_at.pop(name, None)
-            ends |= {slots.pop(number): 0 for number in sorted(slots, reverse=True)[count:]}
+            ends |= {permits.pop(number): 0 for number in sorted(permits, reverse=True)[count:]}
             if keep_for and name in keep_for:
-                ends |= dict.fromkeys(slots.values(), keep_for[name])
-            elif slots:
-                self.held[name] = slots
+                ends |= dict.fromkeys(permits.values(), keep_for[name])
+            elif permits:
+                self.held[name] = permits
         self.lease_for(ends)
         return bool(ends)
 
     def unlock(self, *names: str) -> None:
-        """Give back every slot of these names."""
+        """Give back every permit of these names."""
         self.release(dict.fromkeys(names, 0))
 
     def lease_for(self, seconds: Mapping[int, float]) -> None:
-        """Have each slot's lease end that many seconds from now."""
+        """Have each permit's lease end that many seconds from now."""
         if seconds:
             ends = " ".join(f"WHEN {id:d} THEN {self.leases.now(after)}" for id, after in seconds.items())
             where, packed = sql.among("id", seconds, "bigint")
-            text = f"UPDATE belfry_slot SET leased_until = CASE id {ends} END WHERE {where} AND holder = %s"
+            text = f"UPDATE belfry_permit SET leased_until = CASE id {ends} END WHERE {where} AND holder = %s"
             sql.update(text, [packed, self.holder])
 
 
 def prune() -> None:
-    Slot.objects.filter(leased_until__lt=Now()).delete()
+    Permit.objects.filter(leased_until__lt=Now()).delete()
