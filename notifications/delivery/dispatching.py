@@ -34,9 +34,8 @@ class Dispatcher:
     ) -> None:
         self.leases, self.sender, self.standby, self.turns = leases, sender, standby, turns
         self.deadline = deadline  # when a call must have its answer, by the monotonic clock
-        self.permits = Permits(
-            leases, sender.holder
-        )  # The sender's, since its connections outlast this task.
+        # They are held by the sender, since its connections outlast this task.
+        self.permits = Permits(leases, sender.holder)
         self.capacity = Capacity(self.permits, sender)
         self.unrecorded = list[Envelope]()
         self.suspect_lane: str | None = None

@@ -44,9 +44,8 @@ class Alert(NamedTuple):
     event: Event
     channel: str
     users: Collection[Key]
-    restored: Collection[
-        Key
-    ]  # users whose retracted notification is back: resend only what the retraction dropped
+    # The users whose retracted notification is back. Only what the retraction dropped is sent again.
+    restored: Collection[Key]
 
 
 def apply(sends: Sequence[Send]) -> Result:

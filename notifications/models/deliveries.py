@@ -44,15 +44,13 @@ class Device(Table):
     name = models.TextField()
     # The login that it belongs to, and two ways to tell that this has ended. See delivery/logins.py.
     login = models.CharField(max_length=64, default="")
-    session_key = models.TextField(
-        null=True
-    )  # where sessions are in the database. Empty once it is signed out
+    # Set where sessions are in the database, and empty once the login is signed out.
+    session_key = models.TextField(null=True)
     password_fingerprint = models.BigIntegerField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     seen_at = models.DateTimeField(default=timezone.now)  # when it last registered
-    refused_since = models.DateTimeField(
-        null=True
-    )  # the first of an unbroken run of refused or dropped pushes
+    # The first of an unbroken run of refused or dropped pushes.
+    refused_since = models.DateTimeField(null=True)
     badge = models.IntegerField(default=0, db_default=0)  # the count that an iPhone was last sent
 
     class Meta:
