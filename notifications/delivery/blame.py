@@ -179,10 +179,10 @@ def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool =
     row.opens_at = until if is_new_failure else max(row.opens_at, until)
     row.paused_since, row.reason, row.error = row.paused_since or now, reason_of(error), detail_of(error)
     if is_new_failure:
-        logger.warning("The lane %s is paused until %s: %s", row.name, row.opens_at, row.error)
+        logger.warning("%s is paused until %s: %s", lanes.describe(row), row.opens_at, row.error)
 
 
 def resume(row: Lane) -> None:
     row.paused_since, row.paused_by_refusals = None, False
     row.failures, row.reason, row.error, row.opens_at = 0, "", "", timezone.now()
-    logger.info("The lane %s works again.", row.name)
+    logger.info("%s works again.", lanes.describe(row))

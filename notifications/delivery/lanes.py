@@ -69,6 +69,14 @@ def pause_of(rows: dict[Scope, Lane], lane: str, tenant: str | None) -> Lane | N
     return next((row for row in found if row and row.paused_since), None)
 
 
+def describe(row: Lane) -> str:
+    """Say for the log whose messages a row stands for."""
+    if row.tenant:
+        return f"The tenant {row.tenant!r} in the lane {row.parent}"
+    is_recipient = row.parent and row.tenant is None
+    return f"A recipient in the lane {row.parent}" if is_recipient else f"The lane {row.parent or row.name}"
+
+
 def new_row(scope: Scope) -> Lane:
     parent = None if scope == Scope(scope.lane) else scope.lane
     return Lane(name=scope.name, parent=parent, tenant=scope.tenant, opens_at=timezone.now())

@@ -114,6 +114,21 @@ def test_one_tenants_refusals_hold_up_no_other_and_lose_nothing(clock):
     assert fates() == {("sent", 1): 20}
 
 
+@pytest.mark.parametrize(
+    ("error", "people", "tenant", "paused"),
+    [
+        (Undeliverable("Full"), 3, None, "The lane pager"),
+        (Undeliverable("Full"), 3, "north", "The tenant 'north' in the lane pager"),
+        (Throttled(60), 1, None, "A recipient in the lane pager"),
+    ],
+)
+def test_log_says_what_is_paused(caplog, error, people, tenant, paused):
+    refuse(error)
+    tell(crowd(people), tenant=tenant)
+    run_jobs()
+    assert f"{paused} is paused until" in caplog.text
+
+
 def test_one_tenants_refusals_hide_no_fault_that_all_share(clock):
     people = crowd(6)
     refuse(Undeliverable("Unknown sender"))
