@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 from chaos.faults import eventually
 from chaos.load import Load
@@ -54,6 +55,10 @@ async def drive(stack: Stack, report: Report, place: str, manner: str) -> None:
         for copy, user in enumerate(POISONED):
             poison = replace(load.begin(), do="publish", type=TYPES[place], span=(user, user))
             await load.act(replace(poison, mark=f"{place} {manner} {copy}"))
+            # Publishes that are applied together share one signal, and would make one copy.
+            is_applied = partial(stack.has, f"belfry_notification WHERE user_id = {user}")
+            if place == "receiver" and not await eventually(is_applied, stack.options.patience):
+                report.violation("held up", f"inbox of user {user}")
         for user in range(REACHABLE[0], POISONED[0]):
             await sound_traffic(load, user)
             if report.violations or not any(map(stack.has, UNFINISHED)):

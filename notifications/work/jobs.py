@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from notifications.db import sql, transactions
@@ -212,7 +212,8 @@ def retry_later(batch: list[Job], error: Exception, leases: Leases) -> Exception
         leases.release(Job, job_ids, due_at=now + BUSY_RETRY)
         return None
     if len(batch) > 1:
-        leases.release(Job, job_ids, flow=QUARANTINE)  # So that only the one at fault fails.
+        # Each now goes alone, so that only the one at fault fails again.
+        leases.release(Job, job_ids, flow=QUARANTINE, attempts=F("attempts") + 1)
         return None
     [job] = batch
     attempts, used = job.attempts + 1, job.attempts + 1 + job.crashes

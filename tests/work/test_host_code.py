@@ -5,6 +5,7 @@ from threading import Event
 import pytest
 from django.db import connection
 from django.db.backends.signals import connection_created
+from django.utils import timezone
 
 from notifications import Inbox, health
 from notifications.models import Job
@@ -149,6 +150,17 @@ def test_one_bad_publish_in_a_batch_fails_alone(ana, monkeypatch):
         1,
         "ZeroDivisionError: division by zero",
     )
+
+
+def test_attempt_in_a_batch_is_one_of_the_six(monkeypatch):
+    asked = []
+    monkeypatch.setattr(Hello, "audience", lambda self, event: asked.append(event.payload["n"]) or 1 / 0)
+    for number in (1, 2):
+        Hello.publish(payload={"n": number})
+    for _ in range(10):
+        run_due_jobs()
+        Job.objects.exclude(due_at=None).update(due_at=timezone.now())
+    assert (asked.count(1), health().failed_jobs) == (6, 2)
 
 
 @pytest.mark.parametrize("place", ["audience", "should_deliver", "receiver"])
