@@ -52,7 +52,7 @@ def ignored_retractions() -> None:
 
 
 def no_erasure() -> None:
-    replace(erasing, "users_step", lambda sound, job: False)
+    replace(erasing, "erase_users", lambda sound, keys: None)
 
 
 def open_tenants() -> None:
