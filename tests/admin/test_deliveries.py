@@ -58,16 +58,13 @@ def test_a_paused_lane_is_shown_everywhere_with_its_error(boss, ana, smtp):
     output, problems = status()
     assert ("Lane email: paused" in problems, "Relay access denied" in output) == (True, True)
     report = json.loads(status("--json")[0])
-    assert (report["ok"], report["lanes"]["email"]["paused"], report["lanes"]["email"]["waiting"]) == (
-        False,
-        True,
-        1,
-    )
+    lane = report["lanes"]["email"]
+    assert (report["ok"], lane["paused"], lane["waiting"]) == (False, True, 3)
 
     smtp.reset()
     boss.post(url("delivery_resume"), {"lane": "email"})
     run_jobs()
-    assert (len(smtp.received), status()[1]) == (1, "")
+    assert (len(smtp.received), status()[1]) == (3, "")
     assert "not paused" in words(boss.post(url("delivery_resume"), {"lane": "email"}, follow=True))
     assert LogEntry.objects.get().object_repr == "email"
 

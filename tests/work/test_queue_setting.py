@@ -17,7 +17,7 @@ BEAT = {"ours": {"task": "notifications.sweep", "schedule": 20}}
 
 
 def hints():
-    found = checks.run_checks(tags=["notifications"])
+    found = checks.run_checks(tags=["notifications"], databases=[])
     return {one.id.removeprefix("notifications."): one.hint for one in found}
 
 
