@@ -7,12 +7,14 @@ with MailServer() as server:                            # `server.url` is an EMA
 
 `server.login_url` signs in. The server takes `server.password`, which a test may change, and counts `logins`.
 `greeting`, `sender_answer` and `data_answer` are what it says on connecting, to MAIL and to the final dot.
+Once a connection has carried `mails_per_connection`, it answers 421.
 """
 
 import asyncio
 import time
 from collections import defaultdict
 from email import message_from_bytes, policy
+from math import inf
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -34,6 +36,8 @@ class Received(NamedTuple):
 
 
 class Conversation(SMTP):
+    mails = 0
+
     async def push(self, status):
         greeting = self.event_handler.greeting()
         is_greeting = isinstance(status, str) and status.startswith("220 ")
@@ -82,6 +86,7 @@ class MailServer:
         self.received, self.asked_for, self.connections = [], [], 0
         self.password, self.logins = PASSWORD, 0
         self.greeting, self.sender_answer, self.data_answer = None, OK, OK
+        self.mails_per_connection = inf
 
     def release(self):
         released, self.released = self.released, asyncio.Event()
@@ -114,6 +119,8 @@ class MailServer:
 
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         self.asked_for.append(address)
+        if server.mails >= self.mails_per_connection:
+            return "421 Too many messages on this connection"
         scripted = self.answers.get(address)
         envelope.answer = scripted.pop(0) if scripted else self.answer
         if envelope.answer == HANG:
@@ -129,6 +136,7 @@ class MailServer:
             await asyncio.sleep(self.delay)
         if self.data_answer != OK:
             return self.data_answer
+        server.mails += 1
         self.received.append(Received(envelope.rcpt_tos, envelope.content, time.monotonic()))
         if envelope.answer == ACCEPT_AND_HANG_UP:
             server.transport.abort()

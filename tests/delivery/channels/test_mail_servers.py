@@ -15,7 +15,7 @@ from notifications.delivery import addresses
 from notifications.models import Delivery
 from notifications.testing import run_jobs
 from tests.support.https_server import HANG_UP
-from tests.support.mail_server import ACCEPT_AND_HANG_UP, HANG, OK, PASSWORD, MailServer
+from tests.support.mail_server import ACCEPT_AND_HANG_UP, HANG, PASSWORD, MailServer
 from tests.support.processes import free_port
 from tests.support.types.delivery import Receipt
 from tests.support.vendors import MailApi
@@ -149,11 +149,10 @@ def test_mail_whose_answer_is_lost_is_repeated_once(ana, smtp, clock):
     assert len(smtp.received) == 2
 
 
-def test_server_that_limits_the_mails_on_a_connection_delays_none(smtp, monkeypatch):
-    people = crowd(12)
-    smtp.answers[people[7].email] = ["421 Too many messages on this connection", OK]
-    tell(people)
-    assert len(smtp.received) == 12
+def test_server_that_limits_the_mails_on_a_connection_delays_none(smtp):
+    smtp.mails_per_connection = 2
+    tell(crowd(12))
+    assert len(smtp.asked_for) > len(smtp.received) == 12
 
 
 def test_backend_that_returns_nothing_has_sent(ana, backend, mailoutbox, clock, fate):
