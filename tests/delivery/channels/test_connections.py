@@ -179,7 +179,7 @@ def test_pushes_to_a_server_that_never_greets_have_not_left(monkeypatch):
 
 
 ON_GREEN_THREADS = """
-import asyncio, logging, sys, threading, django
+import asyncio, logging, os, sys, threading, django
 django.setup()
 logging.basicConfig(level=logging.DEBUG)
 from notifications.delivery.channels.push.apns import Client
@@ -188,6 +188,7 @@ loop, client = asyncio.new_event_loop(), Client(sys.argv[1])
 threading.Thread(target=loop.run_forever, daemon=True).start()
 posts = [client.post(f"/{number:02}", b"{}", {}, seconds=20) for number in range(60)]
 assert {one.result().status for one in [asyncio.run_coroutine_threadsafe(post, loop) for post in posts]} == {200}
+os._exit(0)  # Python aborts if it shuts down while the native thread is still handing over the last answer.
 """
 
 
