@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from inspect import isawaitable, iscoroutinefunction
-from threading import Condition, Event, Thread
+from threading import Condition, Event, Thread, current_thread
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core.signals import setting_changed
@@ -228,7 +228,7 @@ class Loop:
     def __init__(self, keep_idle: float) -> None:
         self.to_start, self.is_ending = deque[LaneQueue](), False
         self.running = Event()
-        self.thread = in_thread(run_loop, self.serve(keep_idle))
+        self.thread = in_thread(self.run, keep_idle)
         self.running.wait()
 
     def start_callers(self, queue: LaneQueue, count: int) -> None:
@@ -239,11 +239,20 @@ class Loop:
         self.is_ending = True
         self.loop.call_soon_threadsafe(self.woken.set)
 
-    async def serve(self, keep_idle: float) -> None:
+    def run(self, keep_idle: float) -> None:
+        try:
+            run_loop(self.serve(keep_idle)).join()  # asgiref tells that thread to end, but does not wait.
+        except RuntimeError:
+            # A process that is exiting has ended its thread pools already, and they refuse any further call.
+            if not self.is_ending:
+                raise
+
+    async def serve(self, keep_idle: float) -> Thread:
+        """Start callers until the loop is told to end. Returns the thread behind its `sync_to_async` calls."""
         self.loop, self.woken = asyncio.get_running_loop(), asyncio.Event()
         self.running.set()
         shared, callers, is_last = AsyncChannel(), set[asyncio.Task[None]](), False
-        # With a context of its own, the thread behind the channel's `sync_to_async` calls ends with the loop.
+        # With a context of its own, that thread is not shared with other code, and ends with the loop.
         async with ThreadSensitiveContext():
             while not is_last:
                 with suppress(TimeoutError):
@@ -255,6 +264,7 @@ class Loop:
                 if is_last or not callers:
                     await shared.close()
                     await sync_to_async(connections.close_all)()
+            return await sync_to_async(current_thread)()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""Through a real qcluster with two workers."""
+"""Through real processes: a qcluster with two workers, and the command."""
 
 import json
+import sys
 from contextlib import closing
 
 import pytest
@@ -12,6 +13,7 @@ from notifications.delivery import claiming
 from notifications.models import Delivery, Permit
 from notifications.work import queue
 from tests.support import mail_server, push_service
+from tests.support.processes import output_of
 from tests.support.site import Worker
 from tests.support.types.delivery import Paged, Pushed, Receipt, Siren
 from tests.support.waiting import wait_until
@@ -41,6 +43,16 @@ def cluster(own_cluster, smtp):
 def crowd(size):
     model = get_user_model()
     return model.objects.bulk_create(model(username=f"p{n}", email=f"p{n}@example.com") for n in range(size))
+
+
+def test_command_that_ends_with_open_connections_prints_nothing(ana, subscribe, smtp):
+    """cron mails whatever a command prints."""
+    phone = subscribe(ana)
+    Pushed.send(ana, payload={"words": "Hello"})
+    Receipt.send(ana, payload={"words": "Hello"})
+    command = [sys.executable, "manage.py", "notifications_work", "--skip-checks"]
+    printed = output_of(command, env={"EMAIL_URL": smtp.url})
+    assert (printed, phone.titles, len(smtp.received)) == ("", ["Hello"], 1)
 
 
 def offer(monkeypatch, *channels):
