@@ -89,11 +89,17 @@ def record(calls: Sequence[Call]) -> list[tuple[Event, Call]]:
             if window is not None:
                 windows.add(window)
     event_ids = sql.insert(Event, [draft.columns for draft, _ in admitted])
-    events = [(Event(id=id, **call[0].columns), call) for id, call in zip(event_ids, admitted, strict=True)]
+    events = [(as_event(id, call[0]), call) for id, call in zip(event_ids, admitted, strict=True)]
     first_due = min((event.created_at for event, _ in events if event.scheduled), default=None)
     if first_due and first_due < timezone.now() + NEXT_SWEEP_WITHIN:
         queue.wake(at=first_due)
     return events
+
+
+def as_event(id: int, draft: Draft) -> Event:
+    """Make the instance of a row that was just stored. `Event(**columns)` takes twice as long."""
+    row, names = draft.columns | {"id": id, "expiry_queued": False, "aged": False}, sql.db_types_of(Event)
+    return Event.from_db(DEFAULT_DB_ALIAS, names, [row[name] for name in names])
 
 
 def is_one_user(to: list[Recipient]) -> bool:
