@@ -5,14 +5,16 @@
 - Three recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
   tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
 - A probe that is accepted ends its pause, and one that is refused makes it longer.
+- For some days after such a pause, a refusal like those that caused it fails no message for good.
 """
 
 import logging
 import re
 from collections import defaultdict
+from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import F, Max, Value
+from django.db.models import F, Max, Q, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -36,6 +38,7 @@ logger = logging.getLogger("notifications")
 
 REFUSALS_TO_PAUSE = 3
 MAX_REFUSALS = 100  # that a row remembers
+REMEMBER_FAULT = timedelta(days=3)  # A quota comes back as soon as the backlog goes.
 STATUS = re.compile(r"(SMTP|HTTP) \d{3}( \d\.\d+\.\d+)?")
 PARTICULARS = re.compile(r"\S*[\d@]\S*")  # ids, times and addresses
 
@@ -46,6 +49,7 @@ class Refusal(NamedTuple):
     likeness: str
     recipient: int | None
     tenant: str | None
+    flow: int
     deliveries: list[int]  # those to wait with the pause, if one follows
 
 
@@ -63,6 +67,11 @@ def may_be_our_fault(envelope: Envelope) -> bool:
 def has_same_reason(envelope: Envelope) -> bool:
     """Say whether a message has failed in this way before. It then says more about itself than about its lane."""
     return all(envelope.error and due.reason == reason_of(envelope.error) for due in envelope.deliveries)
+
+
+def is_known_fault(row: Lane, error: DeliveryError) -> bool:
+    is_forgotten = row.forget_fault_at and row.forget_fault_at <= timezone.now()
+    return row.fault == likeness(error) and not is_forgotten
 
 
 def can_wait_with_pause(error: DeliveryError) -> bool:
@@ -86,6 +95,7 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
                 weigh_refusal(envelope, envelope.error, own, timings)
+                envelope.met_known_fault = any(is_known_fault(row, envelope.error) for row in own.values())
                 last_errors |= dict.fromkeys(own, envelope.error)
         for scope, error in last_errors.items():
             pause_if_refused_alike(rows[scope], error, timings)
@@ -125,10 +135,12 @@ def weigh_refusal(
         return
     if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
         pause(recipient, error, timings)
-    if not has_same_reason(envelope):
-        waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
-        refusal = Refusal(likeness(error), envelope.scopes.recipient.recipient, tenant.tenant, waiting)
-        for row in (lane, tenant):
+    waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
+    flow = envelope.deliveries[0].flow
+    refusal = Refusal(likeness(error), envelope.scopes.recipient.recipient, tenant.tenant, flow, waiting)
+    for row in (lane, tenant):
+        # A repeat is no evidence for a new pause. In a pause it is noted, so that the next probe is another flow's.
+        if row.paused_since or not has_same_reason(envelope):
             row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
 
 
@@ -143,8 +155,11 @@ def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
     groups = defaultdict(list)
     for refusal in refusals_in(row):
         groups[refusal.likeness].append(refusal)
+    needed = 2 if row.tenant else REFUSALS_TO_PAUSE  # A tenant may have no third member.
     for alike in groups.values():
-        is_enough = len({refusal.recipient for refusal in alike}) >= REFUSALS_TO_PAUSE
+        is_enough = (
+            len(alike) >= REFUSALS_TO_PAUSE and len({refusal.recipient for refusal in alike}) >= needed
+        )
         if is_enough and len({refusal.tenant for refusal in alike}) >= tenants:
             return alike
     return []
@@ -155,13 +170,14 @@ def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) ->
     alike = refused_alike(row, tenants=2 if row.tenant is None else 1)
     if row.paused_since or not alike:
         return
-    row.paused_by_refusals = True
+    row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None
     row.probe_early_after = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
     pause(row, error, timings)
     earlier = sql.Among("id", [id for refusal in alike for id in refusal.deliveries])
-    refused = Delivery.objects.filter(earlier, state__in=[Delivery.State.FAILED, Delivery.State.WAITING])
+    # One that has since failed for want of an answer may have arrived.
+    can_go_again = Q(state=Delivery.State.WAITING) | Q(state=Delivery.State.FAILED, in_doubt=False)
     outbox.reopen(
-        refused.filter(leased_until=None, attempts__gt=0),
+        Delivery.objects.filter(earlier, can_go_again, leased_until=None, attempts__gt=0),
         reason=F("reason"),
         attempts=F("attempts") - 1,
         tried_at=Coalesce("tried_at", Value(timezone.now())),
@@ -185,4 +201,6 @@ def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool =
 def resume(row: Lane) -> None:
     row.paused_since, row.paused_by_refusals = None, False
     row.failures, row.reason, row.error, row.opens_at = 0, "", "", timezone.now()
+    if row.fault and not row.forget_fault_at:
+        row.forget_fault_at = timezone.now() + REMEMBER_FAULT
     logger.info("%s works again.", lanes.describe(row))

@@ -1,5 +1,6 @@
 """Claims the deliveries whose turn it is, and makes envelopes of those that may leave now."""
 
+import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ from notifications.delivery.messages import Due, Envelope, Facts
 from notifications.delivery.results import Changes
 from notifications.models import Delivery, Lane, Reason
 from notifications.work.backlog import Flow, round_robin, share
-from notifications.work.leases import QUARANTINE, Leases, Pick, select
+from notifications.work.leases import QUARANTINE, READY, Leases, Pick, select
 
 MAX_CRASHES = 8
 MAX_EARLY_PROBES = 10  # at a time, in one pause
@@ -27,24 +28,34 @@ def pick(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[tuple[Fl
     for flow in flows:
         by_pause[lanes.pause_of(rows, flow.lane, flow.tenant)].append(flow)
     picks = [(flow, flow.pick(count)) for flow, count in share(room, by_pause.pop(None, [])).items()]
-    probes = [(held[0], pick_probe(pause, held)) for pause, held in by_pause.items() if pause]
-    return [(flow, probe) for flow, probe in probes if probe] + picks
+    probes = [pick_probe(pause, held) for pause, held in by_pause.items() if pause]
+    return [probe for probe in probes if probe] + picks
 
 
-def pick_probe(pause: Lane, flows: list[Flow]) -> Pick | None:
-    """Choose a message that has a chance where the others were refused."""
-    lane, refused = flows[0].lane, {refusal.tenant for refusal in blame.refusals_in(pause)}
-    of_others = [flow for flow in flows if (flow.tenant or "") not in refused]
+def pick_probe(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
+    """Choose a message that has a chance where the others were refused.
 
-    def within(some: list[Flow]) -> str:
-        return f"lane = %s AND flow IN ({', '.join(f'{flow.number:d}' for flow in some)})"
+    Flows and recipients get equal chances, however long their queues, or a refused backlog would take every probe.
+    """
+    if pause.opens_at > timezone.now():
+        return pick_early_probes(pause, flows) if pause.paused_by_refusals else None
+    last_refused = {refusal.flow: place for place, refusal in enumerate(blame.refusals_in(pause))}
+    flow = min(flows, key=lambda one: (last_refused.get(one.number, -1), random.random()))
+    of_one_recipient = f"""SELECT coalesce(min(id) FILTER (WHERE tried_at IS NULL), min(id)) FROM belfry_delivery
+                           WHERE {READY} AND lane = %s AND flow = %s GROUP BY user_id, device_id, address_key
+                           ORDER BY count(tried_at) > 0, random() LIMIT 1"""
+    return flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1, "id")
 
-    if pause.opens_at <= timezone.now():
-        return Pick(within(of_others or flows), [lane], 1, "tried_at IS NOT NULL, urgent DESC, random()")
-    # A new message does not wait for the end of such a pause, if it is urgent or of another tenant.
-    if pause.paused_by_refusals and (early := of_others + [flow for flow in flows if flow.urgent]):
-        return Pick(f"{within(early)} AND id > %s", [lane, pause.probe_early_after], MAX_EARLY_PROBES, "id")
-    return None
+
+def pick_early_probes(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
+    """Choose the new messages that do not wait for the end of a pause: urgent ones, and other tenants'."""
+    refused = {refusal.tenant for refusal in blame.refusals_in(pause)}
+    if not (early := [flow for flow in flows if flow.urgent or (flow.tenant or "") not in refused]):
+        return None
+    numbers = ", ".join(f"{flow.number:d}" for flow in early)
+    new = f"lane = %s AND flow IN ({numbers}) AND tried_at IS NULL AND (id > %s OR due_at > %s)"
+    params = [early[0].lane, pause.probe_early_after, pause.paused_since]
+    return early[0], Pick(new, params, MAX_EARLY_PROBES, "id")
 
 
 class Claim:
@@ -163,20 +174,21 @@ class Claim:
                         pace.spend_one(row, self.now)
                     pauses = [pause for pause in (shared, own) if pause]
                     for pause in pauses:
-                        self.start_probe(pause, members)
+                        self.start_probe(pause)
                     admitted[group] = [pause.name for pause in pauses]
         return admitted
 
-    def start_probe(self, pause: Lane, members: list[Due]) -> None:
+    def start_probe(self, pause: Lane) -> None:
         if pause.opens_at <= self.now:  # No second one goes while this is under way.
             pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
-        else:
-            pause.probe_early_after = max(due.id for due in members)
 
 
 def may_probe(pause: Lane, members: list[Due], now: datetime) -> bool:
-    is_new = max(due.id for due in members) > (pause.probe_early_after or 0)
-    return pause.opens_at <= now or (pause.paused_by_refusals and is_new)
+    def is_new(due: Due) -> bool:
+        has_come_due = sql.moment(due.due_at) > pause.paused_since
+        return due.tried_at is None and (due.id > (pause.probe_early_after or 0) or has_come_due)
+
+    return pause.opens_at <= now or (pause.paused_by_refusals and any(map(is_new, members)))
 
 
 def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:

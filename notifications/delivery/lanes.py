@@ -26,7 +26,7 @@ LONGEST_WAIT = timedelta(days=1)
 PROMPT_FOR = timedelta(seconds=5)  # how long a prompt answer shows that a lane's server does not hang
 
 PAUSE = ["paused_since", "paused_by_refusals", "probe_early_after", "opens_at", "failures", "reason", "error"]
-EDITED = [*PAUSE, "next_at", "refusals"]
+EDITED = [*PAUSE, "next_at", "refusals", "fault", "forget_fault_at"]
 
 
 class Scope(NamedTuple):
@@ -73,8 +73,9 @@ def describe(row: Lane) -> str:
     """Say for the log whose messages a row stands for."""
     if row.tenant:
         return f"The tenant {row.tenant!r} in the lane {row.parent}"
-    is_recipient = row.parent and row.tenant is None
-    return f"A recipient in the lane {row.parent}" if is_recipient else f"The lane {row.parent or row.name}"
+    if row.tenant == "":
+        return f"The lane {row.parent}, for messages with no tenant,"
+    return f"A recipient in the lane {row.parent}" if row.parent else f"The lane {row.name}"
 
 
 def new_row(scope: Scope) -> Lane:

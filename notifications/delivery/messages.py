@@ -173,6 +173,7 @@ class Envelope:
     # What became of it. With none of these set, it goes back untried.
     call_seconds: float | None = None
     error: DeliveryError | None = None
+    met_known_fault: bool = False  # The error is like those that have lately proved to be the site's fault.
     targets: list[Target] = field(default_factory=list)  # It is to be divided among these addresses.
 
     # Taken out of the message, each with its own outcome: not wanted by `should_deliver`, or not renderable.

@@ -64,7 +64,9 @@ class Changes:
             self.set(due)
 
     def postpone(self, due: Due, until: datetime, reason: str) -> None:
-        self.set(due, due_at=until, reason=reason)
+        # The wait for a weekly digest would use up all the time that it has for retries.
+        afresh = {"tried_at": None} if until - self.now > timedelta(days=1) else {}
+        self.set(due, due_at=until, reason=reason, **afresh)
 
     def finish(
         self, due: Due, state: Delivery.State, reason: str = "", detail: str = "", **columns: Any
@@ -151,21 +153,20 @@ def tell_channel(channel: str, tried: list[Envelope]) -> None:
 def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, is_paused: bool) -> None:
     facts, reason, detail = envelope.batch.facts, reason_of(error), detail_of(error)
     may_be_ours, is_unknown = blame.may_be_our_fault(envelope), isinstance(error, OutcomeUnknown)
-    # One that was refused with a pause before may have met that fault again, so it is not given up.
-    is_final = isinstance(error, Undeliverable) and not (may_be_ours and blame.has_same_reason(envelope))
+    is_final = isinstance(error, Undeliverable) and not envelope.met_known_fault
     has_repeats = is_unknown and not facts.channel_class.idempotent
     retry_at = changes.now + retry_delay(envelope.deliveries, error.after, changes.leases)
     for due in envelope.deliveries:
         declared, attempts = facts.type_of(due), due.attempts + 1
+        # An error that nobody expected may have come after the message had left.
+        in_doubt = bool(due.in_doubt) or is_unknown or (envelope.was_called and reason == Reason.ERROR)
         if isinstance(error, Dropped):
             changes.drop(due, reason, detail, attempts=attempts)
         elif is_paused and may_be_ours and blame.can_wait_with_pause(error):
             changes.retry(due, declared, None, reason, detail)
         elif is_final or (has_repeats and (due.unknowns or not facts.channel_class.repeat_unknown)):
-            changes.fail(due, declared, reason, detail, attempts=attempts)
+            changes.fail(due, declared, reason, detail, attempts=attempts, in_doubt=in_doubt)
         else:
-            # An error that nobody expected may have come after the message had left.
-            in_doubt = bool(due.in_doubt) or is_unknown or (envelope.was_called and reason == Reason.ERROR)
             doubts = {"in_doubt": in_doubt, "unknowns": due.unknowns + is_unknown}
             changes.retry(due, declared, retry_at, reason, detail, attempts=attempts, **doubts)
 

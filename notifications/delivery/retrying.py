@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from notifications.db import host, sql, transactions
 from notifications.delivery import addresses, lanes
+from notifications.delivery.channels.base import Channel, channel_paths, find_channel
 from notifications.delivery.outbox import NO_FAULT, reopen
 from notifications.models import BlockedAddress, Delivery, Reason
 from notifications.work import queue
@@ -20,6 +21,7 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
     rows = retriable(deliveries)
     with transactions.atomic():
         queue.wake()
+        forget_message_ids(rows)
         return reopen(rows, attempts=0, crashes=0, unknowns=0, tried_at=None)
 
 
@@ -50,4 +52,11 @@ def try_now(deliveries: QuerySet[Delivery]) -> int:
     waiting = deliveries.filter(state=Delivery.State.WAITING, finished_at=None)
     with transactions.atomic():
         lanes.probe_now(*waiting.order_by().values_list("lane", flat=True).distinct())
+        forget_message_ids(waiting)
         return waiting.update(**UNCLAIMED, due_at=timezone.now())
+
+
+def forget_message_ids(deliveries: QuerySet[Delivery]) -> None:
+    """Have a new id made for what may be a part of a merged message, or its rest would be taken for a repeat."""
+    merging = [name for name in channel_paths() if (find_channel(name) or Channel).merges]
+    deliveries.filter(channel__in=merging, user__isnull=False, in_doubt=False).update(message=None)

@@ -334,6 +334,16 @@ class Migration(OnlineMigration):
         ),
         migrations.AddField(
             model_name="lane",
+            name="fault",
+            field=models.TextField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="forget_fault_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
             name="next_at",
             field=models.DateTimeField(null=True),
         ),

@@ -220,8 +220,10 @@ class Lane(Table):
     reason = models.CharField(max_length=20, default="")
     error = models.TextField(default="")
     paused_by_refusals = models.BooleanField(db_default=False, default=False)  # and not by an outage
-    # In such a pause, a delivery with a higher id is new, and may be tried at once.
+    # In such a pause, a delivery with a higher id is new, as is one that comes due. They may be tried at once.
     probe_early_after = models.BigIntegerField(null=True)
+    fault = models.TextField(null=True)  # what the refusals behind the last such pause had in common
+    forget_fault_at = models.DateTimeField(null=True)  # set when that pause ends
 
     class Meta:
         db_table = "belfry_lane"

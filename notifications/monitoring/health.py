@@ -89,7 +89,7 @@ def delivery_lanes() -> tuple[dict[str, LaneHealth], int]:
         if row is lanes.pause_of(rows, scope.lane, scope.tenant):
             lane, whole = by_lane[scope.lane], rows.get(lanes.Scope(scope.lane))
             # One tenant's pause counts as the lane's for as long as no other tenant's message has got through.
-            lane.paused |= not scope.tenant or bool(whole and blame.refused_alike(whole))
+            lane.paused |= scope.tenant is None or bool(whole and blame.refused_alike(whole))
             lane.error, lane.resumes_at = row.error or row.reason, max(timezone.now(), row.opens_at)
     return by_lane, due_count
 

@@ -6,12 +6,20 @@ import pytest
 from django.utils import timezone
 
 from notifications import Address, health
-from notifications.delivery import AddressGone, BadAddress, Retry, Throttled, Undeliverable, lanes
+from notifications.delivery import (
+    AddressGone,
+    BadAddress,
+    OutcomeUnknown,
+    Retry,
+    Throttled,
+    Undeliverable,
+    lanes,
+)
 from notifications.models import Delivery, Lane
 from notifications.testing import run_jobs
 from notifications.work.leases import QUARANTINE
 from tests.support import mail_server
-from tests.support.pager import Hosts, Pager, crowd, fates, raising, sent, tell
+from tests.support.pager import Costly, Hosts, Pager, crowd, fates, raising, sent, tell
 from tests.support.types.delivery import Paged, Receipt, Siren
 
 pytestmark = pytest.mark.usefixtures("use", "clock")
@@ -27,6 +35,12 @@ def refuse(error, unless=lambda user, message: False):
 
 def accept():
     Pager.answer = lambda user, message: None
+
+
+def probe(clock, times):
+    """Let the longest pause run out that many times."""
+    for _ in range(times):
+        clock.run_after(seconds=lanes.LONGEST_PAUSE.total_seconds())
 
 
 def test_one_refused_recipient_delays_no_password_reset(ana, ben, smtp):
@@ -77,6 +91,53 @@ def test_fault_that_comes_back_after_one_acceptance_still_loses_nothing(clock):
     assert sent() == 3
 
 
+def test_backlog_behind_a_quota_that_lets_every_other_one_through_is_not_lost(clock):
+    refuse(Undeliverable("Over quota"))
+    people = crowd(20)
+    tell(people)
+    run_jobs()
+    tell(people[:3], words="It joins one that was refused")
+    refuse(Undeliverable("Over quota"), unless=lambda user, message: len(Pager.calls) % 2 == 0)
+    clock.run_after(seconds=5)
+    assert (sent() < 23, is_paused(), health().failed_deliveries) == (True, False, 0)
+    accept()
+    clock.run_after(hours=1)
+    assert sent() == 23
+
+
+@pytest.mark.parametrize(
+    ("hours", "refusal", "failed"), [(71, "Over quota", 0), (72, "Over quota", 1), (1, "Too large", 1)]
+)
+def test_refusal_that_has_paused_a_lane_is_not_final_for_three_days(ana, clock, hours, refusal, failed):
+    refuse(Undeliverable("Over quota"))
+    tell(crowd(3))
+    run_jobs()
+    accept()
+    clock.run_after(days=2)
+    clock.shift(hours=hours)
+    refuse(Undeliverable(refusal))
+    tell(ana)
+    run_jobs()
+    assert (sent(), health().failed_deliveries) == (3, failed)
+
+
+def test_pause_repeats_no_message_that_may_have_arrived_since_its_refusal(use, clock):
+    use(Costly)
+    first, *others = crowd(3)
+    refuse(Retry(reason="HTTP 503"))
+    tell(first)
+    run_jobs()
+    refuse(OutcomeUnknown("No answer"))
+    clock.run_after(seconds=30)
+    refuse(Retry(reason="HTTP 503"))
+    tell(others)
+    run_jobs()
+    assert is_paused()
+    accept()
+    clock.run_after(minutes=1)
+    assert (Pager.calls.count("p0"), fates()) == (2, {("failed", 2): 1, ("sent", 1): 2})
+
+
 @pytest.mark.parametrize(
     "answer",
     [
@@ -117,7 +178,7 @@ def test_one_tenants_refusals_hold_up_no_other_and_lose_nothing(clock):
 @pytest.mark.parametrize(
     ("error", "people", "tenant", "paused"),
     [
-        (Undeliverable("Full"), 3, None, "The lane pager"),
+        (Undeliverable("Full"), 3, None, "The lane pager, for messages with no tenant,"),
         (Undeliverable("Full"), 3, "north", "The tenant 'north' in the lane pager"),
         (Throttled(60), 1, None, "A recipient in the lane pager"),
     ],
@@ -127,6 +188,27 @@ def test_log_says_what_is_paused(caplog, error, people, tenant, paused):
     tell(crowd(people), tenant=tenant)
     run_jobs()
     assert f"{paused} is paused until" in caplog.text
+
+
+def test_tenant_of_two_loses_nothing_to_a_refused_sender(ana, ben, clock):
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "south")
+    for _ in range(3):
+        tell([ana, ben], tenant="north")
+        tell(ana, tenant="south")
+        clock.run_after(hours=1)
+    accept()
+    probe(clock, 1)
+    assert sent() == 9
+
+
+def test_lane_does_not_count_as_paused_while_a_tenants_messages_get_through(ana):
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant)
+    tell(crowd(3))
+    run_jobs()
+    assert is_paused()
+    tell(ana, tenant="south")
+    run_jobs()
+    assert (sent(), is_paused(), health().lanes["pager"].error) == (1, False, "Unknown sender")
 
 
 def test_one_tenants_refusals_hide_no_fault_that_all_share(clock):
@@ -209,6 +291,66 @@ def test_probe_is_a_message_that_has_not_been_refused(ana, clock):
     tell(ana)
     clock.run_after(seconds=5)
     assert (Pager.calls[3], is_paused()) == ("ana", False)
+
+
+def test_other_tenants_delayed_message_is_tried_as_soon_as_it_is_due(ana, ben, clock, monkeypatch):
+    monkeypatch.setattr(Paged, "pager_after", timedelta(seconds=2), raising=False)
+    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
+    tell(ana, tenant="c")
+    for number, person in enumerate(crowd(3)):
+        tell(person, Siren, tenant="ab"[number % 2])
+    run_jobs()
+    tell(ben, Siren, tenant="a")
+    run_jobs()
+    assert is_paused()
+    clock.run_after(seconds=2)
+    assert sent() == 1
+
+
+def test_refused_tenants_backlog_does_not_take_every_probe(ana, ben, clock):
+    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
+    tell(crowd(200), tenant="north")
+    run_jobs()
+    tell(ben, tenant="south")
+    run_jobs()
+    tell(ana, tenant="south")
+    run_jobs()
+    assert (sent(), is_paused()) == (0, True)
+    probe(clock, 2)
+    assert sent() == 1
+
+
+def test_refused_types_backlog_does_not_take_every_probe(ana, clock):
+    refuse(Undeliverable("Spam"), unless=lambda user, message: user == ana)
+    tell(crowd(200), Siren)
+    run_jobs()
+    probe(clock, 3)
+    tell(ana)
+    probe(clock, 1)
+    assert sent() == 1
+
+
+def test_tenant_that_is_mended_goes_while_another_is_still_refused(clock):
+    refuse(Undeliverable("Unknown sender"))
+    for number, person in enumerate(crowd(3)):
+        tell(person, tenant="ab"[number % 2])
+    run_jobs()
+    probe(clock, 5)
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "a")
+    probe(clock, 4)
+    assert sent() == 2
+
+
+def test_dead_addresses_backlog_does_not_take_every_probe(use, clock, monkeypatch):
+    use(Hosts)
+    monkeypatch.setattr(Hosts, "merges", False)
+    refuse(Retry(reason="HTTP 404"), unless=lambda user, message: message.address == "host/good")
+    for _ in range(50):
+        tell([Address("pager", f"host/dead{number}") for number in range(3)])
+        run_jobs()
+    tell(Address("pager", "host/good"))
+    probe(clock, 1)
+    assert sent() == 1
 
 
 def test_what_a_refusal_holds_up_is_given_up_after_three_days(clock):

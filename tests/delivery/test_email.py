@@ -12,8 +12,10 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone, translation
 
 from notifications import Actor, Inbox
+from notifications.delivery import retrying
 from notifications.models import Delivery
 from notifications.testing import run_jobs
+from notifications.types import registry
 from tests.support.factories import PASSWORD, UserFactory
 from tests.support.mail_server import ACCEPT_AND_HANG_UP
 from tests.support.types.delivery import Applauded, Everywhere, Mailed, OptIn, Receipt, Siren, Translated
@@ -202,6 +204,18 @@ def test_mail_that_was_turned_away_takes_in_what_came_since(ana, smtp, clock):
     assert "One" in smtp.mails[0].get_body("plain").get_content()
 
 
+@pytest.mark.parametrize(("answer", "again"), [("552 Full", retrying.retry), ("451 Later", retrying.try_now)])
+def test_parts_of_a_mail_that_an_admin_sends_apart_do_not_look_like_repeats(ana, smtp, clock, answer, again):
+    smtp.answers[ana.email] = [answer]
+    tell(ana, "One")
+    tell(ana, "Two")
+    clock.run_after(minutes=10)
+    for id in Delivery.objects.order_by("pk").values_list("pk", flat=True):
+        again(Delivery.objects.filter(pk=id))
+        run_jobs()
+    assert (subjects(smtp), len({mail["Message-ID"] for mail in smtp.mails})) == (["One", "Two"], 2)
+
+
 def test_mail_that_may_have_arrived_is_repeated_as_it_was(ana, smtp, clock):
     smtp.answers[ana.email] = [ACCEPT_AND_HANG_UP, "450 Greylisted"]
     tell(ana, "One", Receipt)
@@ -242,6 +256,19 @@ def test_long_digest_shows_the_newest_and_counts_the_rest(ana, smtp, clock):
     [mail] = smtp.mails
     assert re.findall(r"News (\d+)", text(mail)) == [str(number) for number in range(24, 4, -1)]
     assert "and 5 more" in text(mail)
+
+
+def test_wait_for_a_weekly_digest_uses_up_no_time_for_retries(ana, smtp, clock, monkeypatch):
+    Inbox(ana).configure(digest={"every": "weekly", "weekday": 0, "hour": 8})
+    tell(ana)
+    with monkeypatch.context() as old_worker:
+        old_worker.delitem(registry.declared, Mailed.name)
+        clock.run_after(minutes=10)
+    clock.run_after(minutes=1)
+    smtp.answers[ana.email] = ["451 4.7.1 Greylisted"]
+    clock.run_after(days=7)
+    clock.run_after(minutes=1)
+    assert (len(smtp.asked_for), len(smtp.received)) == (2, 1)
 
 
 def test_week_of_downtime_makes_one_digest(ana, smtp, clock):

@@ -9,10 +9,11 @@ import pytest
 from django.db import connections
 from django.utils import timezone
 
-from notifications import Address
+from notifications import Address, health
 from notifications.delivery import capacity, claiming
 from notifications.models import Delivery, Permit
 from notifications.tasks import Worker
+from tests.support.mail_server import HANG
 from tests.support.pager import Costly, Hosts, Pager, crowd, fates, in_threads, sent, tell
 from tests.support.types.delivery import Paged, Receipt
 from tests.support.waiting import wait_until
@@ -159,3 +160,15 @@ def test_worker_whose_clock_is_ahead_takes_nothing_from_another(use, gate, monke
         )
         Worker().run_task(sweeping=True)
     assert (len(Pager.calls), fates()) == (4, {("sent", 1): 4})
+
+
+@pytest.mark.parametrize("is_kept", [False, True], ids=["new connection", "kept connection"])
+def test_mail_server_that_stalls_before_the_content_costs_no_attempt(ana, ben, smtp, mail_to, is_kept):
+    mail_to(smtp.url, 120)
+    if is_kept:
+        tell(ben, Receipt)
+        Worker().run_task()
+    smtp.answer = HANG
+    tell(ana, Receipt)
+    Worker(timeout=4).run_task()
+    assert (fates()["waiting", 0], health().lanes["email"].paused) == (1, True)

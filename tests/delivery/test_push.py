@@ -285,6 +285,17 @@ def test_untrusted_certificate_gets_nothing(ana, subscribe, monkeypatch, outcome
     assert (phone.requests, outcomes(ana, "push")) == ([], [("waiting", "unreachable")])
 
 
+def test_push_waits_for_a_worker_that_has_the_key(ana, subscribe, configure, settings, outcomes, clock):
+    phone, key = subscribe(ana), settings.NOTIFICATIONS["VAPID_PRIVATE_KEY"]
+    tell(ana)
+    configure(VAPID_PRIVATE_KEY=None)
+    run_jobs()
+    assert outcomes(ana, "push") == [("waiting", "not_configured")]
+    configure(VAPID_PRIVATE_KEY=key)
+    clock.run_after(minutes=1)
+    assert phone.titles == ["Hello"]
+
+
 def test_service_taken_off_the_list_is_not_called(ana, subscribe, configure, outcomes):
     phone = subscribe(ana)
     configure(PUSH_HOSTS=["localhost"])

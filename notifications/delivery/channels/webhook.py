@@ -8,7 +8,7 @@ from typing import Any
 from django.core.checks import CheckMessage, Error
 from django.utils.translation import gettext_lazy
 
-from notifications.delivery.channels.base import AddressGone, Message, Undeliverable
+from notifications.delivery.channels.base import AddressGone, Message, Retry, Undeliverable
 from notifications.delivery.channels.http import UrlChannel, as_json
 
 
@@ -31,7 +31,7 @@ class Webhook(UrlChannel):
             keys = []
         if not keys:
             reason = "secrets() must give a list of whsec_ secrets, each 24 to 64 bytes in base64."
-            raise Undeliverable(reason, code="not_configured")
+            raise Retry(reason=reason, code="not_configured")
         return keys
 
     async def deliver(self, user: Any, message: Message) -> None:

@@ -188,6 +188,8 @@ def test_post_office_queues_one_copy(transactional_db, ana, settings, backend, c
         (MailApi.INACTIVE, "failed refused"),
         (400, "failed refused"),
         (401, "paused"),
+        (403, "retried"),
+        (404, "retried"),
         (429, "paused"),
         (500, "retried"),
         (HANG_UP, "retried"),

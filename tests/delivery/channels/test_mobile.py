@@ -72,6 +72,16 @@ def test_push_reaches_both_platforms_with_text_id_link_and_count(ana, fcm, apns,
     assert (message["notification"], message["data"]) == (alert, {"unread_count": "1", **data})
 
 
+def test_push_waits_for_a_worker_that_has_the_settings(ana, either, configure, fate, clock):
+    token = install(either, ana)
+    configure(**dict.fromkeys(either.settings))
+    tell(ana)
+    assert fate() == "paused"
+    configure(**either.settings)
+    clock.run_after(minutes=1)
+    assert len(either.messages(token)) == 1
+
+
 def test_failing_android_token_does_not_repeat_the_iphones_push(ana, fcm, apns, clock):
     android, iphone = install(fcm, ana), install(apns, ana)
     fcm.answers[android] = ["INTERNAL", 502]

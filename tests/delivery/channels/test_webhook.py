@@ -64,10 +64,13 @@ def test_either_secret_verifies_during_a_change(receiver, monkeypatch, fate, kno
 
 
 @pytest.mark.parametrize("secrets", [[], ["whsec_c2hvcnQ="], ["not base64!"], WEBHOOK_SECRET])
-def test_nothing_is_posted_without_a_good_secret(receiver, monkeypatch, fate, secrets):
-    monkeypatch.setattr(Hook, "secrets", lambda self, address: secrets)
-    post(receiver.url)
-    assert (fate(), receiver.requests) == ("failed not_configured", [])
+def test_event_waits_for_a_good_secret(receiver, monkeypatch, clock, fate, secrets):
+    with monkeypatch.context() as broken:
+        broken.setattr(Hook, "secrets", lambda self, address: secrets)
+        post(receiver.url)
+    assert (fate(), Delivery.objects.get().reason, receiver.requests) == ("retried", "not_configured", [])
+    clock.run_after(minutes=1)
+    assert fate() == "sent"
 
 
 def test_check_names_a_webhook_with_no_secrets():

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core import mail as django_mail
 from django.core.mail.backends import console
+from django.core.mail.backends.smtp import EmailBackend as SmtpBackend
 
 from notifications.delivery.channels.http import CONNECT_SECONDS
 
@@ -21,11 +22,14 @@ class Connection:
         self.smtp: smtplib.SMTP | None = None
         self.is_open = self.may_have_left = False
         self.seconds = 0.0
+        self.configured_timeout: float | None = None
 
     def send(self, mail: django_mail.EmailMessage, seconds: float) -> None:
         self.seconds, self.may_have_left = seconds, False
         if not self.is_open:
             self.open()
+        elif self.smtp and self.smtp.sock:
+            self.smtp.sock.settimeout(self.command_timeout())
         self.may_have_left = self.smtp is None  # Only SMTP tells how far a mail got.
         # The result means nothing: a backend that queues the mail returns 0, None or a task.
         with printing if isinstance(self.backend, console.EmailBackend) else nullcontext():
@@ -34,14 +38,21 @@ class Connection:
     def open(self) -> None:
         mailers = getattr(django_mail, "mailers", None)  # from Django 6.1
         self.backend = mailers.default if mailers else django_mail.get_connection()
-        if getattr(self.backend, "timeout", 0) is None:
-            self.backend.timeout = self.seconds  # Django's default is to wait for ever.
+        self.configured_timeout = getattr(self.backend, "timeout", 0)
+        if isinstance(self.backend, SmtpBackend):
+            self.backend.timeout = self.command_timeout()
+        elif self.configured_timeout is None:
+            self.backend.timeout = self.seconds
         if getattr(self.backend, "esp_name", None) == "Amazon SES":
             self.configure_boto(self.backend.client_params)
         self.backend.open()
         self.is_open = True
         if isinstance(smtp := getattr(self.backend, "connection", None), smtplib.SMTP):
             self.smtp, smtp.data = smtp, self.send_data  # type: ignore[method-assign, assignment]
+
+    def command_timeout(self) -> float:
+        """Give up on a silent server before the worker does, which could not tell that the mail has not left."""
+        return min(self.configured_timeout or self.seconds, self.seconds / 2)
 
     def configure_boto(self, params: dict[str, Any]) -> None:
         """Turn off boto3's retries, which repeat a mail that got no answer. The host's own timeouts are kept."""

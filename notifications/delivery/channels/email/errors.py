@@ -57,6 +57,7 @@ SUSPENDED = re.compile(r"suspended|paused", re.IGNORECASE)
 UNVERIFIED = re.compile(r"(not|must be) verified", re.IGNORECASE)
 # SES answers 400 for faults of the account too. Only these codes can be about the mail.
 SES_MAIL_FAULTS = ("MessageRejected", "BadRequestException", "InvalidParameterValue", "ValidationException")
+SES_SENDER_FAULTS = ("MailFromDomainNotVerified", "AccessDenied")  # with or without "Exception"
 
 
 def classify(error: Exception, mail: EmailMessage, *, may_have_left: bool) -> DeliveryError | None:
@@ -148,10 +149,11 @@ def api_refusal(response: Response, mail: EmailMessage) -> DeliveryError:
     detail = without_addresses(str(response))
     if is_fault_of_account(response):
         return Unavailable(detail, response.retry_after, code="busy")
-    if is_fault_of_sender(response, mail):
+    # Providers give these two for a wrong key, and also for a sender or a domain that may be one tenant's.
+    if response.status in (403, 404) or is_fault_of_sender(response, mail):
         return Retry(reason=detail, code="refused")
     if not response.ok:
-        return response.error(detail, pauses=(401, 402, 403, 404, 429, 503), retried=[408])
+        return response.error(detail, pauses=(401, 402, 429, 503), retried=[408])
     said = response.json()
     if said.get("status") in ("error", "parameter-error") or said.get("errors"):
         return Undeliverable(detail)
@@ -185,7 +187,9 @@ def ses_refusal(parsed: dict[str, Any], mail: EmailMessage) -> DeliveryError:
     code, wait = error.get("Code", ""), metadata.get("HTTPHeaders", {}).get("retry-after", "")
     said = f"{code} {error.get('Message', '')}"
     response = Response(metadata.get("HTTPStatusCode", 500), {"Retry-After": wait}, said)
-    if response.status == 400 and code not in SES_MAIL_FAULTS:
+    if code.startswith(SES_SENDER_FAULTS):
+        return Retry(reason=without_addresses(str(response)), code="refused")
+    if response.status in (400, 403) and code not in SES_MAIL_FAULTS:
         return Unavailable(without_addresses(str(response)), response.retry_after, code="busy")
     return api_refusal(response, mail)
 

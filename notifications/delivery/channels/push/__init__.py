@@ -74,7 +74,7 @@ class Push(SiteChannel):
     def sender(self, platform: str) -> Any:
         if platform not in self.senders:
             if platform in APP_PLATFORMS and not conf.setting(platform.upper()):
-                raise Undeliverable(f"NOTIFICATIONS has no {platform.upper()}.", code="not_configured")
+                raise Unavailable(f"NOTIFICATIONS has no {platform.upper()}.", code="not_configured")
             if platform in APP_PLATFORMS and (error := app_error(platform)):
                 raise Unavailable(error.msg, code="not_configured")
             self.senders[platform] = module_of(platform).Sender()

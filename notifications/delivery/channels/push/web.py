@@ -14,6 +14,7 @@ from notifications.delivery.channels.base import (
     DeliveryError,
     Message,
     Site,
+    Unavailable,
     Undeliverable,
 )
 from notifications.delivery.channels.push.content import Content, fitted
@@ -63,7 +64,7 @@ class Sender:
     async def send(self, device: Device, message: Message, content: Content) -> None:
         # The settings may have changed since the device was stored.
         if not vapid.is_on():
-            raise Undeliverable(vapid.problem() or "Web Push is off.", code="not_configured")
+            raise Unavailable(vapid.problem() or "Web Push is off.", code="not_configured")
         if not vapid.is_allowed(device.service):
             raise Undeliverable(f"{device.service} is not in PUSH_HOSTS.", code="not_configured")
         headers = {
