@@ -44,7 +44,7 @@ def pick_probe(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
     of_one_recipient = f"""SELECT coalesce(min(id) FILTER (WHERE tried_at IS NULL), min(id)) FROM belfry_delivery
                            WHERE {READY} AND lane = %s AND flow = %s GROUP BY user_id, device_id, address_key
                            ORDER BY count(tried_at) > 0, random() LIMIT 1"""
-    return flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1, "id")
+    return flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1)
 
 
 def pick_early_probes(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
@@ -55,7 +55,7 @@ def pick_early_probes(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | Non
     numbers = ", ".join(f"{flow.number:d}" for flow in early)
     new = f"lane = %s AND flow IN ({numbers}) AND tried_at IS NULL AND (id > %s OR due_at > %s)"
     params = [early[0].lane, pause.probe_early_after, pause.paused_since]
-    return early[0], Pick(new, params, MAX_EARLY_PROBES, "id")
+    return early[0], Pick(new, params, MAX_EARLY_PROBES)
 
 
 class Claim:

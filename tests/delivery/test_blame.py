@@ -1,5 +1,6 @@
 """A refusal holds up only what it has been seen to affect, and a fault of ours loses no message."""
 
+import random
 from datetime import timedelta
 
 import pytest
@@ -374,3 +375,32 @@ def test_address_that_is_told_to_wait_is_left_alone_and_then_gets_all(use, clock
     accept()
     clock.run_after(minutes=20)
     assert (sent(), len(Pager.calls)) == (10, 11)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whatever_is_refused_the_rest_is_not_starved_and_each_goes_once(use, clock, monkeypatch, seed):
+    use(Hosts)
+    monkeypatch.setattr(Hosts, "merges", False)
+    chance, accepted, told = random.Random(seed), [], {}
+    choices = {"url": [f"host/{name}" for name in "abcde"], "tenant": ["x", "y", "z"], "type": [Paged, Siren]}
+    trait = list(choices)[seed % len(choices)]
+    refused = chance.sample(choices[trait], len(choices[trait]) - 1)
+
+    def answer(user, message):
+        if told[message.text][trait] in refused:
+            raise Retry(reason="HTTP 403")
+        accepted.append(message.text)
+
+    Pager.answer = answer
+    for number in range(40):
+        one = told[str(number)] = {name: chance.choice(values) for name, values in choices.items()}
+        tell(Address("pager", one["url"]), one["type"], str(number), tenant=one["tenant"])
+        clock.run_after(seconds=chance.choice([0, 0, 1, 60]))
+    healthy = [text for text, one in told.items() if one[trait] not in refused]
+    for _ in range(100):
+        if len(accepted) < len(healthy):
+            probe(clock, 1)
+    assert sorted(accepted) == sorted(healthy)
+    refused.clear()
+    clock.run_after(hours=4)
+    assert sorted(accepted) == sorted(told)
