@@ -23,6 +23,7 @@ from notifications.delivery import lanes, outbox
 from notifications.delivery.channels.base import (
     BadAddress,
     DeliveryError,
+    Dropped,
     OutcomeUnknown,
     Retry,
     Throttled,
@@ -38,6 +39,8 @@ logger = logging.getLogger("notifications")
 
 REFUSALS_TO_PAUSE = 3
 MAX_REFUSALS = 100  # that a row remembers
+# Calls overlap, so a slow acceptance can come after a fault's first refusals. A pause takes those back too.
+TAKE_BACK = timedelta(minutes=10)
 REMEMBER_FAULT = timedelta(days=3)  # A quota comes back as soon as the backlog goes.
 STATUS = re.compile(r"(SMTP|HTTP) \d{3}( \d\.\d+\.\d+)?")
 PARTICULARS = re.compile(r"\S*[\d@]\S*")  # ids, times and addresses
@@ -64,14 +67,19 @@ def may_be_our_fault(envelope: Envelope) -> bool:
     return isinstance(error, Unavailable)
 
 
-def has_same_reason(envelope: Envelope) -> bool:
-    """Say whether a message has failed in this way before. It then says more about itself than about its lane."""
-    return all(envelope.error and due.reason == reason_of(envelope.error) for due in envelope.deliveries)
+def is_repeat(envelope: Envelope, error: DeliveryError) -> bool:
+    """Say whether a message is retried for the same reason as before. That says more of it than of its lane."""
+    return not is_final(envelope) and all(due.reason == reason_of(error) for due in envelope.deliveries)
+
+
+def is_final(envelope: Envelope) -> bool:
+    """Say whether a message fails for good, unless it waits with a pause."""
+    return isinstance(envelope.error, Undeliverable) and not envelope.met_known_fault
 
 
 def is_known_fault(row: Lane, error: DeliveryError) -> bool:
     is_forgotten = row.forget_fault_at and row.forget_fault_at <= timezone.now()
-    return row.fault == likeness(error) and not is_forgotten
+    return row.fault == likeness(reason_of(error), detail_of(error)) and not is_forgotten
 
 
 def can_wait_with_pause(error: DeliveryError) -> bool:
@@ -94,8 +102,8 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
             if envelope.was_accepted:
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
-                weigh_refusal(envelope, envelope.error, own, timings)
                 envelope.met_known_fault = any(is_known_fault(row, envelope.error) for row in own.values())
+                weigh_refusal(envelope, envelope.error, own, timings)
                 last_errors |= dict.fromkeys(own, envelope.error)
         for scope, error in last_errors.items():
             pause_if_refused_alike(rows[scope], error, timings)
@@ -104,7 +112,7 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
 
 def weigh_probe(probe: Envelope, scope: Scope, row: Lane, timings: Timings) -> None:
     error = probe.error if may_be_our_fault(probe) else None
-    has_answer = probe.was_called and not isinstance(error, Unavailable | OutcomeUnknown)
+    has_answer = probe.was_called and not isinstance(probe.error, Unavailable | OutcomeUnknown | Dropped)
     is_outage = scope == probe.scopes.lane and not row.paused_by_refusals
     if probe.was_accepted or (is_outage and has_answer):
         resume(row)
@@ -129,25 +137,26 @@ def weigh_refusal(
 ) -> None:
     lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
     if isinstance(error, Unavailable):
-        if error.after or not has_same_reason(envelope):
+        if error.after or not is_repeat(envelope, error):
             lane.paused_by_refusals = False
             pause(lane, error, timings)
         return
     if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
         pause(recipient, error, timings)
     waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
-    flow = envelope.deliveries[0].flow
-    refusal = Refusal(likeness(error), envelope.scopes.recipient.recipient, tenant.tenant, flow, waiting)
+    alike, flow = likeness(reason_of(error), detail_of(error)), envelope.deliveries[0].flow
+    refusal = Refusal(alike, envelope.scopes.recipient.recipient, tenant.tenant, flow, waiting)
     for row in (lane, tenant):
-        # A repeat is no evidence for a new pause. In a pause it is noted, so that the next probe is another flow's.
-        if row.paused_since or not has_same_reason(envelope):
+        if row.paused_since:  # All that matters now is which flows have been refused, and in what order.
+            row.refusals = [*(one for one in refusals_in(row) if one.flow != flow), refusal][-MAX_REFUSALS:]
+        elif not is_repeat(envelope, error):
             row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
 
 
-def likeness(error: DeliveryError) -> str:
+def likeness(reason: str, detail: str) -> str:
     """Reduce a refusal to what it would share with others of the same cause."""
-    status = STATUS.match(error.reason)
-    return f"{error.code} {status[0] if status else PARTICULARS.sub('', detail_of(error))}"
+    status = STATUS.match(detail)
+    return f"{reason} {status[0] if status else PARTICULARS.sub('', detail)}"
 
 
 def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
@@ -173,11 +182,27 @@ def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) ->
     row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None
     row.probe_early_after = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
     pause(row, error, timings)
-    earlier = sql.Among("id", [id for refusal in alike for id in refusal.deliveries])
-    # One that has since failed for want of an answer may have arrived.
-    can_go_again = Q(state=Delivery.State.WAITING) | Q(state=Delivery.State.FAILED, in_doubt=False)
+    take_back(row, [id for refusal in alike for id in refusal.deliveries])
+
+
+def take_back(row: Lane, refused: list[int]) -> None:
+    """Have the deliveries that a pause's fault has met wait with it, also those that have failed."""
+    just_failed = Q(state=Delivery.State.FAILED, finished_at__gt=timezone.now() - TAKE_BACK)
+    just_failed &= Q(lane=row.parent or row.name, reason__in=[Reason.REFUSED, Reason.KEY_REFUSED])
+    if row.tenant is not None:
+        just_failed &= Q(tenant=row.tenant or None)
+    unsent = Delivery.objects.filter(
+        state__in=[Delivery.State.FAILED, Delivery.State.WAITING], leased_until=None, attempts__gt=0
+    )
+    found = [
+        id
+        for some in (sql.Among("id", refused), just_failed)
+        for id, reason, detail in unsent.filter(some).values_list("pk", "reason", "detail")
+        # One that has had another outcome since may have arrived.
+        if likeness(reason, detail) == row.fault
+    ]
     outbox.reopen(
-        Delivery.objects.filter(earlier, can_go_again, leased_until=None, attempts__gt=0),
+        unsent.filter(sql.Among("id", found)),
         reason=F("reason"),
         attempts=F("attempts") - 1,
         tried_at=Coalesce("tried_at", Value(timezone.now())),

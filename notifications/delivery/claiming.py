@@ -49,8 +49,11 @@ def pick_probe(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
 
 def pick_early_probes(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
     """Choose the new messages that do not wait for the end of a pause: urgent ones, and other tenants'."""
-    refused = {refusal.tenant for refusal in blame.refusals_in(pause)}
-    if not (early := [flow for flow in flows if flow.urgent or (flow.tenant or "") not in refused]):
+    refusals = blame.refusals_in(pause)
+    others = {flow.tenant or "" for flow in flows} - {refusal.tenant for refusal in refusals}
+    if len({refusal.flow for refusal in refusals}) == blame.MAX_REFUSALS:
+        others.clear()  # Those that the row has had no room to remember would be tried again and again.
+    if not (early := [flow for flow in flows if flow.urgent or (flow.tenant or "") in others]):
         return None
     numbers = ", ".join(f"{flow.number:d}" for flow in early)
     new = f"lane = %s AND flow IN ({numbers}) AND tried_at IS NULL AND (id > %s OR due_at > %s)"
@@ -151,7 +154,15 @@ class Claim:
         to_edit = {scope for scope, row in lanes.load(scopes).items() if row.paused_since}
         to_edit |= {Scope(lane) for lane, pace in paces.items() if pace}
         with lanes.editing(self.channel, to_edit) as rows:
-            for group, members in groups.items():
+
+            def place(group: messages.Group) -> tuple[bool, bool]:
+                """Put probes before ordinary messages, or under a rate they would wait for the whole backlog."""
+                return not facts.is_urgent(groups[group][0]), not lanes.pause_of(
+                    rows, group.lane, group.tenant
+                )
+
+            for group in sorted(groups, key=place) if rows else groups:
+                members = groups[group]
                 pace, row = paces[group.lane], rows.get(group.scopes.lane)
                 shared, own = lanes.pause_of(rows, group.lane, group.tenant), rows.get(group.scopes.recipient)
                 own = own if own and own.paused_since else None
@@ -172,15 +183,12 @@ class Claim:
                     room[group.lane] -= 1
                     if pace and row:
                         pace.spend_one(row, self.now)
-                    pauses = [pause for pause in (shared, own) if pause]
-                    for pause in pauses:
-                        self.start_probe(pause)
+                    # A message that goes early leaves the pause as it is, or a trickle would put off its end.
+                    pauses = [pause for pause in (shared, own) if pause and pause.opens_at <= self.now]
+                    for pause in pauses:  # No second probe goes while this is under way.
+                        pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
                     admitted[group] = [pause.name for pause in pauses]
         return admitted
-
-    def start_probe(self, pause: Lane) -> None:
-        if pause.opens_at <= self.now:  # No second one goes while this is under way.
-            pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
 
 
 def may_probe(pause: Lane, members: list[Due], now: datetime) -> bool:

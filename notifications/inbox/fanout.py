@@ -96,13 +96,16 @@ def run_publishes(batch: list[Job]) -> None:
     losers = throttles.drop_losers([event for _, event in pairs])
     pairs = [(job, event) for job, event in pairs if event.pk not in losers]
     published = as_published([event for _, event in pairs])
-    listed: list[Listed] = []
+    listed, errors = list[Listed](), list[Exception]()
     deadline = time.monotonic() + LISTING_SECONDS
     for job, event in pairs:
-        listed.append(list_audience(job, event, published.get(event.pk)))
-        if time.monotonic() > deadline or len(listed[-1].chunks) > 1:
+        try:
+            listed.append(list_audience(job, event, published.get(event.pk)))
+        except Exception as error:  # The others go first, so that they keep their order.
+            errors.append(error)
+        if time.monotonic() > deadline or (listed and len(listed[-1].chunks) > 1):
             break
-    jobs.hand_back([job for job, _ in pairs[len(listed) :]])
+    jobs.hand_back([job for job, _ in pairs[len(listed) + len(errors) :]])
     early = would_overtake([(one.job, one.event) for one in listed])
     small = list(takewhile(lambda one: one.is_small and one.job not in early, listed))
     for part in batches([Chunk(one.job.pk, one.event, one.recipients()) for one in small]):
@@ -110,6 +113,8 @@ def run_publishes(batch: list[Job]) -> None:
     if rest := listed[len(small) :]:
         with transactions.with_lock_timeout():
             queue_listed(rest)
+    if errors:
+        raise errors[0]  # Only the jobs that raised are still held, so only they are retried.
 
 
 def as_published(events: list[Event]) -> dict[int, Published]:

@@ -1,5 +1,6 @@
 """Sends the outgoing signals. In a worker each receiver gets a job of its own, so a bad one blocks no other work."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,18 +36,20 @@ def signal_after_commit(signal: Signal, notification_type: Any, keys: list[host.
         return
     [name] = [name for name, value in vars(signals).items() if value is signal]
     arguments = {"signal": name, "type": notification_type.name, "details": details}
-    for receiver in dict(connected(signal, notification_type)):
+    for receiver in connected(signal, notification_type):
         jobs.add(Job.Kind.SIGNAL, lane=f"receiver:{receiver}", users=keys, arguments=arguments)
     queue.wake()
 
 
-def connected(signal: Signal, sender: Any) -> list[tuple[str, Callable[..., object]]]:
-    """List a signal's receivers with their dotted names. Django has no public way to call just one of them."""
+def connected(signal: Signal, sender: Any) -> dict[str, Callable[..., object]]:
+    """Give a signal's receivers by their dotted names. Django has no public way to call just one of them."""
     plain, awaited = signal._live_receivers(sender)
-    calls = zip([*plain, *awaited], [*plain, *map(async_to_sync, awaited)], strict=True)
-    return [
-        (f"{one.__module__}.{getattr(one, '__qualname__', type(one).__name__)}", call) for one, call in calls
-    ]
+    found, uses = {}, Counter[str]()
+    for one, call in zip([*plain, *awaited], [*plain, *map(async_to_sync, awaited)], strict=True):
+        name = f"{one.__module__}.{getattr(one, '__qualname__', type(one).__name__)}"
+        uses[name] += 1  # The methods of a class's instances share a name, and so do a function's closures.
+        found[f"{name}#{uses[name]}" if uses[name] > 1 else name] = call
+    return found
 
 
 def call_receiver(batch: list[Job]) -> None:
@@ -54,9 +57,8 @@ def call_receiver(batch: list[Job]) -> None:
     [job] = batch
     signal, sender = getattr(signals, job.arguments["signal"]), registry.declared[job.arguments["type"]]
     user_ids = host.primary_keys(job.users)
-    for name, receiver in connected(signal, sender):
-        if name == job.receiver:
-            receiver(signal=signal, sender=sender, user_ids=user_ids, **job.arguments["details"])
+    if receiver := connected(signal, sender).get(job.receiver or ""):
+        receiver(signal=signal, sender=sender, user_ids=user_ids, **job.arguments["details"])
     jobs.rows(batch).delete()
 
 

@@ -10,10 +10,13 @@ from notifications import Address, health
 from notifications.delivery import (
     AddressGone,
     BadAddress,
+    Dropped,
     OutcomeUnknown,
     Retry,
     Throttled,
+    Unavailable,
     Undeliverable,
+    blame,
     lanes,
 )
 from notifications.models import Delivery, Lane
@@ -120,6 +123,48 @@ def test_refusal_that_has_paused_a_lane_is_not_final_for_three_days(ana, clock, 
     tell(ana)
     run_jobs()
     assert (sent(), health().failed_deliveries) == (3, failed)
+
+
+def test_second_fault_in_other_words_loses_nothing(clock):
+    refuse(Undeliverable("Suspended"))
+    for person in crowd(10):
+        tell(person, Siren)
+        run_jobs()
+    refuse(Undeliverable("Too fast"), unless=lambda user, message: len(Pager.calls) <= 12)
+    probe(clock, 1)
+    assert (sent(), is_paused()) == (2, True)
+    accept()
+    probe(clock, 1)
+    assert sent() == 10
+
+
+@pytest.mark.parametrize(("minutes", "tenant", "failed"), [(0, "a", 0), (11, "a", 1), (0, "b", 1)])
+def test_pause_takes_back_what_failed_just_before_the_last_acceptance(
+    ana, ben, clock, minutes, tenant, failed
+):
+    """As when a quota runs out while an earlier call is still under way."""
+    refuse(Undeliverable("Over quota"), unless=lambda user, message: user == ben)
+    for person in (ana, ben):
+        tell(person, tenant=tenant)
+        run_jobs()
+    clock.shift(minutes=minutes)
+    tell(crowd(3), tenant="a")
+    run_jobs()
+    assert (is_paused(), health().failed_deliveries) == (True, failed)
+
+
+def test_pause_takes_back_a_refused_message_that_had_once_got_no_answer(clock):
+    first, *others = crowd(3)
+    refuse(OutcomeUnknown("Reset", code="unreachable"))
+    tell(first)
+    run_jobs()
+    refuse(Undeliverable("Over quota"))
+    clock.run_after(seconds=30)
+    tell(others)
+    run_jobs()
+    accept()
+    probe(clock, 1)
+    assert sent() == 3
 
 
 def test_pause_repeats_no_message_that_may_have_arrived_since_its_refusal(use, clock):
@@ -283,6 +328,55 @@ def test_new_urgent_message_that_is_refused_too_is_tried_once_and_waits(ana):
     for _ in range(3):
         run_jobs()
     assert (Pager.calls.count("ana"), fates()) == (1, {("waiting", 0): 4})
+
+
+def test_trickle_of_refused_urgent_messages_does_not_put_off_the_probe(ana, clock):
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: user == ana)
+    people = crowd(5)
+    tell(people[:3], Siren)
+    run_jobs()
+    tell(ana)
+    for person in people[3:]:
+        tell(person, Siren)
+        clock.run_after(seconds=3)
+    assert sent() == 1
+
+
+def test_pause_spares_the_server_however_many_tenants_there_are(clock, monkeypatch):
+    monkeypatch.setattr(blame, "MAX_REFUSALS", 6)
+    refuse(Undeliverable("Over quota"))
+    people = crowd(15)
+    for number, person in enumerate(people[:3]):
+        tell(person, tenant=f"t{number}")
+    run_jobs()
+    for number in range(3, 20):
+        tell(people, tenant=f"t{number}")
+    run_jobs()
+    assert (len(Pager.calls) < 6 * len(people), health().failed_deliveries) == (True, 0)
+
+
+def test_paused_tenants_probe_does_not_wait_for_anothers_backlog_under_a_rate(ana, use, clock):
+    use(Pager, per_minute=30)
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "south")
+    people = crowd(20)
+    for person in people[:3]:
+        tell(person, tenant="north")
+        clock.run_after(seconds=2)
+    accept()
+    for person in people:
+        tell(person, tenant="south")
+    tell(ana, Siren, tenant="north")
+    clock.run_after(seconds=2)
+    assert Pager.calls[3] == "ana"
+
+
+def test_probe_that_the_channel_drops_ends_no_outage(ana, clock):
+    refuse(Unavailable("Down"))
+    tell(ana)
+    run_jobs()
+    refuse(Dropped())
+    probe(clock, 1)
+    assert (fates(), bool(Lane.objects.get(name="pager").paused_since)) == ({("dropped", 1): 1}, True)
 
 
 def test_probe_is_a_message_that_has_not_been_refused(ana, clock):

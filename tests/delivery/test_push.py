@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone, translation
 
 from notifications import Inbox, health
-from notifications.delivery import devices, retrying, vapid
+from notifications.delivery import devices, vapid
 from notifications.models import Delivery, Device
 from notifications.signals import delivery_failed
 from notifications.testing import run_jobs
@@ -157,7 +157,7 @@ def test_acceptance_elsewhere_does_not_condemn_a_device(ana, subscribe, other_se
     assert Device.objects.count() == 2
 
 
-def test_wrong_key_loses_no_subscription_and_can_be_put_right(ana, subscribe, configure, settings, outcomes):
+def test_wrong_key_loses_no_subscription_and_no_push(ana, subscribe, configure, settings, outcomes, clock):
     phone, right = subscribe(ana, server_key=vapid.public_key()), settings.NOTIFICATIONS["VAPID_PRIVATE_KEY"]
     tell(ana, "First")
     run_jobs()
@@ -165,13 +165,11 @@ def test_wrong_key_loses_no_subscription_and_can_be_put_right(ana, subscribe, co
     tell(ana, "Second")
     run_jobs()
 
-    assert outcomes(ana, "push") == [("failed", "key_refused")]
-    assert "another VAPID key" in Delivery.objects.latest("pk").detail
-    assert health().failed_deliveries == 1
+    assert outcomes(ana, "push") == [("waiting", "key_refused")]
+    assert "another VAPID key" in health().lanes.popitem()[1].error
 
     configure(VAPID_PRIVATE_KEY=right)
-    assert retrying.retry(Delivery.objects.all()) == 1
-    run_jobs()
+    clock.run_after(minutes=1)
     assert phone.titles == ["First", "Second"]
 
 

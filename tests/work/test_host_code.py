@@ -179,3 +179,28 @@ def test_run_jobs_does_the_rest_and_raises_what_the_hosts_code_raised(ana, monke
         run_jobs()
     assert "hello" in [item.type for item in Inbox(ana).page().items]
     assert [lane.retrying for lane in health().lanes.values()] == [1]
+
+
+def test_receivers_of_one_name_fail_apart(ana, listen):
+    called = []
+
+    def make(name):
+        return lambda **kwargs: called.append(name) or 1 / (name != "down")
+
+    for name in ("first", "down", "last"):
+        listen(make(name))
+    Hello.publish()
+    run_due_jobs()
+    assert (sorted(called), Job.objects.get().attempts) == (["down", "first", "last"], 1)
+
+
+def test_audience_that_raises_leaves_the_other_publishes_in_order(ana, monkeypatch):
+    audience = Hello.audience
+    monkeypatch.setattr(
+        Hello, "audience", lambda self, event: 1 / event.payload["n"] and audience(self, event)
+    )
+    for number in range(7):
+        (Nag if number % 2 else Hello).publish(payload={"n": number})
+    run_due_jobs()
+    assert [item.payload["n"] for item in Inbox(ana).page().items] == [6, 5, 4, 3, 2, 1]
+    assert Job.objects.get().error.startswith("ZeroDivisionError")

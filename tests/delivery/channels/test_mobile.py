@@ -82,6 +82,18 @@ def test_push_waits_for_a_worker_that_has_the_settings(ana, either, configure, f
     assert len(either.messages(token)) == 1
 
 
+def test_other_projects_token_fails_only_once_fcm_has_accepted_a_push(fcm, fate, clock):
+    people, tokens = crowd(fcm, 5)
+    fcm.answers = {token: ["SENDER_ID_MISMATCH"] for token in tokens}
+    tell(people)
+    assert (fate(), len(fcm.requests)) == ("retried", 5)
+    clock.run_after(minutes=1)
+    assert [len(fcm.messages(token)) for token in tokens] == [1] * 5
+    fcm.answers[tokens[0]] = ["SENDER_ID_MISMATCH"]
+    tell(people[0])
+    assert fate() == "failed key_refused"
+
+
 def test_failing_android_token_does_not_repeat_the_iphones_push(ana, fcm, apns, clock):
     android, iphone = install(fcm, ana), install(apns, ana)
     fcm.answers[android] = ["INTERNAL", 502]
@@ -99,7 +111,7 @@ FCM_FATES = {
     "APPLE_BAD_TOKEN": "failed refused",
     "INVALID_PAYLOAD": "failed refused",
     "TOO_BIG": "failed refused",
-    "SENDER_ID_MISMATCH": "failed key_refused",
+    "SENDER_ID_MISMATCH": "retried",
     "THIRD_PARTY_AUTH_ERROR": "retried",
     "APNS_AUTH_ERROR": "retried",
     "QUOTA_EXCEEDED": "retried",

@@ -19,6 +19,7 @@ from notifications.db import sql
 from notifications.delivery import vapid
 from notifications.delivery.channels.base import (
     BadAddress,
+    DeliveryError,
     Dropped,
     Message,
     Outcome,
@@ -29,6 +30,7 @@ from notifications.delivery.channels.base import (
 )
 from notifications.delivery.channels.push import content
 from notifications.models import Device, PushAcceptance, Reason
+from notifications.models.deliveries import FCM, FCM_FID
 from notifications.types import ids
 
 APP_PLATFORMS = ("fcm", "apns")  # Each is the name of a module, of an extra and, in capitals, of a setting.
@@ -104,6 +106,8 @@ def with_endpoints(devices: Collection[Device]) -> QuerySet[Device]:
 def acceptance_key(service: str) -> int:
     """Give the fingerprint of a service and of the site's present identity with it."""
     apple = conf.as_mapping(conf.setting("APNS")).get("TOPIC")
+    if service in (FCM, FCM_FID):
+        return ids.fingerprint("accepted", service, module_of("fcm").credentials("CREDENTIALS").project_id)
     return ids.fingerprint("accepted", service, vapid.public_key(), conf.setting("VAPID_SUBJECT"), apple)
 
 
@@ -131,7 +135,10 @@ def note_badges(accepted: list[Message]) -> None:
 
 
 def end_devices(outcomes: list[Outcome]) -> None:
-    """Delete the devices that are gone, and those refused for REFUSED_FOR while their service accepted others."""
+    """Delete the devices that are gone, and those refused for REFUSED_FOR while their service accepted others.
+
+    A push to a device of another key is retried, until its service has accepted one under the site's key.
+    """
     now, ended, newly_refused = timezone.now(), [], []
 
     @cache
@@ -150,6 +157,13 @@ def end_devices(outcomes: list[Outcome]) -> None:
     rows = with_endpoints([device for _outcome, device, _error in refusals])
     seen_at = dict(rows.select_for_update().order_by("pk").values_list("pk", "seen_at"))
     for outcome, device, error in refusals:
+        if (
+            isinstance(error, BadAddress)
+            and error.code == "key_refused"
+            and not accepts_others(device.service)
+        ):
+            # This error starts no pause, which after a change of key would hold up the devices that have the new one.
+            outcome.error = DeliveryError(error.reason, code=error.code)
         if seen_at.get(device.pk, device.seen_at) > device.seen_at:
             # It registered again while the push was under way, so the answer may be out of date.
             if error.code == "device_gone":
