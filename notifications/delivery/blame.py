@@ -4,6 +4,7 @@
 - One recipient is told to wait, or gives no answer: that recipient's messages pause.
 - Three recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
   tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
+- For a tenant, three refusals of two recipients are enough.
 - A probe that is accepted ends its pause, and one that is refused makes it longer.
 - For some days after such a pause, a refusal like those that caused it fails no message for good.
 """
@@ -67,16 +68,6 @@ def may_be_our_fault(envelope: Envelope) -> bool:
     return isinstance(error, Unavailable)
 
 
-def is_repeat(envelope: Envelope, error: DeliveryError) -> bool:
-    """Say whether a message is retried for the same reason as before. That says more of it than of its lane."""
-    return not is_final(envelope) and all(due.reason == reason_of(error) for due in envelope.deliveries)
-
-
-def is_final(envelope: Envelope) -> bool:
-    """Say whether a message fails for good, unless it waits with a pause."""
-    return isinstance(envelope.error, Undeliverable) and not envelope.met_known_fault
-
-
 def is_known_fault(row: Lane, error: DeliveryError) -> bool:
     is_forgotten = row.forget_fault_at and row.forget_fault_at <= timezone.now()
     return row.fault == likeness(reason_of(error), detail_of(error)) and not is_forgotten
@@ -136,20 +127,24 @@ def weigh_refusal(
     envelope: Envelope, error: DeliveryError, rows: dict[Scope, Lane], timings: Timings
 ) -> None:
     lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
+    alike, flow = likeness(reason_of(error), detail_of(error)), envelope.deliveries[0].flow
+    # A message that fails as it did before says more about itself than about its lane. But a final refusal in new
+    # words may be a second fault.
+    is_repeat = all(due.reason == reason_of(error) for due in envelope.deliveries)
+    is_repeat &= not isinstance(error, Undeliverable) or alike in (lane.fault, tenant.fault)
     if isinstance(error, Unavailable):
-        if error.after or not is_repeat(envelope, error):
+        if error.after or not is_repeat:
             lane.paused_by_refusals = False
             pause(lane, error, timings)
         return
     if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
         pause(recipient, error, timings)
     waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
-    alike, flow = likeness(reason_of(error), detail_of(error)), envelope.deliveries[0].flow
     refusal = Refusal(alike, envelope.scopes.recipient.recipient, tenant.tenant, flow, waiting)
     for row in (lane, tenant):
         if row.paused_since:  # All that matters now is which flows have been refused, and in what order.
             row.refusals = [*(one for one in refusals_in(row) if one.flow != flow), refusal][-MAX_REFUSALS:]
-        elif not is_repeat(envelope, error):
+        elif not is_repeat:
             row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
 
 

@@ -23,6 +23,7 @@ from notifications.delivery.channels.base import (
     Dropped,
     Outcome,
     OutcomeUnknown,
+    Undeliverable,
     find_channel,
     make_channel,
 )
@@ -152,6 +153,7 @@ def tell_channel(channel: str, tried: list[Envelope]) -> None:
 def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, is_paused: bool) -> None:
     facts, reason, detail = envelope.batch.facts, reason_of(error), detail_of(error)
     may_be_ours, is_unknown = blame.may_be_our_fault(envelope), isinstance(error, OutcomeUnknown)
+    is_final = isinstance(error, Undeliverable) and not envelope.met_known_fault
     has_repeats = is_unknown and not facts.channel_class.idempotent
     retry_at = changes.now + retry_delay(envelope.deliveries, error.after, changes.leases)
     for due in envelope.deliveries:
@@ -162,7 +164,7 @@ def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, 
             changes.drop(due, reason, detail, attempts=attempts)
         elif is_paused and may_be_ours and blame.can_wait_with_pause(error):
             changes.retry(due, declared, None, reason, detail)
-        elif blame.is_final(envelope) or (
+        elif is_final or (
             has_repeats and (due.unknowns or not facts.channel_class.repeat_unknown)
         ):
             changes.fail(due, declared, reason, detail, attempts=attempts, in_doubt=in_doubt)

@@ -125,6 +125,17 @@ def test_refusal_that_has_paused_a_lane_is_not_final_for_three_days(ana, clock, 
     assert (sent(), health().failed_deliveries) == (3, failed)
 
 
+def test_recipients_that_are_always_refused_pause_their_lane_once(ana, clock, caplog):
+    refuse(Undeliverable("Bad token"), unless=lambda user, message: user == ana)
+    tell(crowd(3))
+    run_jobs()
+    tell(ana, Siren)
+    run_jobs()
+    for _ in range(8):
+        clock.run_after(hours=12)
+    assert (sent(), health().failed_deliveries, caplog.text.count("is paused")) == (1, 3, 1)
+
+
 def test_second_fault_in_other_words_loses_nothing(clock):
     refuse(Undeliverable("Suspended"))
     for person in crowd(10):
