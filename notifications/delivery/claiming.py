@@ -39,7 +39,8 @@ def pick_probe(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
     """
     if pause.opens_at > timezone.now():
         return pick_early_probes(pause, flows) if pause.paused_by_refusals else None
-    last_refused = {refusal.flow: place for place, refusal in enumerate(blame.refusals_in(pause))}
+    refusals = blame.refusals_in(pause) if pause.paused_by_refusals else []
+    last_refused = {refusal.flow: place for place, refusal in enumerate(refusals)}
     flow = min(flows, key=lambda one: (last_refused.get(one.number, -1), random.random()))
     of_one_recipient = f"""SELECT coalesce(min(id) FILTER (WHERE tried_at IS NULL), min(id)) FROM belfry_delivery
                            WHERE {READY} AND lane = %s AND flow = %s GROUP BY user_id, device_id, address_key
@@ -157,9 +158,8 @@ class Claim:
 
             def place(group: messages.Group) -> tuple[bool, bool]:
                 """Put probes before ordinary messages, or under a rate they would wait for the whole backlog."""
-                return not facts.is_urgent(groups[group][0]), not lanes.pause_of(
-                    rows, group.lane, group.tenant
-                )
+                is_probe = lanes.pause_of(rows, group.lane, group.tenant) is not None
+                return not facts.is_urgent(groups[group][0]), not is_probe
 
             for group in sorted(groups, key=place) if rows else groups:
                 members = groups[group]

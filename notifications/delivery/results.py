@@ -164,9 +164,7 @@ def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, 
             changes.drop(due, reason, detail, attempts=attempts)
         elif is_paused and may_be_ours and blame.can_wait_with_pause(error):
             changes.retry(due, declared, None, reason, detail)
-        elif is_final or (
-            has_repeats and (due.unknowns or not facts.channel_class.repeat_unknown)
-        ):
+        elif is_final or (has_repeats and (due.unknowns or not facts.channel_class.repeat_unknown)):
             changes.fail(due, declared, reason, detail, attempts=attempts, in_doubt=in_doubt)
         else:
             doubts = {"in_doubt": in_doubt, "unknowns": due.unknowns + is_unknown}

@@ -105,9 +105,9 @@ def with_endpoints(devices: Collection[Device]) -> QuerySet[Device]:
 
 def acceptance_key(service: str) -> int:
     """Give the fingerprint of a service and of the site's present identity with it."""
-    apple = conf.as_mapping(conf.setting("APNS")).get("TOPIC")
     if service in (FCM, FCM_FID):
         return ids.fingerprint("accepted", service, module_of("fcm").credentials("CREDENTIALS").project_id)
+    apple = conf.as_mapping(conf.setting("APNS")).get("TOPIC")
     return ids.fingerprint("accepted", service, vapid.public_key(), conf.setting("VAPID_SUBJECT"), apple)
 
 
@@ -157,11 +157,8 @@ def end_devices(outcomes: list[Outcome]) -> None:
     rows = with_endpoints([device for _outcome, device, _error in refusals])
     seen_at = dict(rows.select_for_update().order_by("pk").values_list("pk", "seen_at"))
     for outcome, device, error in refusals:
-        if (
-            isinstance(error, BadAddress)
-            and error.code == "key_refused"
-            and not accepts_others(device.service)
-        ):
+        has_other_key = isinstance(error, BadAddress) and error.code == "key_refused"
+        if has_other_key and not accepts_others(device.service):
             # This error starts no pause, which after a change of key would hold up the devices that have the new one.
             outcome.error = DeliveryError(error.reason, code=error.code)
         if seen_at.get(device.pk, device.seen_at) > device.seen_at:
