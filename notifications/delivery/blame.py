@@ -1,12 +1,12 @@
 """Decides from a server's answers whose fault a refusal is, and pauses only what it has been seen to affect.
 
 - No connection, or a refused login (`Unavailable`): the lane pauses.
-- One recipient is told to wait, or gives no answer: that recipient's messages pause.
+- One recipient is throttled (`Throttled`), or its call times out: that recipient's messages pause.
 - Three recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
   tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
 - For a tenant, three refusals of two recipients are enough.
 - A probe that is accepted ends its pause, and one that is refused makes it longer.
-- For some days after such a pause, a refusal like those that caused it fails no message for good.
+- For some days after such a pause, a refusal like those that caused it is retried, even if it is `Undeliverable`.
 """
 
 import logging
@@ -40,9 +40,9 @@ logger = logging.getLogger("notifications")
 
 REFUSALS_TO_PAUSE = 3
 MAX_REFUSALS = 100  # that a row remembers
-# Calls overlap, so a slow acceptance can come after a fault's first refusals. A pause takes those back too.
-TAKE_BACK = timedelta(minutes=10)
-REMEMBER_FAULT = timedelta(days=3)  # A quota comes back as soon as the backlog goes.
+# Calls overlap, so a slow acceptance can come after a fault's first refusals. A pause reopens those too.
+JUST_FAILED = timedelta(minutes=10)
+REMEMBER_FAULT = timedelta(days=3)  # The backlog of a pause often uses up a quota again.
 STATUS = re.compile(r"(SMTP|HTTP) \d{3}( \d\.\d+\.\d+)?")
 PARTICULARS = re.compile(r"\S*[\d@]\S*")  # ids, times and addresses
 
@@ -68,9 +68,9 @@ def may_be_our_fault(envelope: Envelope) -> bool:
     return isinstance(error, Unavailable)
 
 
-def is_known_fault(row: Lane, error: DeliveryError) -> bool:
+def is_known_fault(row: Lane, alike: str) -> bool:
     is_forgotten = row.forget_fault_at and row.forget_fault_at <= timezone.now()
-    return row.fault == likeness(reason_of(error), detail_of(error)) and not is_forgotten
+    return row.fault == alike and not is_forgotten
 
 
 def can_wait_with_pause(error: DeliveryError) -> bool:
@@ -93,7 +93,6 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
             if envelope.was_accepted:
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
-                envelope.met_known_fault = any(is_known_fault(row, envelope.error) for row in own.values())
                 weigh_refusal(envelope, envelope.error, own, timings)
                 last_errors |= dict.fromkeys(own, envelope.error)
         for scope, error in last_errors.items():
@@ -128,10 +127,11 @@ def weigh_refusal(
 ) -> None:
     lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
     alike, flow = likeness(reason_of(error), detail_of(error)), envelope.deliveries[0].flow
-    # A message that fails as it did before says more about itself than about its lane. But a final refusal in new
-    # words may be a second fault.
-    is_repeat = all(due.reason == reason_of(error) for due in envelope.deliveries)
-    is_repeat &= not isinstance(error, Undeliverable) or alike in (lane.fault, tenant.fault)
+    envelope.met_known_fault = is_known_fault(lane, alike) or is_known_fault(tenant, alike)
+    has_failed_so_before = all(due.reason == reason_of(error) for due in envelope.deliveries)
+    may_be_new_fault = isinstance(error, Undeliverable) and alike not in (lane.fault, tenant.fault)
+    # A repeat says more about its message than about its lane, so it starts no pause.
+    is_repeat = has_failed_so_before and not may_be_new_fault
     if isinstance(error, Unavailable):
         if error.after or not is_repeat:
             lane.paused_by_refusals = False
@@ -177,12 +177,15 @@ def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) ->
     row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None
     row.probe_early_after = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
     pause(row, error, timings)
-    take_back(row, [id for refusal in alike for id in refusal.deliveries])
+    reopen_refused(row, [id for refusal in alike for id in refusal.deliveries])
 
 
-def take_back(row: Lane, refused: list[int]) -> None:
-    """Have the deliveries that a pause's fault has met wait with it, also those that have failed."""
-    just_failed = Q(state=Delivery.State.FAILED, finished_at__gt=timezone.now() - TAKE_BACK)
+def reopen_refused(row: Lane, refused: list[int]) -> None:
+    """Have the deliveries that a pause's fault has met wait with it, also those that have failed.
+
+    These are the `refused` ones, however old, and any others that have just failed alike.
+    """
+    just_failed = Q(state=Delivery.State.FAILED, finished_at__gt=timezone.now() - JUST_FAILED)
     just_failed &= Q(lane=row.parent or row.name, reason__in=[Reason.REFUSED, Reason.KEY_REFUSED])
     if row.tenant is not None:
         just_failed &= Q(tenant=row.tenant or None)

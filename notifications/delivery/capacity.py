@@ -2,7 +2,7 @@
 
 A lane's `connections` are that many permits. A task takes those that are free, and gives back those that are idle.
 Calls to a server that has not answered promptly of late also need the permit UNPROVEN, of which there is only one. So
-servers that hang hold one worker, however many they are.
+servers that hang hold one worker, however many they are. While they do, that worker also serves the quiet lanes.
 """
 
 import time
@@ -87,11 +87,9 @@ class Capacity:
 
     def unfit_for_overtime(self, deadline: float) -> set[str]:
         """Name the slow lanes to leave to the next task. Their calls would keep this one from ever ending."""
-        is_kept_anyway = self.waiting_for_answer() - self.slow_answers.keys()
+        may_hang = self.waiting_for_answer() - self.slow_answers.keys()
         left = deadline - time.monotonic()
-        return {
-            name for name, seconds in self.slow_answers.items() if not is_kept_anyway or 2 * seconds > left
-        }
+        return {name for name, seconds in self.slow_answers.items() if not may_hang or 2 * seconds > left}
 
     # Taking
 

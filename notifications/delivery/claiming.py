@@ -183,7 +183,7 @@ class Claim:
                     room[group.lane] -= 1
                     if pace and row:
                         pace.spend_one(row, self.now)
-                    # A message that goes early leaves the pause as it is, or a trickle would put off its end.
+                    # A refused early probe must not lengthen the pause, or a trickle of them would put off its end.
                     pauses = [pause for pause in (shared, own) if pause and pause.opens_at <= self.now]
                     for pause in pauses:  # No second probe goes while this is under way.
                         pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)

@@ -167,7 +167,7 @@ class Envelope:
     batch: "Batch"
     group: "Group"
     scopes: Scopes
-    probed: Collection[str] = ()  # the names of the paused scopes that it tries
+    probed: Collection[str] = ()  # the names of the scopes whose pause has run out, and that it tries
     queued_at: float = 0  # when it was ready for its call, by the monotonic clock
 
     # What became of it. With none of these set, it goes back untried.

@@ -308,7 +308,10 @@ class Retry(DeliveryError):
 
 
 class Throttled(Retry):
-    """Nothing was sent, and this address wants no more for now. Its other messages wait too, and no others."""
+    """Nothing was sent, and this address wants no more for now. Its other messages wait too.
+
+    Like any refusal, it pauses the lane or the tenant if several addresses meet it in a row.
+    """
 
 
 class Unavailable(DeliveryError):
@@ -318,13 +321,13 @@ class Unavailable(DeliveryError):
 
 
 class OutcomeUnknown(DeliveryError):
-    """The message left, but no answer came. It is repeated once at most, unless its channel is `idempotent`."""
+    """The message left, but no answer came. The channel's `repeat_unknown` and `idempotent` decide what follows."""
 
     code = "timeout"
 
 
 class Undeliverable(DeliveryError):
-    """Trying again cannot help. The recipient sees the reason."""
+    """The message fails, unless like refusals show that the fault is the site's. The recipient sees the reason."""
 
     code = "refused"
 
