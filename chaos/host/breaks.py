@@ -81,7 +81,7 @@ def needless_retries() -> None:
 
     def broken(sound: Any, finished: list[Any], leases: Any) -> Any:
         for envelope in finished:
-            if envelope.was_accepted and not any(due.tried_at for due in envelope.deliveries):
+            if envelope.was_accepted and not any(due.first_failed_at for due in envelope.deliveries):
                 envelope.error = Retry()
         return sound(finished, leases)
 

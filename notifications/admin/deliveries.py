@@ -245,7 +245,7 @@ class DeliveryAdmin(ActionAdmin):
         users, events = self.user_links(request, rows), event_links(self, request, rows)
         prepare_deliveries(self, request, rows)
         for row in rows:
-            destination = two_lines(row.lane, " · ".join(filter(None, [row.device_name, row.tenant])))
+            destination = two_lines(row.lane, " · ".join(filter(None, [row.label, row.tenant])))
             outcome = render_to_string("admin/notifications/outcome.html", {"delivery": row})
             yield users.get(row.user_id), events.get(row.event_id), destination, outcome
 
@@ -256,10 +256,10 @@ def prepare_deliveries(page: BaseAdmin, request: HttpRequest, rows: list[Any]) -
     shown = Delivery.objects.filter(sql.Among("id", [row.pk for row in rows]))
     blocks, retriable = retrying.blocks_on(shown), set(retrying.retriable(shown).values_list("pk", flat=True))
     for row in rows:
-        row.paused_lane = row.due_at and lanes.pause_of(paused, row.lane, row.tenant)
+        row.paused_lane = row.due_at and lanes.lane_or_tenant_pause(paused, row.lane, row.tenant)
         row.block = blocks.get(row.pk)
         # What waits for the user's own digest or quiet hours would only be put off again.
-        is_held_up = row.state == Delivery.State.WAITING and (row.tried_at or row.paused_lane)
+        is_held_up = row.state == Delivery.State.WAITING and (row.first_failed_at or row.paused_lane)
         action = RESTORE if row.block else RETRY if row.pk in retriable else TRY_NOW if is_held_up else None
         target = row.block or row
         row.button = action.button(page, target) if action and may(request, "change", type(target)) else ""

@@ -134,7 +134,7 @@ class EventAdmin(ListAdmin):
         if job := Job.objects.filter(event=event, kind=Job.Kind.SEND).order_by("pk").first():
             keys += host.primary_keys(host.split(job.users)[0][: NAMES_SHOWN + 1])
         users = sorted(people.everyone().filter(pk__in=keys), key=people.name_of)
-        deliveries = Delivery.objects.filter(event=event).values_list("user", "device_name")
+        deliveries = Delivery.objects.filter(event=event).values_list("user", "label")
         bare = [label for user, label in deliveries[:COUNTED_IN_LISTS] if user is None]
         return [self.link_to_inbox(request, user) for user in users] + bare
 

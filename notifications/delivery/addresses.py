@@ -96,7 +96,7 @@ def last_failure(key: int) -> Failure | None:
         return None
     # Any other detail is about this site, such as its proxy or an exception, and is for operators alone.
     detail = last.detail if last.reason in (Reason.REFUSED, Reason.BUSY) else ""
-    return Failure(str(Reason(last.reason).label), detail, last.tried_at or last.finished_at)
+    return Failure(str(Reason(last.reason).label), detail, last.first_failed_at or last.finished_at)
 
 
 def block(name: str, ended: list[Envelope]) -> None:

@@ -3,8 +3,10 @@
 - No connection, or a refused login (`Unavailable`): the lane pauses.
 - One recipient is throttled (`Throttled`), or its call times out: that recipient's messages pause.
 - Three recipients are refused alike, and none is accepted after them: the fault is ours. If they are all one
-  tenant's, that tenant's messages pause, and otherwise the lane does. The refused ones wait too, even failed ones.
-- For a tenant, three refusals of two recipients are enough.
+  tenant's, or all have no tenant, only those messages pause. Otherwise the lane does. The refused ones wait too,
+  even failed ones.
+- "Alike" is by status code, or by wording where there is no code. A call that gets no answer counts as a refusal.
+- For a named tenant, three refusals of two recipients are enough.
 - A probe that is accepted ends its pause, and one that is refused makes it longer.
 - For some days after such a pause, a refusal like those that caused it is retried, even if it is `Undeliverable`.
 """
@@ -20,7 +22,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from notifications.db import sql
-from notifications.delivery import lanes, outbox
+from notifications.delivery import lanes, outbox, picking
 from notifications.delivery.channels.base import (
     BadAddress,
     DeliveryError,
@@ -51,7 +53,7 @@ class Refusal(NamedTuple):
     """An entry of `Lane.refusals`."""
 
     likeness: str
-    recipient: int | None
+    recipient: int
     tenant: str | None
     flow: int
     deliveries: list[int]  # those to wait with the pause, if one follows
@@ -87,9 +89,9 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
         last_errors = dict[Scope, DeliveryError]()
         for envelope in finished:
             own = {scope: rows[scope] for scope in envelope.scopes if scope in rows}
-            for scope, row in own.items():
+            for row in own.values():
                 if row.name in envelope.probed and row.paused_since:
-                    weigh_probe(envelope, scope, row, timings)
+                    weigh_probe(envelope, row, timings)
             if envelope.was_accepted:
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
@@ -100,13 +102,13 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
     return {scope for scope, row in rows.items() if row.paused_since}
 
 
-def weigh_probe(probe: Envelope, scope: Scope, row: Lane, timings: Timings) -> None:
+def weigh_probe(probe: Envelope, row: Lane, timings: Timings) -> None:
     error = probe.error if may_be_our_fault(probe) else None
     has_answer = probe.was_called and not isinstance(probe.error, Unavailable | OutcomeUnknown | Dropped)
-    is_outage = scope == probe.scopes.lane and not row.paused_by_refusals
+    is_outage = row.kind == Lane.Kind.WHOLE and not row.paused_by_refusals
     if probe.was_accepted or (is_outage and has_answer):
         resume(row)
-        if scope == probe.scopes.recipient:
+        if row.kind == Lane.Kind.RECIPIENT:
             outbox.hasten(probe.deliveries[0])
     elif error:
         pause(row, error, timings, is_probe=True)
@@ -134,7 +136,7 @@ def weigh_refusal(
     is_repeat = has_failed_so_before and not may_be_new_fault
     if isinstance(error, Unavailable):
         if error.after or not is_repeat:
-            lane.paused_by_refusals = False
+            lane.paused_by_refusals, lane.refused_flows = False, None
             pause(lane, error, timings)
         return
     if isinstance(error, Throttled) or error.code == Reason.TIMEOUT:
@@ -142,14 +144,14 @@ def weigh_refusal(
     waiting = [due.id for due in envelope.deliveries if can_wait_with_pause(error)]
     refusal = Refusal(alike, envelope.scopes.recipient.recipient, tenant.tenant, flow, waiting)
     for row in (lane, tenant):
-        if row.paused_since:  # All that matters now is which flows have been refused, and in what order.
-            row.refusals = [*(one for one in refusals_in(row) if one.flow != flow), refusal][-MAX_REFUSALS:]
-        elif not is_repeat:
+        if not is_repeat:
             row.refusals = [*refusals_in(row), refusal][-MAX_REFUSALS:]
+        if row.paused_by_refusals:
+            picking.note_refused(row, flow, tenant.tenant)
 
 
 def likeness(reason: str, detail: str) -> str:
-    """Reduce a refusal to what it would share with others of the same cause."""
+    """Reduce a refusal to its status code or, if it has none, to its words without ids and addresses."""
     status = STATUS.match(detail)
     return f"{reason} {status[0] if status else PARTICULARS.sub('', detail)}"
 
@@ -159,7 +161,7 @@ def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
     groups = defaultdict(list)
     for refusal in refusals_in(row):
         groups[refusal.likeness].append(refusal)
-    needed = 2 if row.tenant else REFUSALS_TO_PAUSE  # A tenant may have no third member.
+    needed = REFUSALS_TO_PAUSE if row.tenant is None else 2  # A named tenant may have no third member.
     for alike in groups.values():
         is_enough = (
             len(alike) >= REFUSALS_TO_PAUSE and len({refusal.recipient for refusal in alike}) >= needed
@@ -171,11 +173,13 @@ def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
 
 def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) -> None:
     # What only one tenant meets pauses that tenant's row, and not the lane's.
-    alike = refused_alike(row, tenants=2 if row.tenant is None else 1)
+    alike = refused_alike(row, tenants=1 if row.kind == Lane.Kind.TENANT else 2)
     if row.paused_since or not alike:
         return
     row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None
-    row.probe_early_after = Delivery.objects.aggregate(newest=Max("pk"))["newest"]
+    row.refused_flows, row.last_id_before_pause = [], Delivery.objects.aggregate(last=Max("pk"))["last"]
+    for refusal in alike:
+        picking.note_refused(row, refusal.flow, refusal.tenant)
     pause(row, error, timings)
     reopen_refused(row, [id for refusal in alike for id in refusal.deliveries])
 
@@ -187,8 +191,8 @@ def reopen_refused(row: Lane, refused: list[int]) -> None:
     """
     just_failed = Q(state=Delivery.State.FAILED, finished_at__gt=timezone.now() - JUST_FAILED)
     just_failed &= Q(lane=row.parent or row.name, reason__in=[Reason.REFUSED, Reason.KEY_REFUSED])
-    if row.tenant is not None:
-        just_failed &= Q(tenant=row.tenant or None)
+    if row.kind == Lane.Kind.TENANT:
+        just_failed &= Q(tenant=row.tenant)
     unsent = Delivery.objects.filter(
         state__in=[Delivery.State.FAILED, Delivery.State.WAITING], leased_until=None, attempts__gt=0
     )
@@ -203,7 +207,7 @@ def reopen_refused(row: Lane, refused: list[int]) -> None:
         unsent.filter(sql.Among("id", found)),
         reason=F("reason"),
         attempts=F("attempts") - 1,
-        tried_at=Coalesce("tried_at", Value(timezone.now())),
+        first_failed_at=Coalesce("first_failed_at", Value(timezone.now())),
     )
 
 
@@ -222,7 +226,7 @@ def pause(row: Lane, error: DeliveryError, timings: Timings, *, is_probe: bool =
 
 
 def resume(row: Lane) -> None:
-    row.paused_since, row.paused_by_refusals = None, False
+    row.paused_since, row.paused_by_refusals, row.refused_flows = None, False, None
     row.failures, row.reason, row.error, row.opens_at = 0, "", "", timezone.now()
     if row.fault and not row.forget_fault_at:
         row.forget_fault_at = timezone.now() + REMEMBER_FAULT

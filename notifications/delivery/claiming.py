@@ -1,65 +1,22 @@
 """Claims the deliveries whose turn it is, and makes envelopes of those that may leave now."""
 
-import random
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
-from datetime import datetime, timedelta
-
-from django.utils import timezone
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from datetime import timedelta
 
 from notifications import conf
 from notifications.db import sql
-from notifications.delivery import blame, lanes, messages
+from notifications.delivery import lanes, messages
 from notifications.delivery.channels.base import Channel, find_channel
 from notifications.delivery.lanes import Scope
 from notifications.delivery.messages import Due, Envelope, Facts
+from notifications.delivery.picking import Choice
 from notifications.delivery.results import Changes
-from notifications.models import Delivery, Lane, Reason
-from notifications.work.backlog import Flow, round_robin, share
-from notifications.work.leases import QUARANTINE, READY, Leases, Pick, select
+from notifications.models import Delivery, Reason
+from notifications.work.backlog import round_robin
+from notifications.work.leases import QUARANTINE, Leases, Pick, select
 
 MAX_CRASHES = 8
-MAX_EARLY_PROBES = 10  # at a time, in one pause
-
-
-def pick(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[tuple[Flow, Pick]]:
-    """Choose what to claim from one lane's flows, which are in order: shares of the room, and probes for pauses."""
-    by_pause = defaultdict(list)
-    for flow in flows:
-        by_pause[lanes.pause_of(rows, flow.lane, flow.tenant)].append(flow)
-    picks = [(flow, flow.pick(count)) for flow, count in share(room, by_pause.pop(None, [])).items()]
-    probes = [pick_probe(pause, held) for pause, held in by_pause.items() if pause]
-    return [probe for probe in probes if probe] + picks
-
-
-def pick_probe(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
-    """Choose a message that has a chance where the others were refused.
-
-    Flows and recipients get equal chances, however long their queues, or a refused backlog would take every probe.
-    """
-    if pause.opens_at > timezone.now():
-        return pick_early_probes(pause, flows) if pause.paused_by_refusals else None
-    refusals = blame.refusals_in(pause) if pause.paused_by_refusals else []
-    last_refused = {refusal.flow: place for place, refusal in enumerate(refusals)}
-    flow = min(flows, key=lambda one: (last_refused.get(one.number, -1), random.random()))
-    of_one_recipient = f"""SELECT coalesce(min(id) FILTER (WHERE tried_at IS NULL), min(id)) FROM belfry_delivery
-                           WHERE {READY} AND lane = %s AND flow = %s GROUP BY user_id, device_id, address_key
-                           ORDER BY count(tried_at) > 0, random() LIMIT 1"""
-    return flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1)
-
-
-def pick_early_probes(pause: Lane, flows: list[Flow]) -> tuple[Flow, Pick] | None:
-    """Choose the new messages that do not wait for the end of a pause: urgent ones, and other tenants'."""
-    refusals = blame.refusals_in(pause)
-    others = {flow.tenant or "" for flow in flows} - {refusal.tenant for refusal in refusals}
-    if len({refusal.flow for refusal in refusals}) == blame.MAX_REFUSALS:
-        others.clear()  # Those that the row has had no room to remember would be tried again and again.
-    if not (early := [flow for flow in flows if flow.urgent or (flow.tenant or "") in others]):
-        return None
-    numbers = ", ".join(f"{flow.number:d}" for flow in early)
-    new = f"lane = %s AND flow IN ({numbers}) AND tried_at IS NULL AND (id > %s OR due_at > %s)"
-    params = [early[0].lane, pause.probe_early_after, pause.paused_since]
-    return early[0], Pick(new, params, MAX_EARLY_PROBES)
 
 
 class Claim:
@@ -74,13 +31,13 @@ class Claim:
         self.has_removed = False  # whether any was dropped, given up or postponed
 
     def run(
-        self, picks: list[Pick], room: Mapping[str, int], take_unproven_permit: Callable[[], bool]
+        self, choices: list[Choice], room: Mapping[str, int], take_unproven_permit: Callable[[], bool]
     ) -> list[Envelope]:
-        """Claim the picked rows, and make as many envelopes as each lane has `room` for.
+        """Claim the chosen rows, and make as many envelopes as each lane has `room` for.
 
         The probe of a paused recipient may hang, so it goes only if `take_unproven_permit` succeeds.
         """
-        claimed = self.leases.claim(Delivery, *self.select(picks), columns="id")
+        claimed = self.leases.claim(Delivery, *self.select([choice.pick for choice in choices]), columns="id")
         if not claimed:
             return []
         # Read after the claim has committed, so that it sees a notification that was restored just before.
@@ -89,7 +46,8 @@ class Claim:
         self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
-        admitted = self.admit(groups, Counter(room), facts, take_unproven_permit)
+        exempt_from = {choice.exempt_from for choice in choices}
+        admitted = self.admit(groups, Counter(room), facts, exempt_from, take_unproven_permit)
         self.changes.save()
         if not admitted:
             return []
@@ -125,7 +83,7 @@ class Claim:
             self.changes.drop(due, reason)
         elif may_be_sent_twice or due.crashes >= MAX_CRASHES:
             self.changes.fail(due, facts.type_of(due), Reason.INTERRUPTED, "Its worker was stopped, or hung.")
-        elif not self.is_known or not (facts.type_of(due) or due.is_empty):
+        elif not self.is_known or not (facts.type_of(due) or due.purpose):
             self.wait_for_other_code(due, facts)
         elif (not_before := facts.not_before(due)).reason != Reason.QUEUED and not_before.at > self.now:
             self.changes.postpone(due, not_before.at, not_before.reason)
@@ -136,7 +94,7 @@ class Claim:
 
     def wait_for_other_code(self, due: Due, facts: Facts) -> None:
         missing = f"the type {facts.events[due.event].type!r}" if self.is_known else "this channel"
-        waited = self.now - (sql.moment(due.tried_at) or self.now)
+        waited = self.now - (sql.moment(due.first_failed_at) or self.now)
         waited -= waited % timedelta(minutes=1)  # Whole minutes, so that a batch shares a few statements.
         at = self.now + self.leases.timings.retry_for_unknown_code(waited)
         detail = f"No worker that has tried it knows {missing}."
@@ -147,9 +105,13 @@ class Claim:
         groups: dict[messages.Group, list[Due]],
         room: Counter[str],
         facts: Facts,
+        exempt_from: Collection[str | None],
         take_unproven_permit: Callable[[], bool],
     ) -> dict[messages.Group, list[str]]:
-        """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes."""
+        """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes.
+
+        `exempt_from` names the pauses under which only exempt messages were claimed.
+        """
         admitted, paces = {}, {lane: lanes.pace_of(self.channel, lane) for lane in room}
         scopes = {scope for group in groups for scope in group.scopes}
         to_edit = {scope for scope, row in lanes.load(scopes).items() if row.paused_since}
@@ -158,13 +120,16 @@ class Claim:
 
             def place(group: messages.Group) -> tuple[bool, bool]:
                 """Put probes before ordinary messages, or under a rate they would wait for the whole backlog."""
-                is_probe = lanes.pause_of(rows, group.lane, group.tenant) is not None
-                return not facts.is_urgent(groups[group][0]), not is_probe
+                is_paused = lanes.lane_or_tenant_pause(rows, group.lane, group.tenant) is not None
+                return not facts.is_urgent(groups[group][0]), not is_paused
 
             for group in sorted(groups, key=place) if rows else groups:
                 members = groups[group]
                 pace, row = paces[group.lane], rows.get(group.scopes.lane)
-                shared, own = lanes.pause_of(rows, group.lane, group.tenant), rows.get(group.scopes.recipient)
+                shared, own = (
+                    lanes.lane_or_tenant_pause(rows, group.lane, group.tenant),
+                    rows.get(group.scopes.recipient),
+                )
                 own = own if own and own.paused_since else None
                 if own and own.opens_at > self.now:
                     for due in members:
@@ -175,7 +140,7 @@ class Claim:
                 if (
                     room[group.lane] <= 0
                     or (pace and pace.allowance(row, self.now) <= 0)
-                    or (shared and not may_probe(shared, members, self.now))
+                    or (shared and shared.opens_at > self.now and shared.name not in exempt_from)
                     or (own and not take_unproven_permit())
                 ):
                     self.changes.release(members)
@@ -183,20 +148,12 @@ class Claim:
                     room[group.lane] -= 1
                     if pace and row:
                         pace.spend_one(row, self.now)
-                    # A refused early probe must not lengthen the pause, or a trickle of them would put off its end.
+                    # An exempt message is no probe, or a trickle of refused ones would put off the pause's end.
                     pauses = [pause for pause in (shared, own) if pause and pause.opens_at <= self.now]
                     for pause in pauses:  # No second probe goes while this is under way.
                         pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
                     admitted[group] = [pause.name for pause in pauses]
         return admitted
-
-
-def may_probe(pause: Lane, members: list[Due], now: datetime) -> bool:
-    def is_new(due: Due) -> bool:
-        has_come_due = sql.moment(due.due_at) > pause.paused_since
-        return due.tried_at is None and (due.id > (pause.probe_early_after or 0) or has_come_due)
-
-    return pause.opens_at <= now or (pause.paused_by_refusals and any(map(is_new, members)))
 
 
 def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:

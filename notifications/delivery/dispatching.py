@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from notifications.delivery import claiming, lanes, rendering, results
+from notifications.delivery import claiming, lanes, picking, rendering, results
 from notifications.delivery.capacity import MAX_BATCH, UNPROVEN, Capacity
 from notifications.delivery.channels.base import OutcomeUnknown
 from notifications.delivery.lanes import Scope
@@ -14,7 +14,7 @@ from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, Sender
 from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, Turns
-from notifications.work.leases import QUARANTINE, Leases, Pick
+from notifications.work.leases import QUARANTINE, Leases
 from notifications.work.permits import Permits
 from notifications.work.standby import Standby
 
@@ -65,7 +65,7 @@ class Dispatcher:
             by_channel[flow.handler][flow.lane].append(flow)
         has_more = False
         for channel, by_lane in by_channel.items():
-            envelopes, is_cut_short = self.claim(channel, self.choose(channel, by_lane, rows), rows)
+            envelopes, is_cut_short = self.claim(channel, self.join_lanes(channel, by_lane, rows), rows)
             self.send(channel, self.render(envelopes))
             has_more |= is_cut_short
         return has_more
@@ -75,7 +75,7 @@ class Dispatcher:
 
     # Claim
 
-    def choose(self, channel: str, by_lane: FlowsByLane, rows: dict[Scope, Lane]) -> FlowsByLane:
+    def join_lanes(self, channel: str, by_lane: FlowsByLane, rows: dict[Scope, Lane]) -> FlowsByLane:
         """Find the lanes that this task may serve, and the flows to claim from in each."""
         chosen, calls = FlowsByLane(), self.capacity.calls_of(channel)
         for name, flows in by_lane.items():
@@ -94,7 +94,7 @@ class Dispatcher:
 
     def lock_for_suspect(self, first: Flow, rows: dict[Scope, Lane]) -> bool:
         """Take the permit SUSPECT, if the first flow of a lane is the quarantine and may go. Says whether it did."""
-        pause = lanes.pause_of(rows, first.lane, first.tenant)
+        pause = lanes.lane_or_tenant_pause(rows, first.lane, first.tenant)
         if first.number != QUARANTINE or self.suspect_lane or (pause and pause.opens_at > timezone.now()):
             return False
         return self.permits.try_lock(SUSPECT)
@@ -105,9 +105,11 @@ class Dispatcher:
         if row and row.next_at and row.next_at > timezone.now() and lanes.pace_of(flows[0].handler, name):
             self.rate_openings.append(row.next_at)
             return False
-        pauses = [one.opens_at for flow in flows if (one := lanes.pause_of(rows, name, flow.tenant))]
+        pauses = [
+            one.opens_at for flow in flows if (one := lanes.lane_or_tenant_pause(rows, name, flow.tenant))
+        ]
         self.pause_endings += [at for at in pauses if at > timezone.now()]
-        return bool(claiming.pick(1, flows, rows))
+        return bool(picking.choose(1, flows, rows))
 
     def claim(
         self, channel: str, chosen: FlowsByLane, rows: dict[Scope, Lane]
@@ -115,23 +117,23 @@ class Dispatcher:
         """Also say whether the claim has left room that another would fill."""
         self.capacity.widen(channel, chosen)
         room = {name: n for name in chosen if (n := self.capacity.room_in(name, rows.get(Scope(name)))) > 0}
-        asked, picks = dict[str, int](), list[Pick]()
+        asked, choices = dict[str, int](), list[picking.Choice]()
         for name in room:
             wanted = round(room[name] * self.capacity.active[name].rows_per_message)
             asked[name] = 1 if name == self.suspect_lane else min(wanted, MAX_BATCH)
-            for flow, pick in claiming.pick(asked[name], chosen[name], rows)[: MAX_PICKS - len(picks)]:
-                self.turns.note(flow)
-                picks.append(pick)
-        if not picks:
+            for choice in picking.choose(asked[name], chosen[name], rows)[: MAX_PICKS - len(choices)]:
+                self.turns.note(choice.flow)
+                choices.append(choice)
+        if not choices:
             return [], False
         claim = claiming.Claim(channel, self.leases)
-        envelopes = claim.run(picks, room, take_unproven_permit=lambda: self.permits.try_lock(UNPROVEN))
+        envelopes = claim.run(choices, room, take_unproven_permit=lambda: self.permits.try_lock(UNPROVEN))
         for name, count in claim.claimed.items():
             rows_used, made = min(count, asked[name]), claim.usable[name]
             ratio = rows_used / made if made else rows_used * GROWTH_WHILE_NONE_IS_USABLE
             self.capacity.active[name].rows_per_message = max(1, ratio)
         self.with_backlog.update(claim.claimed)
-        return envelopes, bool(claim.has_removed or (envelopes and len(picks) == MAX_PICKS))
+        return envelopes, bool(claim.has_removed or (envelopes and len(choices) == MAX_PICKS))
 
     # Render and send
 
@@ -173,7 +175,7 @@ class Dispatcher:
         """Store the outcomes that have come in. They are kept until that works, so an outage causes no repeat."""
         self.sender.attention.clear()
         queues = {name: lane.queue for name, lane in self.capacity.active.items()}
-        stopped = [queue for queue in queues.values() if queue.is_stopped()]
+        judged = [queue for queue in queues.values() if queue.awaits_blame]
         too_old = time.monotonic() - KEEP_UNSENT_SECONDS
         for queue in queues.values():
             queue.take_back(lambda envelope: envelope.queued_at < too_old)
@@ -185,7 +187,7 @@ class Dispatcher:
             self.unrecorded = [one for one in self.unrecorded if one.channel != channel]
             for name in {scope.lane for scope in paused} & queues.keys():
                 queues[name].take_back(lambda envelope: not paused.isdisjoint(envelope.scopes))  # noqa: B023
-        for queue in stopped:
+        for queue in judged:
             queue.restart()
 
     def renew(self) -> None:

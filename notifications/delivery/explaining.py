@@ -91,7 +91,7 @@ class Explainer:
         at, delay = timing.not_before(
             self.declared, row.channel, self.settings, row.created_at, earliest, digests=digests
         )
-        paused = lanes.pause_of(lanes.load_with_tenants([row.lane]), row.lane, row.tenant)
+        paused = lanes.lane_or_tenant_pause(lanes.load_with_tenants([row.lane]), row.lane, row.tenant)
         if paused and delay == Reason.QUEUED:
             fault, at = paused.reason, max(at, paused.opens_at)
         return self.say(row.channel, "waiting", fault or delay, at, row)
@@ -152,7 +152,7 @@ class Explainer:
             text += f" ({row.detail})"
         return Explanation(
             channel=channel,
-            device=(row.device_name if row else None) or None,
+            device=(row.label if row else None) or None,
             status=status,
             reason=f"{channel}_after" if why == Reason.EMAIL_AFTER else str(why),
             text=text,

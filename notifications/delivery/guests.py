@@ -100,7 +100,7 @@ def add(
             lane=known.lane_of(channels[one.channel], one.value),
             address=one.value,
             address_key=key,
-            device_name=channels[one.channel].redact(one.value),
+            label=channels[one.channel].redact(one.value),
             urgent=urgent[one.channel],
             flow=outbox.flow_of(event.tenant_id, event.type, urgent=urgent[one.channel]),
             rank=rank,

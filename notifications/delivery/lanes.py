@@ -1,7 +1,7 @@
 """Limits and pauses. A lane is what is slow or down together: email, one push service, or one webhook host.
 
 A pause holds up a scope: a whole lane, or one tenant's or one recipient's messages in it. Each time that it runs out,
-one message goes as a probe. `blame` decides from the answers what to pause and what to resume.
+one message goes as a probe. `picking` chooses that message, and `blame` decides from answers what to pause and resume.
 """
 
 from collections.abc import Collection, Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from django.db.models import Q
 from django.utils import timezone
@@ -25,20 +25,37 @@ LONGEST_PAUSE = timedelta(minutes=5)  # unless the other side asks for longer
 LONGEST_WAIT = timedelta(days=1)
 PROMPT_FOR = timedelta(seconds=5)  # how long a prompt answer shows that a lane's server does not hang
 
-PAUSE = ["paused_since", "paused_by_refusals", "probe_early_after", "opens_at", "failures", "reason", "error"]
-EDITED = [*PAUSE, "next_at", "refusals", "fault", "forget_fault_at"]
+PAUSE = ["paused_since", "opens_at", "failures", "reason", "error"]
+BLAME = [
+    "refusals",
+    "paused_by_refusals",
+    "refused_flows",
+    "last_id_before_pause",
+    "fault",
+    "forget_fault_at",
+]
+EDITED = [*PAUSE, *BLAME, "next_at"]
 
 
 class Scope(NamedTuple):
     lane: str
-    tenant: str | None = None  # "" stands for the messages that have no tenant
-    recipient: int | None = None  # the fingerprint of a device, an address or a user
+    kind: str = Lane.Kind.WHOLE
+    tenant: str | None = None
+    recipient: int = 0  # the fingerprint of a device, an address or a user
+
+    @classmethod
+    def of_tenant(cls, lane: str, tenant: str | None) -> Self:
+        return cls(lane, Lane.Kind.TENANT, tenant=tenant)
+
+    @classmethod
+    def of_recipient(cls, lane: str, recipient: int) -> Self:
+        return cls(lane, Lane.Kind.RECIPIENT, recipient=recipient)
 
     @property
     def name(self) -> str:
-        if self.tenant is not None:
-            return f"{self.lane} of {self.tenant}"
-        return self.lane if self.recipient is None else f"{self.lane} to {self.recipient:x}"
+        if self.kind == Lane.Kind.TENANT:
+            return f"{self.lane} of {self.tenant or ''}"
+        return self.lane if self.kind == Lane.Kind.WHOLE else f"{self.lane} to {self.recipient:x}"
 
 
 class Scopes(NamedTuple):
@@ -58,29 +75,35 @@ def load(scopes: Collection[Scope]) -> dict[Scope, Lane]:
 
 def load_with_tenants(names: Collection[str]) -> dict[Scope, Lane]:
     """Read the rows of some lanes, and of the tenants that are paused in them."""
-    tenants = Q(sql.Among("parent", names), tenant__isnull=False, paused_since__isnull=False)
-    rows = Lane.objects.filter(Q(sql.Among("name", names)) | tenants) if names else ()
-    return {Scope(row.parent or row.name, row.tenant): row for row in rows}
+    tenants = Q(sql.Among("parent", names), kind=Lane.Kind.TENANT, paused_since__isnull=False)
+    return load_lanes_and_tenants(Q(sql.Among("name", names)) | tenants) if names else {}
 
 
-def pause_of(rows: dict[Scope, Lane], lane: str, tenant: str | None) -> Lane | None:
-    """Find the row that pauses a tenant's messages in a lane: the lane's own, or else the tenant's."""
-    found = (rows.get(Scope(lane)), rows.get(Scope(lane, tenant or "")))
+def load_lanes_and_tenants(where: Q) -> dict[Scope, Lane]:
+    rows = Lane.objects.filter(where).exclude(kind=Lane.Kind.RECIPIENT)
+    return {Scope(row.parent or row.name, row.kind, row.tenant): row for row in rows}
+
+
+def lane_or_tenant_pause(rows: dict[Scope, Lane], lane: str, tenant: str | None) -> Lane | None:
+    """Find the lane's row if that is paused, or else the tenant's if that is."""
+    found = (rows.get(Scope(lane)), rows.get(Scope.of_tenant(lane, tenant)))
     return next((row for row in found if row and row.paused_since), None)
 
 
 def describe(row: Lane) -> str:
     """Say for the log whose messages a row stands for."""
-    if row.tenant:
-        return f"The tenant {row.tenant!r} in the lane {row.parent}"
-    if row.tenant == "":
+    if row.kind == Lane.Kind.WHOLE:
+        return f"The lane {row.name}"
+    if row.kind == Lane.Kind.RECIPIENT:
+        return f"A recipient in the lane {row.parent}"
+    if row.tenant is None:
         return f"The lane {row.parent}, for messages with no tenant,"
-    return f"A recipient in the lane {row.parent}" if row.parent else f"The lane {row.name}"
+    return f"The tenant {row.tenant!r} in the lane {row.parent}"
 
 
 def new_row(scope: Scope) -> Lane:
-    parent = None if scope == Scope(scope.lane) else scope.lane
-    return Lane(name=scope.name, parent=parent, tenant=scope.tenant, opens_at=timezone.now())
+    parent = None if scope.kind == Lane.Kind.WHOLE else scope.lane
+    return Lane(name=scope.name, kind=scope.kind, parent=parent, tenant=scope.tenant, opens_at=timezone.now())
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from notifications.db.host import Key
 from notifications.delivery.channels.base import Channel, DeliveryError, Message, redact_text
 from notifications.delivery.lanes import Scope, Scopes
 from notifications.inbox import reading, retracting
-from notifications.models import VISIBLE, Bundle, Delivery, Device, Event, Reason, State
+from notifications.models import VISIBLE, Bundle, Device, Event, Reason, State
 from notifications.preferences import settings, switches, timing
 from notifications.types import ids, registry
 from notifications.types.base import Address, BaseType
@@ -35,6 +35,7 @@ class Due(NamedTuple):
     lane: str
     slot: int
     born: int
+    purpose: str | None  # set if it carries no notification, as for a test push
     device: int | None
     address: str | None
     tenant: str | None
@@ -48,7 +49,7 @@ class Due(NamedTuple):
     reason: str
     queued_at: datetime
     due_at: datetime
-    tried_at: datetime | None
+    first_failed_at: datetime | None
     withdrawn_at: datetime | None
     unread_count: int | None  # its user's
     event: int | None  # the notification's present event, or a bare address's own
@@ -61,11 +62,6 @@ class Due(NamedTuple):
     answer: int | None
 
     @property
-    def is_empty(self) -> bool:
-        """Whether it carries no notification, as a test push does."""
-        return self.user is not None and self.born == 0
-
-    @property
     def line(self) -> object:
         """Name its line in a message, which the members of a bundle share."""
         return self.bundle or (self.slot, self.born)
@@ -74,9 +70,9 @@ class Due(NamedTuple):
 def load_due(delivery_ids: list[int]) -> list[Due]:
     where, packed = sql.among("d.id", delivery_ids, "bigint")
     rows = sql.run(
-        f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.device_id, d.address, d.tenant, d.flow,
-                   d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at, d.due_at,
-                   d.tried_at, d.withdrawn_at, i.unread_count,
+        f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.purpose, d.device_id, d.address, d.tenant,
+                   d.flow, d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at,
+                   d.due_at, d.tried_at, d.withdrawn_at, i.unread_count,
                    CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_inbox i ON i.user_id = d.user_id LEFT JOIN belfry_notification n
@@ -116,7 +112,7 @@ class Facts:
             return Reason.INACTIVE
         if due.device and due.device not in self.devices:
             return Reason.DEVICE_REMOVED
-        if due.is_empty:
+        if due.purpose:
             return None
         if not is_bare and due.state is None:
             return Reason.DELETED
@@ -230,7 +226,9 @@ class Group(NamedTuple):
     def scopes(self) -> Scopes:
         recipient = ids.fingerprint(self.device or self.address or self.user)
         return Scopes(
-            Scope(self.lane), Scope(self.lane, self.tenant or ""), Scope(self.lane, None, recipient)
+            Scope(self.lane),
+            Scope.of_tenant(self.lane, self.tenant),
+            Scope.of_recipient(self.lane, recipient),
         )
 
     @property
@@ -245,7 +243,7 @@ def group(leaving: list[Due], facts: Facts) -> dict[Group, list[Due]]:
     new_id = secrets.randbits(60)
 
     def is_alone(due: Due) -> bool:
-        return not facts.channel_class.merges or due.user is None or due.is_empty
+        return not facts.channel_class.merges or due.user is None or due.purpose is not None
 
     def shared(due: Due) -> tuple[str, Key, int | None, str | None, str | None, bool]:
         return (
@@ -297,7 +295,7 @@ class Batch:
                     address=one.address,
                     device=facts.devices.get(one.device),
                     unread_count=members[0].unread_count or 0,
-                    purpose=Delivery.Purpose(members[0].slot).name.lower() if members[0].is_empty else "",
+                    purpose=members[0].purpose or "",
                     types=self.types_of(members),
                     urgent=facts.is_urgent(members[0]),
                 ),
@@ -314,7 +312,7 @@ class Batch:
     def lines(self, members: list[Due]) -> tuple[list[tuple[Due, int]], int]:
         """List what a message shows, newest first and each with its bundle's size, and count the rest."""
         # A notification that resurfaced while it waited has two deliveries.
-        distinct = {due.position: due for due in members if not due.is_empty}
+        distinct = {due.position: due for due in members if not due.purpose}
         lines: dict[object, tuple[Due, int]] = {}
         for _position, due in sorted(distinct.items(), reverse=True):
             newest, size = lines.get(due.line, (due, 0))

@@ -35,7 +35,7 @@ NO_FAULT = (Reason.DEVICE_GONE, Reason.ADDRESS_GONE)  # These end all the time, 
 DELAYS = (Reason.EMAIL_AFTER, Reason.DIGEST, Reason.QUIET_HOURS)
 
 UNFINISHED = Q(finished_at=None)
-RETRYING = UNFINISHED & Q(tried_at__isnull=False)
+RETRYING = UNFINISHED & Q(first_failed_at__isnull=False)
 
 
 @receiver(write.alerted)
@@ -162,13 +162,13 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
 
     A test goes at once. A badge is added only if none waits, and is due a minute after the last at the soonest.
     """
-    slot, now = Delivery.Purpose[purpose.upper()], timezone.now()
+    is_test, now = purpose == Delivery.Purpose.TEST, timezone.now()
     owners = {host.key(device.user_id) for device in devices}
     with transactions.atomic():
-        earlier = Delivery.objects.filter(sql.Among("user", owners), slot=slot, born=0)
+        earlier = empty_for(owners).filter(purpose=purpose)
         earlier = earlier.filter(sql.Among("device", [device.pk for device in devices]))
         due_times: dict[int, datetime | None] = dict.fromkeys((device.pk for device in devices), now)
-        if slot == Delivery.Purpose.BADGE:
+        if not is_test:
             # So that two callers add only one.
             locks.inboxes(owners)
             for id, finished_at in earlier.order_by("pk").values_list("device", "finished_at"):
@@ -178,14 +178,15 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
         added = Delivery.objects.bulk_create(
             Delivery(
                 user_id=device.user_id,
-                slot=slot,
+                slot=0,
                 born=0,
+                purpose=purpose,
                 channel=channel,
                 lane=f"{channel}:{device.service}",
                 device=device,
-                device_name=device.name,
-                urgent=slot == Delivery.Purpose.TEST,
-                flow=flow_of(None, purpose, urgent=slot == Delivery.Purpose.TEST),
+                label=device.name,
+                urgent=is_test,
+                flow=flow_of(None, purpose, urgent=is_test),
                 rank=1,
                 created_at=now,
                 due_at=due_times[device.pk],
@@ -197,9 +198,14 @@ def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:
             queue.wake()
 
 
+def empty_for(users: Collection[Key]) -> QuerySet[Delivery]:
+    """Select these users' messages that carry no notification."""
+    return Delivery.objects.filter(sql.Among("user", users), slot=0, purpose__isnull=False)
+
+
 def sent_empty_since(device: Device, moment: datetime) -> bool:
     """Say whether a message with no notification was queued for a device after that moment, and has left."""
-    empty = Delivery.objects.filter(user=device.user_id, slot__in=Delivery.Purpose.values, born=0)
+    empty = empty_for([host.key(device.user_id)])
     return empty.filter(device=device, state=Delivery.State.SENT, created_at__gt=moment).exists()
 
 

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Value
+from django.db.models import Q, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
@@ -52,7 +52,7 @@ class Changes:
         self.leases, self.now = leases, timezone.now()
         self.updates = defaultdict[tuple[tuple[str, Any], ...], list[int]](list)
         self.given_up = defaultdict[tuple[Declared, str, str, str], list[Key]](list)
-        self.first_failure = Coalesce("tried_at", Value(self.now))
+        self.first_failure = Coalesce("first_failed_at", Value(self.now))
 
     def set(self, due: Due, **columns: Any) -> None:
         """Whatever `columns` does not name goes back to how it was claimed, as for a message that did not leave."""
@@ -65,7 +65,7 @@ class Changes:
 
     def postpone(self, due: Due, until: datetime, reason: str) -> None:
         # The wait for a weekly digest would use up all the time that it has for retries.
-        afresh = {"tried_at": None} if until - self.now > timedelta(days=1) else {}
+        afresh = {"first_failed_at": None} if until - self.now > timedelta(days=1) else {}
         self.set(due, due_at=until, reason=reason, **afresh)
 
     def finish(
@@ -84,13 +84,12 @@ class Changes:
         self, due: Due, declared: Declared, at: datetime | None, reason: str, detail: str, **columns: Any
     ) -> None:
         """Try again then, or with None as soon as its lane allows. One that has been failing for too long fails."""
-        if (
-            self.now - (sql.moment(due.tried_at) or self.now)
-        ).total_seconds() >= self.leases.timings.patience:
+        failing_for = self.now - (sql.moment(due.first_failed_at) or self.now)
+        if failing_for.total_seconds() >= self.leases.timings.patience:
             self.fail(due, declared, reason, detail, **columns)
         else:
             when = {"due_at": at} if at else {}
-            self.set(due, reason=reason, detail=detail, tried_at=self.first_failure, **when, **columns)
+            self.set(due, reason=reason, detail=detail, first_failed_at=self.first_failure, **when, **columns)
 
     def save(self) -> None:
         if not self.updates:
@@ -123,7 +122,7 @@ def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
                 record_error(envelope, envelope.error, changes, is_paused=is_paused)
             elif envelope.was_called:
                 for due in envelope.deliveries:
-                    changes.finish(due, Delivery.State.SENT, attempts=due.attempts + 1, in_doubt=True)
+                    changes.finish(due, Delivery.State.SENT, attempts=due.attempts + 1, in_doubt=False)
             elif not envelope.targets:
                 changes.release(envelope.deliveries)
         changes.save()
@@ -208,7 +207,7 @@ def divide(envelopes: list[Envelope], leases: Leases) -> None:
             lane=target.lane,
             address=target.address,
             address_key=addresses.key_of(original["channel"], target.address),
-            device_name=target.label,
+            label=target.label,
             due_at=now,
             ready=True,
         )
@@ -220,20 +219,20 @@ def divide(envelopes: list[Envelope], leases: Leases) -> None:
 def give_up_on_dead_lanes(leases: Leases) -> bool:
     """Fail a chunk of what has waited with a pause for as long as a delivery is tried. Says whether there is more."""
     too_old = timezone.now() - timedelta(seconds=leases.timings.patience)
-    dead = Lane.objects.filter(paused_since__lte=too_old).exclude(parent__isnull=False, tenant=None)
-    if not (rows := {lanes.Scope(row.parent or row.name, row.tenant): row for row in dead}):
+    if not (rows := lanes.load_lanes_and_tenants(Q(paused_since__lte=too_old))):
         return False
     in_lanes, packed = sql.among("lane", {scope.lane for scope in rows}, "text")
     where = f"""{in_lanes} AND due_at <= %s AND EXISTS (
                     SELECT 1 FROM belfry_lane l WHERE l.paused_since <= %s
-                    AND (l.name = lane OR l.parent = lane AND l.tenant = coalesce(belfry_delivery.tenant, '')))"""
+                    AND (l.name = lane OR l.parent = lane AND l.kind = '{Lane.Kind.TENANT}'
+                         AND coalesce(l.tenant, '') = coalesce(belfry_delivery.tenant, '')))"""
     stale = Pick(where, [packed, too_old, too_old], conf.chunk_size(), order="lane, flow, rank, id")
     with transactions.atomic():
         found = [row.pk for row in leases.claim(Delivery, *select(Delivery, [stale]), columns="id")]
         types = dict(Delivery.objects.filter(sql.Among("id", found)).values_list("pk", "event__type"))
         changes = Changes(leases)
         for due in messages.load_due(found):
-            if pause := lanes.pause_of(rows, due.lane, due.tenant):
+            if pause := lanes.lane_or_tenant_pause(rows, due.lane, due.tenant):
                 changes.fail(due, registry.declared.get(types[due.id]), pause.reason, pause.error)
         changes.save()
     return len(found) == conf.chunk_size()

@@ -22,7 +22,7 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
     with transactions.atomic():
         queue.wake()
         forget_message_ids(rows)
-        return reopen(rows, attempts=0, crashes=0, unknowns=0, tried_at=None)
+        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None)
 
 
 def retriable(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:

@@ -53,8 +53,9 @@ class LaneQueue:
         self.width = self.callers = 0  # how many callers there may be, and are
         self.connections = list[Channel]()  # the callers' instances of a plain channel, until they are closed
         self.low_water = 0  # The worker is woken once no more than this many messages are left.
-        # In a row. Once they could pause the lane, no call starts until the worker has judged them.
-        self.refusals = 0
+        self.refused_in_a_row = 0
+        # The latest outcomes could pause the lane, so no call starts until the worker has recorded them.
+        self.awaits_blame = False
 
     def unfinished(self) -> int:
         with self.changed:
@@ -83,13 +84,11 @@ class LaneQueue:
         self.sender.start_callers(self, new)
 
     def has_next(self) -> bool:
-        return bool(self.waiting) and not self.is_stopped()
-
-    def is_stopped(self) -> bool:
-        return self.refusals >= blame.REFUSALS_TO_PAUSE
+        return bool(self.waiting) and not self.awaits_blame
 
     def restart(self) -> None:
-        self.refusals = 0
+        with self.changed:
+            self.refused_in_a_row, self.awaits_blame = 0, False
         self.resize(self.width)
 
     def next_call(self, idle_seconds: float = 0) -> Envelope | None:
@@ -125,12 +124,11 @@ class LaneQueue:
             if (started := self.calls.pop(envelope, None)) is None:
                 return  # The task has stopped waiting for it.
             envelope.error, envelope.call_seconds = error, time.monotonic() - started
-            if error is None and not self.is_stopped():
-                self.refusals = 0
-            elif blame.may_be_our_fault(envelope):
-                self.refusals += blame.REFUSALS_TO_PAUSE if isinstance(error, Unavailable) else 1
+            self.refused_in_a_row = self.refused_in_a_row + blame.may_be_our_fault(envelope) if error else 0
+            if isinstance(error, Unavailable) or self.refused_in_a_row >= blame.REFUSALS_TO_PAUSE:
+                self.awaits_blame = True
             self.sender.finished.append(envelope)
-            if self.unfinished() <= self.low_water or self.is_stopped():
+            if self.unfinished() <= self.low_water or self.awaits_blame:
                 self.sender.attention.set()
 
     def has_slow_call(self) -> bool:

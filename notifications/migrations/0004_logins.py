@@ -95,6 +95,14 @@ def put_work_into_flows(apps: Any, editor: Any) -> None:
             alike.update(tenant=tenant, flow=fingerprint(tenant, False, scheduled))
 
 
+def move_purposes(apps: Any, editor: Any) -> None:
+    """Take the purpose of a message with no notification out of `slot`, where 0 was a test and 1 a badge."""
+    empty = rows_of(apps, editor, "notifications.Delivery").filter(user__isnull=False, born=0, purpose=None)
+    for slot, purpose in enumerate(["test", "badge"]):
+        for part in chunks(empty.filter(slot=slot)):
+            part.update(slot=0, purpose=purpose)
+
+
 def move_last_runs(apps: Any, editor: Any) -> None:
     """Take two rows out of the throttles' table: the sweep's, which held its last run, and retention's next."""
     windows = rows_of(apps, editor, "notifications.ThrottleWindow")
@@ -278,6 +286,24 @@ class Migration(OnlineMigration):
             field=models.BooleanField(db_default=False),
         ),
         migrations.AddField(
+            model_name="delivery",
+            name="purpose",
+            field=models.CharField(choices=[("test", "Test"), ("badge", "Badge")], max_length=10, null=True),
+        ),
+        # Two fields are renamed. Their columns are not, since web processes of 0.2 go on using them.
+        migrations.AlterField(
+            model_name="delivery",
+            name="device_name",
+            field=models.TextField(db_column="device_name", db_default=""),
+        ),
+        migrations.RenameField(model_name="delivery", old_name="device_name", new_name="label"),
+        migrations.AlterField(
+            model_name="delivery",
+            name="tried_at",
+            field=models.DateTimeField(db_column="tried_at", null=True),
+        ),
+        migrations.RenameField(model_name="delivery", old_name="tried_at", new_name="first_failed_at"),
+        migrations.AddField(
             model_name="job",
             name="arguments",
             field=models.JSONField(null=True),
@@ -329,8 +355,23 @@ class Migration(OnlineMigration):
         ),
         migrations.AddField(
             model_name="lane",
-            name="probe_early_after",
+            name="last_id_before_pause",
             field=models.BigIntegerField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="refused_flows",
+            field=models.JSONField(null=True),
+        ),
+        migrations.AddField(
+            model_name="lane",
+            name="kind",
+            field=models.CharField(
+                choices=[("whole", "Whole"), ("tenant", "Tenant"), ("recipient", "Recipient")],
+                db_default="whole",
+                default="whole",
+                max_length=10,
+            ),
         ),
         migrations.AddField(
             model_name="lane",
@@ -434,7 +475,7 @@ class Migration(OnlineMigration):
         ),
         migrations.AddIndex(
             model_name="lane",
-            index=models.Index(fields=["parent", "tenant"], name="belfry_lane_parts"),
+            index=models.Index(fields=["parent", "kind"], name="belfry_lane_parts"),
         ),
         migrations.AddConstraint(
             model_name="permit",
@@ -443,6 +484,7 @@ class Migration(OnlineMigration):
         migrations.RunPython(tie_devices_to_logins, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(give_jobs_their_lanes, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(put_work_into_flows, migrations.RunPython.noop, atomic=False),
+        migrations.RunPython(move_purposes, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(move_last_runs, migrations.RunPython.noop),
         migrations.RunPython(cut_long_names, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(drop_retired_tasks, migrations.RunPython.noop, atomic=False),

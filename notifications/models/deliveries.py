@@ -135,24 +135,25 @@ class Delivery(Work):
         DROPPED = 3, _("Dropped")
         FAILED = 4, _("Failed")
 
-    class Purpose(models.IntegerChoices):
-        """The `slot` of a message that carries no notification. Its `born` is 0, and it has no event."""
+    class Purpose(models.TextChoices):
+        TEST = "test"
+        BADGE = "badge"
 
-        TEST = 0
-        BADGE = 1
-
-    # With `slot` and `born`, this names the notification. A bare address has neither a user nor a notification.
+    # With `slot` and `born`, this names the notification. A bare address has no user, and its `born` is 0.
     user = models.ForeignKey(USER, null=True, db_index=False, **LOOSE)
     slot = models.BigIntegerField()
     born = models.IntegerField()
     event = models.ForeignKey(Event, null=True, **LOOSE)
+    # Set for a message that carries no notification. It has no event, and its `slot` and `born` are 0.
+    purpose = models.CharField(max_length=10, choices=Purpose, null=True)
     channel = models.CharField(max_length=conf.MAX_NAME_LENGTH)
     lane = models.TextField()  # the channel's name, and after a colon the service or host, if it has several
     device = models.ForeignKey(Device, null=True, db_index=False, **LOOSE)
     # A secret. NULL stands for the user's address, whatever that is when the message leaves.
     address = models.TextField(null=True)
     address_key = models.BigIntegerField(null=True)  # its fingerprint, which fits into an index
-    device_name = models.TextField(db_default="")  # or the address, cut short
+    # Says where it goes without a secret: a device's name, or an address cut short.
+    label = models.TextField(db_default="", db_column="device_name")
     state = models.SmallIntegerField(choices=State, db_default=0)
     reason = models.CharField(max_length=20, choices=Reason, db_default="")
     detail = models.TextField(db_default="")  # for operators
@@ -164,10 +165,11 @@ class Delivery(Work):
     unknowns = models.SmallIntegerField(db_default=0)  # the attempts that got no answer
     # Set at the first attempt. With the recipient, it names the message that carries this.
     message = models.BigIntegerField(null=True)
-    in_doubt = models.BooleanField(db_default=False)  # that message may have arrived, so it must not grow
+    # Nobody knows whether that message has arrived, so a retry must repeat it unchanged.
+    in_doubt = models.BooleanField(db_default=False)
     created_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # NULL once finished
-    tried_at = models.DateTimeField(null=True)  # when it first failed
+    first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
 
@@ -205,30 +207,37 @@ class Lane(Table):
     One without a row is simply open. See delivery/lanes.py.
     """
 
+    class Kind(models.TextChoices):
+        WHOLE = "whole"
+        TENANT = "tenant"  # The messages that have no tenant are such a part too.
+        RECIPIENT = "recipient"
+
     name = models.TextField(primary_key=True)
+    kind = models.CharField(max_length=10, choices=Kind, default=Kind.WHOLE, db_default="whole")
     parent = models.TextField(null=True)  # for a part, its lane's name
-    # For a tenant's part. The messages that have no tenant are the part of "".
-    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, null=True)
+    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, null=True)  # for a part of the kind TENANT
     used_at = models.DateTimeField(null=True)  # when a worker last wrote it
     next_at = models.DateTimeField(null=True)  # when its rate limit allows the next message
     worked_at = models.DateTimeField(null=True)  # about when its server last gave a prompt answer
-    refusals = models.JSONField(null=True)  # since it last accepted a message. See delivery/blame.py
+    # The evidence for a pause: what it has refused since it last accepted a message. See delivery/blame.py.
+    refusals = models.JSONField(null=True)
 
     paused_since = models.DateTimeField(null=True)
     opens_at = models.DateTimeField(db_index=True)  # when a paused one is next tried
-    failures = models.IntegerField(default=0)  # the tries since it was paused
+    failures = models.IntegerField(default=0)  # the one that paused it, and each probe that has failed since
     reason = models.CharField(max_length=20, default="")
     error = models.TextField(default="")
     paused_by_refusals = models.BooleanField(db_default=False, default=False)  # and not by an outage
-    # In such a pause, a delivery with a higher id is new, as is one that comes due. They may be tried at once.
-    probe_early_after = models.BigIntegerField(null=True)
+    # These two choose what is tried during such a pause. See delivery/picking.py.
+    refused_flows = models.JSONField(null=True)  # pairs of a flow and its tenant, the latest refused last
+    last_id_before_pause = models.BigIntegerField(null=True)  # of a delivery. Those above it are new
     fault = models.TextField(null=True)  # what the refusals behind the last such pause had in common
     forget_fault_at = models.DateTimeField(null=True)  # set when that pause ends
 
     class Meta:
         db_table = "belfry_lane"
         default_permissions = ()
-        indexes = (models.Index(name="belfry_lane_parts", fields=["parent", "tenant"]),)
+        indexes = (models.Index(name="belfry_lane_parts", fields=["parent", "kind"]),)
 
     def __str__(self) -> str:
         return self.name

@@ -86,10 +86,10 @@ def delivery_lanes() -> tuple[dict[str, LaneHealth], int]:
     # A paused lane in which nothing waits holds nothing up. Its next message will try it.
     rows = lanes.load_with_tenants([name for name, lane in by_lane.items() if lane.waiting])
     for scope, row in rows.items():
-        if row is lanes.pause_of(rows, scope.lane, scope.tenant):
+        if row is lanes.lane_or_tenant_pause(rows, scope.lane, scope.tenant):
             lane, whole = by_lane[scope.lane], rows.get(lanes.Scope(scope.lane))
             # One tenant's pause counts as the lane's for as long as no other tenant's message has got through.
-            lane.paused |= scope.tenant is None or bool(whole and blame.refused_alike(whole))
+            lane.paused |= row is whole or bool(whole and blame.refused_alike(whole))
             lane.error, lane.resumes_at = row.error or row.reason, max(timezone.now(), row.opens_at)
     return by_lane, due_count
 

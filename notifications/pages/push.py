@@ -16,7 +16,7 @@ from django.views.decorators.http import require_safe
 
 from notifications import Inbox
 from notifications.api.background import never_extends_session
-from notifications.delivery import devices
+from notifications.delivery import devices, outbox
 from notifications.models import Delivery, Reason
 from notifications.pages.base import signed_in
 from notifications.pages.forms import mutes_of_channel
@@ -57,20 +57,14 @@ class TestResult(NamedTuple):
 def device_list(inbox: Inbox) -> dict[str, Any]:
     """List the user's devices, each with its recent test, and those whose test found that they had ended."""
     registered = devices.of(inbox.key)
-    recent = Delivery.objects.filter(
-        user=inbox.key,
-        slot=Delivery.Purpose.TEST,
-        born=0,
-        event=None,
-        created_at__gt=timezone.now() - SHOW_TEST_FOR,
+    recent = outbox.empty_for([inbox.key]).filter(
+        purpose=Delivery.Purpose.TEST, created_at__gt=timezone.now() - SHOW_TEST_FOR
     )
     tests = {test.device_id: test for test in recent.order_by("pk")}
     return {
         "devices": [(device, result_of(tests.pop(device.pk, None))) for device in registered],
         "lost_devices": [
-            (test.device_name, result_of(test))
-            for test in tests.values()
-            if test.reason == Reason.DEVICE_GONE
+            (test.label, result_of(test)) for test in tests.values() if test.reason == Reason.DEVICE_GONE
         ],
     }
 

@@ -51,7 +51,7 @@ def test_missing_worker():
 
 def test_without_a_worker_nothing_that_waits_is_fine(ana, failed_push):
     failed_push(ana, Reason.DEVICE_GONE)
-    Delivery.objects.filter(channel="email").update(due_at=timezone.now(), tried_at=timezone.now())
+    Delivery.objects.filter(channel="email").update(due_at=timezone.now(), first_failed_at=timezone.now())
     LastRun.objects.all().delete()
     problems = status()[1]
     assert ("Deliveries due: 1" in problems, "Lane email: no worker" in problems) == (True, True)

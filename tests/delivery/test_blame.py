@@ -16,8 +16,8 @@ from notifications.delivery import (
     Throttled,
     Unavailable,
     Undeliverable,
-    blame,
     lanes,
+    picking,
 )
 from notifications.models import Delivery, Lane
 from notifications.testing import run_jobs
@@ -354,7 +354,7 @@ def test_trickle_of_refused_urgent_messages_does_not_put_off_the_probe(ana, cloc
 
 
 def test_pause_spares_the_server_however_many_tenants_there_are(clock, monkeypatch):
-    monkeypatch.setattr(blame, "MAX_REFUSALS", 6)
+    monkeypatch.setattr(picking, "MAX_REFUSED_FLOWS", 6)
     refuse(Undeliverable("Over quota"))
     people = crowd(15)
     for number, person in enumerate(people[:3]):
@@ -445,6 +445,37 @@ def test_tenant_that_is_mended_goes_while_another_is_still_refused(clock):
     refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "a")
     probe(clock, 4)
     assert sent() == 2
+
+
+def test_outage_that_interrupts_a_pause_loses_none_of_its_evidence(clock):
+    refuse(Undeliverable("Over quota"))
+    for number, person in enumerate(crowd(6)):
+        tell(person, tenant="ab"[number % 2])
+    run_jobs()
+    probe(clock, 2)
+    refuse(Unavailable("Down"))
+    probe(clock, 1)
+    refuse(Undeliverable("Over quota"))
+    called = len(Pager.calls)
+    probe(clock, 1)
+    assert (len(Pager.calls) - called, is_paused()) == (1, True)
+    accept()
+    probe(clock, 1)
+    assert sent() == 6
+
+
+def test_tenant_that_was_refused_for_another_cause_is_still_tried_at_once(ana, ben):
+    refuse(Undeliverable("Not from this country"))
+    tell(ben, tenant="c")
+    run_jobs()
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: user == ana)
+    for number, person in enumerate(crowd(3)):
+        tell(person, tenant="ab"[number % 2])
+    run_jobs()
+    assert is_paused()
+    tell(ana, tenant="c")
+    run_jobs()
+    assert sent() == 1
 
 
 def test_dead_addresses_backlog_does_not_take_every_probe(use, clock, monkeypatch):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from django.db import connections
 
-from notifications.delivery import claiming
+from notifications.delivery import claiming, picking
 from notifications.models import Delivery, Job
 from notifications.tasks import Worker
 from notifications.testing.worker import inline_worker, run_due_jobs  # noqa: F401
@@ -28,8 +28,8 @@ def lease_deliveries(channel, leases=None):
     while (backlog := look(leases)).has_more_due:
         pass
     flows = [flow for flow in backlog.flows[Delivery] if flow.lane == channel]
-    picks = [pick for _flow, pick in claiming.pick(500, flows, {})]
-    envelopes = claiming.Claim(channel, leases).run(picks, {channel: 500}, lambda: True) if picks else []
+    choices = picking.choose(500, flows, {})
+    envelopes = claiming.Claim(channel, leases).run(choices, {channel: 500}, lambda: True) if choices else []
     claiming.mark_as_sending(envelopes, leases)
     return envelopes
 

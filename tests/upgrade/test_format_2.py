@@ -8,11 +8,14 @@ import time_machine
 from django.contrib.auth import get_user_model
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.management import call_command
+from django.db import connection
 from django.test import Client
 from django.utils import timezone
 from django_q.models import OrmQ, Task
 
 from notifications import Address, AlreadyAnswered, Inbox, get_defaults, health
+from notifications.delivery import outbox
+from notifications.models import Delivery
 from notifications.testing import run_jobs
 from tests.support.apns_service import ApnsService
 from tests.support.fcm_service import FcmService
@@ -178,6 +181,20 @@ def test_browser_whose_first_session_has_expired_keeps_push_if_it_may_be_signed_
     call_command("migrate", verbosity=0)
     run_jobs()
     assert released.browsers["ben"].titles == ["Ping: waiting"] * signed_in_again
+
+
+@pytest.mark.parametrize(("slot", "purpose"), [(0, "test"), (1, "badge")])
+def test_waiting_push_with_no_notification_keeps_its_purpose(released, slot, purpose):
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """UPDATE belfry_delivery SET slot = %s, born = 0, event_id = NULL
+               WHERE lane = 'push:apns/production' AND finished_at IS NULL RETURNING user_id""",
+            [slot],
+        )
+        [(user,)] = cursor.fetchall()
+    call_command("migrate", verbosity=0)
+    assert [row.purpose for row in outbox.empty_for([user])] == [purpose]
+    assert Delivery.objects.exclude(purpose=None).count() == 1
 
 
 def test_a_worker_does_the_waiting_work_once(site):

@@ -145,8 +145,10 @@ class Channel:
     merges: ClassVar[bool] = True  # False: each notification is a message of its own
     digests: ClassVar[bool] = False  # True: it waits for the user's digest
     replaces_bundles: ClassVar[bool] = False  # True: an item's `bundle_size` counts all of its unread bundle
-    repeat_unknown: ClassVar[bool] = True  # False: a message that may have arrived is never sent again
-    idempotent: ClassVar[bool] = False  # True: the receiver drops repeats, by `message.id`
+    # A message that may have arrived is sent once more. With False it fails, and only an admin can send it again.
+    repeat_unknown: ClassVar[bool] = True
+    # True: the receiver drops repeats, by `message.id`, so such a message is retried like any other.
+    idempotent: ClassVar[bool] = False
     keep_idle: ClassVar[float] = 15  # the seconds for which an idle instance is kept, before `close`
 
     def deliver(self, user: Any, message: Message) -> Any:

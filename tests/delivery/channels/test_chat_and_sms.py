@@ -164,7 +164,7 @@ def test_each_error_of_twilio(ana, twilio, fate, code, expected):
     twilio.answer = code
     tell(ana)
     assert fate() == expected
-    assert NUMBER[2:] not in str(list(Delivery.objects.values("detail", "device_name")))
+    assert NUMBER[2:] not in str(list(Delivery.objects.values("detail", "label")))
 
 
 @pytest.mark.parametrize("fault", [HANG, HANG_UP, 20500, 504])
@@ -202,7 +202,7 @@ def test_apprise_posts_once_it_can_and_its_url_is_not_logged(offer, clock, fate,
     assert (
         post.json["message"] == "<\u200b!here> @\u200beveryone a@example.com\nhttp://testserver/there?a=1&b=2"
     )
-    assert (fate(), Delivery.objects.get().device_name, len(proxy.requests)) == ("sent", "jsons://…", 2)
+    assert (fate(), Delivery.objects.get().label, len(proxy.requests)) == ("sent", "jsons://…", 2)
 
 
 def test_apprise_call_ends_at_its_own_limit_though_the_worker_could_wait(offer, fate, monkeypatch):

@@ -108,9 +108,7 @@ def test_url_that_is_gone_is_not_called_again_and_is_never_logged(receiver, capl
     for url in (f"{receiver.url}/secret-path", f" {receiver.url.upper()}/secret-path#x\n"):
         post(url)
     assert len(receiver.requests) == 1
-    assert (
-        "secret-path" not in f"{caplog.text} {list(Delivery.objects.values('device_name', 'detail', 'lane'))}"
-    )
+    assert "secret-path" not in f"{caplog.text} {list(Delivery.objects.values('label', 'detail', 'lane'))}"
 
 
 def test_dead_host_pauses_only_its_own_lane(receiver, monkeypatch, fate):
