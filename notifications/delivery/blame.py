@@ -7,7 +7,9 @@
   even failed ones.
 - "Alike" is by status code, or by wording where there is no code. A call that gets no answer counts as a refusal.
 - For a named tenant, three refusals of two recipients are enough.
-- A probe that is accepted ends its pause, and one that is refused makes it longer.
+- A probe that is accepted ends its pause, and one that fails makes it longer. A lane that was `Unavailable` also
+  resumes on a recipient's refusal, since its server is back.
+- A message that fails just as it did last time starts no pause, even with `Unavailable`: it may be the cause itself.
 - For some days after such a pause, a refusal like those that caused it is retried, even if it is `Undeliverable`.
 """
 
@@ -86,7 +88,7 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
     if not any(map(may_be_our_fault, finished)):
         scopes = {scope for scope, row in lanes.load(scopes).items() if row.paused_since or row.refusals}
     with lanes.editing(channel, scopes) as rows:
-        last_errors = dict[Scope, DeliveryError]()
+        last_errors = dict[tuple[Scope, str], DeliveryError]()  # of each likeness
         for envelope in finished:
             own = {scope: rows[scope] for scope in envelope.scopes if scope in rows}
             for row in own.values():
@@ -96,8 +98,8 @@ def judge(channel: str, finished: list[Envelope], timings: Timings) -> set[Scope
                 weigh_acceptance(list(own.values()))
             elif envelope.error and may_be_our_fault(envelope):
                 weigh_refusal(envelope, envelope.error, own, timings)
-                last_errors |= dict.fromkeys(own, envelope.error)
-        for scope, error in last_errors.items():
+                last_errors |= {(scope, likeness_of(envelope.error)): envelope.error for scope in own}
+        for (scope, _likeness), error in last_errors.items():
             pause_if_refused_alike(rows[scope], error, timings)
     return {scope for scope, row in rows.items() if row.paused_since}
 
@@ -128,9 +130,9 @@ def weigh_refusal(
     envelope: Envelope, error: DeliveryError, rows: dict[Scope, Lane], timings: Timings
 ) -> None:
     lane, tenant, recipient = (rows[scope] for scope in envelope.scopes)
-    alike, flow = likeness(reason_of(error), detail_of(error)), envelope.deliveries[0].flow
+    alike, flow = likeness_of(error), envelope.deliveries[0].flow
     envelope.met_known_fault = is_known_fault(lane, alike) or is_known_fault(tenant, alike)
-    has_failed_so_before = all(due.reason == reason_of(error) for due in envelope.deliveries)
+    has_failed_so_before = all(likeness(due.reason, due.detail) == alike for due in envelope.deliveries)
     may_be_new_fault = isinstance(error, Undeliverable) and alike not in (lane.fault, tenant.fault)
     # A repeat says more about its message than about its lane, so it starts no pause.
     is_repeat = has_failed_so_before and not may_be_new_fault
@@ -156,24 +158,28 @@ def likeness(reason: str, detail: str) -> str:
     return f"{reason} {status[0] if status else PARTICULARS.sub('', detail)}"
 
 
-def refused_alike(row: Lane, tenants: int = 1) -> list[Refusal]:
-    """Find refusals that are alike, of enough different recipients, and of at least that many tenants."""
+def likeness_of(error: DeliveryError) -> str:
+    return likeness(reason_of(error), detail_of(error))
+
+
+def refused_alike(row: Lane, tenants: int = 1) -> dict[str, list[Refusal]]:
+    """Group refusals by likeness, and keep the groups with enough recipients and at least that many tenants."""
     groups = defaultdict(list)
     for refusal in refusals_in(row):
         groups[refusal.likeness].append(refusal)
     needed = REFUSALS_TO_PAUSE if row.tenant is None else 2  # A named tenant may have no third member.
-    for alike in groups.values():
-        is_enough = (
-            len(alike) >= REFUSALS_TO_PAUSE and len({refusal.recipient for refusal in alike}) >= needed
-        )
-        if is_enough and len({refusal.tenant for refusal in alike}) >= tenants:
-            return alike
-    return []
+    return {
+        shared: alike
+        for shared, alike in groups.items()
+        if len(alike) >= REFUSALS_TO_PAUSE
+        and len({refusal.recipient for refusal in alike}) >= needed
+        and len({refusal.tenant for refusal in alike}) >= tenants
+    }
 
 
 def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) -> None:
     # What only one tenant meets pauses that tenant's row, and not the lane's.
-    alike = refused_alike(row, tenants=1 if row.kind == Lane.Kind.TENANT else 2)
+    alike = refused_alike(row, tenants=1 if row.kind == Lane.Kind.TENANT else 2).get(likeness_of(error))
     if row.paused_since or not alike:
         return
     row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None

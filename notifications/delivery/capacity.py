@@ -2,7 +2,7 @@
 
 A lane's `connections` are that many permits. A task takes those that are free, and gives back those that are idle.
 Calls to a server that has not answered promptly of late also need the permit UNPROVEN, of which there is only one. So
-servers that hang hold one worker, however many they are. While they do, that worker also serves the quiet lanes.
+servers that hang hold one worker, however many they are. While they do, only that worker can start a quiet lane.
 """
 
 import time

@@ -150,7 +150,7 @@ class Claim:
                         pace.spend_one(row, self.now)
                     # An exempt message is no probe, or a trickle of refused ones would put off the pause's end.
                     pauses = [pause for pause in (shared, own) if pause and pause.opens_at <= self.now]
-                    for pause in pauses:  # No second probe goes while this is under way.
+                    for pause in pauses:  # The next probe waits for this one's answer, or a lease's time.
                         pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
                     admitted[group] = [pause.name for pause in pauses]
         return admitted

@@ -175,7 +175,7 @@ class Dispatcher:
         """Store the outcomes that have come in. They are kept until that works, so an outage causes no repeat."""
         self.sender.attention.clear()
         queues = {name: lane.queue for name, lane in self.capacity.active.items()}
-        judged = [queue for queue in queues.values() if queue.awaits_blame]
+        awaiting_blame = [queue for queue in queues.values() if queue.awaits_blame]
         too_old = time.monotonic() - KEEP_UNSENT_SECONDS
         for queue in queues.values():
             queue.take_back(lambda envelope: envelope.queued_at < too_old)
@@ -187,7 +187,7 @@ class Dispatcher:
             self.unrecorded = [one for one in self.unrecorded if one.channel != channel]
             for name in {scope.lane for scope in paused} & queues.keys():
                 queues[name].take_back(lambda envelope: not paused.isdisjoint(envelope.scopes))  # noqa: B023
-        for queue in judged:
+        for queue in awaiting_blame:
             queue.restart()
 
     def renew(self) -> None:

@@ -47,6 +47,7 @@ class Due(NamedTuple):
     message: int | None
     in_doubt: bool
     reason: str
+    detail: str
     queued_at: datetime
     due_at: datetime
     first_failed_at: datetime | None
@@ -71,8 +72,8 @@ def load_due(delivery_ids: list[int]) -> list[Due]:
     where, packed = sql.among("d.id", delivery_ids, "bigint")
     rows = sql.run(
         f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.purpose, d.device_id, d.address, d.tenant,
-                   d.flow, d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.created_at,
-                   d.due_at, d.tried_at, d.withdrawn_at, i.unread_count,
+                   d.flow, d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.detail,
+                   d.created_at, d.due_at, d.tried_at, d.withdrawn_at, i.unread_count,
                    CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_inbox i ON i.user_id = d.user_id LEFT JOIN belfry_notification n

@@ -2,7 +2,7 @@
 
 Flows that are not paused share the room. From the flows under a pause, only two kinds of message are taken:
 
-- A probe, each time that the pause runs out. If it is refused, the pause goes on for longer.
+- A probe, each time that the pause runs out. `blame.weigh_probe` decides what its answer shows.
 - In a pause by refusals, exempt messages, which do not wait for that. They are new, and either urgent or of a tenant
   that has not been refused. If one is accepted the pause ends, and if it is refused it waits with the rest.
 """

@@ -31,7 +31,6 @@ from notifications.delivery.messages import Due, Envelope, detail_of, reason_of
 from notifications.delivery.outbox import NO_FAULT
 from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
-from notifications.types import registry
 from notifications.types.base import BaseType
 from notifications.work import receivers
 from notifications.work.leases import Leases, Pick, select
@@ -229,10 +228,14 @@ def give_up_on_dead_lanes(leases: Leases) -> bool:
     stale = Pick(where, [packed, too_old, too_old], conf.chunk_size(), order="lane, flow, rank, id")
     with transactions.atomic():
         found = [row.pk for row in leases.claim(Delivery, *select(Delivery, [stale]), columns="id")]
-        types = dict(Delivery.objects.filter(sql.Among("id", found)).values_list("pk", "event__type"))
-        changes = Changes(leases)
-        for due in messages.load_due(found):
-            if pause := lanes.lane_or_tenant_pause(rows, due.lane, due.tenant):
-                changes.fail(due, registry.declared.get(types[due.id]), pause.reason, pause.error)
+        changes, batch = Changes(leases), messages.load_due(found)
+        for channel in {due.channel for due in batch}:
+            some = [due for due in batch if due.channel == channel]
+            facts = messages.Facts(channel, find_channel(channel) or Channel, some, changes.now)
+            for due in some:
+                if reason := facts.why_drop(due):
+                    changes.drop(due, reason)
+                elif pause := lanes.lane_or_tenant_pause(rows, due.lane, due.tenant):
+                    changes.fail(due, facts.type_of(due), pause.reason, pause.error)
         changes.save()
     return len(found) == conf.chunk_size()

@@ -169,6 +169,7 @@ class Delivery(Work):
     in_doubt = models.BooleanField(db_default=False)
     created_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # NULL once finished
+    # When it first failed, or was first held up by its recipient's pause. Its retries are timed from then.
     first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)

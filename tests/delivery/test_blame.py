@@ -18,6 +18,7 @@ from notifications.delivery import (
     Undeliverable,
     lanes,
     picking,
+    results,
 )
 from notifications.models import Delivery, Lane
 from notifications.testing import run_jobs
@@ -25,6 +26,7 @@ from notifications.work.leases import QUARANTINE
 from tests.support import mail_server
 from tests.support.pager import Costly, Hosts, Pager, crowd, fates, raising, sent, tell
 from tests.support.types.delivery import Paged, Receipt, Siren
+from tests.support.work import inline_worker, lease_deliveries, run_due_jobs
 
 pytestmark = pytest.mark.usefixtures("use", "clock")
 
@@ -476,6 +478,31 @@ def test_tenant_that_was_refused_for_another_cause_is_still_tried_at_once(ana, b
     tell(ana, tenant="c")
     run_jobs()
     assert sent() == 1
+
+
+def test_refused_login_pauses_at_once_also_for_messages_that_were_deferred_before(clock):
+    for person in crowd(20):
+        refuse(Retry(reason="SMTP 450 4.2.0 Greylisted", code="busy"), unless=lambda user, message: not user)
+        tell(person)
+        run_jobs()
+        tell(Address("pager", "accepted"))
+        run_jobs()
+    refuse(Unavailable("SMTP 535 5.7.8 Wrong password", code="busy"))
+    called = len(Pager.calls)
+    clock.run_after(seconds=20)
+    assert (len(Pager.calls) - called <= Pager.concurrency, is_paused()) == (True, True)
+
+
+def test_pause_names_the_refusal_that_caused_it(ana):
+    tell([*crowd(3), ana])
+    run_due_jobs()
+    worker = inline_worker()
+    envelopes = lease_deliveries("pager", worker.leases)
+    for envelope in envelopes:
+        envelope.call_seconds = 0
+        envelope.error = Retry(reason="Greylisted") if envelope.user == ana else Undeliverable("Over quota")
+    results.record(sorted(envelopes, key=lambda envelope: envelope.user == ana), worker.leases)
+    assert (is_paused(), health().lanes["pager"].error) == (True, "Over quota")
 
 
 def test_dead_addresses_backlog_does_not_take_every_probe(use, clock, monkeypatch):

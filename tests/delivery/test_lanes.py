@@ -9,8 +9,9 @@ from math import inf
 import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from notifications import Address, health
+from notifications import Address, Inbox, health
 from notifications.delivery import OutcomeUnknown, Unavailable, results, retrying, send
 from notifications.models import Delivery, Lane
 from notifications.tasks import Worker
@@ -170,6 +171,17 @@ def test_what_waits_in_a_lane_that_stays_down_is_given_up_after_three_days(ana, 
     clock.run_after(hours=1)
     assert (health().lanes["pager"].failed, health().lanes["pager"].waiting) == (20, 1)
     assert set(Delivery.objects.filter(due_at=None).values_list("detail", flat=True)) == {"No route"}
+
+
+def test_what_was_read_while_its_lane_stayed_down_does_not_count_as_failed(ana, ben, clock):
+    Pager.answer = raising(Unavailable("No route"))
+    tell([ana, ben])
+    run_jobs()
+    Inbox(ana).mark_all_read()
+    Lane.objects.update(opens_at=timezone.now() + timedelta(days=4))  # so that no probe finds it first
+    clock.run_after(hours=72)
+    assert dict(Delivery.objects.values_list("user", "reason")) == {ana.pk: "read", ben.pk: "unreachable"}
+    assert health().failed_deliveries == 1
 
 
 # Repeats

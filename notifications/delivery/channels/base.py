@@ -145,7 +145,8 @@ class Channel:
     merges: ClassVar[bool] = True  # False: each notification is a message of its own
     digests: ClassVar[bool] = False  # True: it waits for the user's digest
     replaces_bundles: ClassVar[bool] = False  # True: an item's `bundle_size` counts all of its unread bundle
-    # A message that may have arrived is sent once more. With False it fails, and only an admin can send it again.
+    # A message that may have arrived is sent again: once if it got no answer, and after each crash of its worker.
+    # With False it fails, and only an admin can send it again.
     repeat_unknown: ClassVar[bool] = True
     # True: the receiver drops repeats, by `message.id`, so such a message is retried like any other.
     idempotent: ClassVar[bool] = False
