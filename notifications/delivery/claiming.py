@@ -1,7 +1,7 @@
 """Claims the deliveries whose turn it is, and makes envelopes of those that may leave now."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from notifications import conf
@@ -10,7 +10,7 @@ from notifications.delivery import lanes, messages
 from notifications.delivery.channels.base import Channel, find_channel
 from notifications.delivery.lanes import Scope
 from notifications.delivery.messages import Due, Envelope, Facts
-from notifications.delivery.picking import Choice
+from notifications.delivery.picking import Choice, Picked
 from notifications.delivery.results import Changes
 from notifications.models import Delivery, Reason
 from notifications.work.backlog import round_robin
@@ -37,17 +37,19 @@ class Claim:
 
         The probe of a paused recipient may hang, so it goes only if `take_unproven_permit` succeeds.
         """
-        claimed = self.leases.claim(Delivery, *self.select([choice.pick for choice in choices]), columns="id")
+        picked = Picked(choices)
+        claimed = picked.picks and self.leases.claim(Delivery, *self.select(picked.picks), columns="id")
         if not claimed:
             return []
         # Read after the claim has committed, so that it sees a notification that was restored just before.
         batch = messages.load_due([row.pk for row in claimed])
         batch = round_robin(sorted(batch, key=lambda due: (due.rank or 0, due.id)), lambda due: due.flow)
+        # A refusal counts against the flow of a message's first delivery, which must be the one whose turn it was.
+        batch.sort(key=lambda due: due.id not in picked.probes)
         self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
-        exempt_from = {choice.exempt_from for choice in choices}
-        admitted = self.admit(groups, Counter(room), facts, exempt_from, take_unproven_permit)
+        admitted = self.admit(groups, Counter(room), facts, picked, take_unproven_permit)
         self.changes.save()
         if not admitted:
             return []
@@ -105,13 +107,10 @@ class Claim:
         groups: dict[messages.Group, list[Due]],
         room: Counter[str],
         facts: Facts,
-        exempt_from: Collection[str | None],
+        picked: Picked,
         take_unproven_permit: Callable[[], bool],
     ) -> dict[messages.Group, list[str]]:
-        """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes.
-
-        `exempt_from` names the pauses under which only exempt messages were claimed.
-        """
+        """Let messages through, as far as room, pauses and rates allow. Gives each with the pauses that it probes."""
         admitted, paces = {}, {lane: lanes.pace_of(self.channel, lane) for lane in room}
         scopes = {scope for group in groups for scope in group.scopes}
         to_edit = {scope for scope, row in lanes.load(scopes).items() if row.paused_since}
@@ -140,7 +139,7 @@ class Claim:
                 if (
                     room[group.lane] <= 0
                     or (pace and pace.allowance(row, self.now) <= 0)
-                    or (shared and shared.opens_at > self.now and shared.name not in exempt_from)
+                    or (shared and not picked.may_pass(shared, [due.id for due in members], self.now))
                     or (own and not take_unproven_permit())
                 ):
                     self.changes.release(members)

@@ -9,15 +9,18 @@ Flows that are not paused share the room. From the flows under a pause, only two
 
 import random
 from collections import defaultdict
-from typing import NamedTuple
+from collections.abc import Collection
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from django.utils import timezone
 
+from notifications.db import sql
 from notifications.delivery import lanes
 from notifications.delivery.lanes import Scope
-from notifications.models import Lane
+from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, share
-from notifications.work.leases import READY, Pick
+from notifications.work.leases import READY, Pick, select
 
 MAX_EXEMPT = 10  # in one claim, under one pause
 MAX_REFUSED_FLOWS = 100  # that a pause remembers
@@ -27,7 +30,31 @@ NEVER_FAILED = "tried_at IS NULL"  # the column of `first_failed_at`
 class Choice(NamedTuple):
     flow: Flow  # whose turn this uses
     pick: Pick
-    exempt_from: str | None = None  # the name of the paused row
+    kind: Literal["share", "probe", "exempt"] = "share"
+
+
+class Picked:
+    """What some choices ask of a claim.
+
+    A claim also takes their users' other due deliveries, which must not pass a pause in their place. So probes and
+    exempt messages are found first, and known by their ids.
+    """
+
+    def __init__(self, choices: list[Choice]) -> None:
+        self.probes = find([choice.pick for choice in choices if choice.kind == "probe"])
+        self.exempt = find([choice.pick for choice in choices if choice.kind == "exempt"])
+        self.picks = [choice.pick for choice in choices if choice.kind == "share"]
+        if ids := self.probes | self.exempt:
+            where, packed = sql.among("id", ids, "bigint")
+            self.picks.append(Pick(where, [packed], len(ids)))
+
+    def may_pass(self, pause: Lane, ids: Collection[int], now: datetime) -> bool:
+        """Say whether the message with these deliveries may go. Another worker may have taken the probe meanwhile."""
+        return not self.exempt.isdisjoint(ids) or (pause.opens_at <= now and not self.probes.isdisjoint(ids))
+
+
+def find(picks: list[Pick]) -> set[int]:
+    return {id for (id,) in sql.run(*select(Delivery, picks))} if picks else set()
 
 
 def choose(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[Choice]:
@@ -55,7 +82,7 @@ def choose_probe(pause: Lane, flows: list[Flow]) -> Choice:
     of_one_recipient = f"""SELECT coalesce(min(id) FILTER (WHERE {NEVER_FAILED}), min(id)) FROM belfry_delivery
                            WHERE {READY} AND lane = %s AND flow = %s GROUP BY user_id, device_id, address_key
                            ORDER BY count(*) FILTER (WHERE NOT ({NEVER_FAILED})) > 0, random() LIMIT 1"""
-    return Choice(flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1))
+    return Choice(flow, Pick(f"id = ({of_one_recipient})", [flow.lane, flow.number], 1), "probe")
 
 
 def choose_exempt(pause: Lane, flows: list[Flow]) -> Choice | None:
@@ -69,7 +96,7 @@ def choose_exempt(pause: Lane, flows: list[Flow]) -> Choice | None:
     # New is what was queued, or has come due, since the pause began.
     new = f"lane = %s AND flow IN ({numbers}) AND {NEVER_FAILED} AND (id > %s OR due_at > %s)"
     params = [exempt[0].lane, pause.last_id_before_pause, pause.paused_since]
-    return Choice(exempt[0], Pick(new, params, MAX_EXEMPT), exempt_from=pause.name)
+    return Choice(exempt[0], Pick(new, params, MAX_EXEMPT), "exempt")
 
 
 def note_refused(pause: Lane, flow: int, tenant: str | None) -> None:

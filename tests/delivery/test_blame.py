@@ -1,6 +1,5 @@
 """A refusal holds up only what it has been seen to affect, and a fault of ours loses no message."""
 
-import random
 from datetime import timedelta
 
 import pytest
@@ -17,36 +16,30 @@ from notifications.delivery import (
     Unavailable,
     Undeliverable,
     lanes,
-    picking,
     results,
 )
 from notifications.models import Delivery, Lane
 from notifications.testing import run_jobs
 from notifications.work.leases import QUARANTINE
 from tests.support import mail_server
-from tests.support.pager import Costly, Hosts, Pager, crowd, fates, raising, sent, tell
+from tests.support.pager import (
+    Costly,
+    Hosts,
+    Pager,
+    accept,
+    crowd,
+    fates,
+    is_paused,
+    probe,
+    raising,
+    refuse,
+    sent,
+    tell,
+)
 from tests.support.types.delivery import Paged, Receipt, Siren
 from tests.support.work import inline_worker, lease_deliveries, run_due_jobs
 
 pytestmark = pytest.mark.usefixtures("use", "clock")
-
-
-def is_paused(name="pager"):
-    return name in health().lanes and health().lanes[name].paused
-
-
-def refuse(error, unless=lambda user, message: False):
-    Pager.answer = lambda user, message: unless(user, message) or raising(error)(user, message)
-
-
-def accept():
-    Pager.answer = lambda user, message: None
-
-
-def probe(clock, times):
-    """Let the longest pause run out that many times."""
-    for _ in range(times):
-        clock.run_after(seconds=lanes.LONGEST_PAUSE.total_seconds())
 
 
 def test_one_refused_recipient_delays_no_password_reset(ana, ben, smtp):
@@ -316,73 +309,6 @@ def test_tenants_with_one_message_each_pause_the_whole_lane():
     assert (is_paused(), len(Pager.calls), fates()) == (True, 3, {("waiting", 0): 10})
 
 
-@pytest.mark.parametrize("tenants", [["a"], ["a", "b"]], ids=["one tenant", "two tenants"])
-@pytest.mark.parametrize(
-    ("new", "goes"),
-    [({"notification_type": Siren, "tenant": "a"}, True), ({"tenant": "c"}, True), ({"tenant": "a"}, False)],
-    ids=["urgent", "another tenant's", "ordinary"],
-)
-def test_new_message_in_a_pause_is_tried_if_urgent_or_of_another_tenant(ana, tenants, new, goes):
-    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
-    for number, person in enumerate(crowd(3)):
-        tell(person, tenant=tenants[number % len(tenants)])
-    run_jobs()
-    assert is_paused()
-    tell(ana, **new)
-    run_jobs()
-    assert ("ana" in Pager.calls, health().failed_deliveries) == (goes, 0)
-
-
-def test_new_urgent_message_that_is_refused_too_is_tried_once_and_waits(ana):
-    refuse(Undeliverable("Policy"))
-    tell(crowd(3))
-    run_jobs()
-    tell(ana, Siren)
-    for _ in range(3):
-        run_jobs()
-    assert (Pager.calls.count("ana"), fates()) == (1, {("waiting", 0): 4})
-
-
-def test_trickle_of_refused_urgent_messages_does_not_put_off_the_probe(ana, clock):
-    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: user == ana)
-    people = crowd(5)
-    tell(people[:3], Siren)
-    run_jobs()
-    tell(ana)
-    for person in people[3:]:
-        tell(person, Siren)
-        clock.run_after(seconds=3)
-    assert sent() == 1
-
-
-def test_pause_spares_the_server_however_many_tenants_there_are(clock, monkeypatch):
-    monkeypatch.setattr(picking, "MAX_REFUSED_FLOWS", 6)
-    refuse(Undeliverable("Over quota"))
-    people = crowd(15)
-    for number, person in enumerate(people[:3]):
-        tell(person, tenant=f"t{number}")
-    run_jobs()
-    for number in range(3, 20):
-        tell(people, tenant=f"t{number}")
-    run_jobs()
-    assert (len(Pager.calls) < 6 * len(people), health().failed_deliveries) == (True, 0)
-
-
-def test_paused_tenants_probe_does_not_wait_for_anothers_backlog_under_a_rate(ana, use, clock):
-    use(Pager, per_minute=30)
-    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "south")
-    people = crowd(20)
-    for person in people[:3]:
-        tell(person, tenant="north")
-        clock.run_after(seconds=2)
-    accept()
-    for person in people:
-        tell(person, tenant="south")
-    tell(ana, Siren, tenant="north")
-    clock.run_after(seconds=2)
-    assert Pager.calls[3] == "ana"
-
-
 def test_probe_that_the_channel_drops_ends_no_outage(ana, clock):
     refuse(Unavailable("Down"))
     tell(ana)
@@ -390,63 +316,6 @@ def test_probe_that_the_channel_drops_ends_no_outage(ana, clock):
     refuse(Dropped())
     probe(clock, 1)
     assert (fates(), bool(Lane.objects.get(name="pager").paused_since)) == ({("dropped", 1): 1}, True)
-
-
-def test_probe_is_a_message_that_has_not_been_refused(ana, clock):
-    refuse(Retry(reason="Greylisted"), unless=lambda user, message: user == ana)
-    tell(crowd(3), Siren)
-    run_jobs()
-    tell(ana)
-    clock.run_after(seconds=5)
-    assert (Pager.calls[3], is_paused()) == ("ana", False)
-
-
-def test_other_tenants_delayed_message_is_tried_as_soon_as_it_is_due(ana, ben, clock, monkeypatch):
-    monkeypatch.setattr(Paged, "pager_after", timedelta(seconds=2), raising=False)
-    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
-    tell(ana, tenant="c")
-    for number, person in enumerate(crowd(3)):
-        tell(person, Siren, tenant="ab"[number % 2])
-    run_jobs()
-    tell(ben, Siren, tenant="a")
-    run_jobs()
-    assert is_paused()
-    clock.run_after(seconds=2)
-    assert sent() == 1
-
-
-def test_refused_tenants_backlog_does_not_take_every_probe(ana, ben, clock):
-    refuse(Undeliverable("Policy"), unless=lambda user, message: user == ana)
-    tell(crowd(200), tenant="north")
-    run_jobs()
-    tell(ben, tenant="south")
-    run_jobs()
-    tell(ana, tenant="south")
-    run_jobs()
-    assert (sent(), is_paused()) == (0, True)
-    probe(clock, 2)
-    assert sent() == 1
-
-
-def test_refused_types_backlog_does_not_take_every_probe(ana, clock):
-    refuse(Undeliverable("Spam"), unless=lambda user, message: user == ana)
-    tell(crowd(200), Siren)
-    run_jobs()
-    probe(clock, 3)
-    tell(ana)
-    probe(clock, 1)
-    assert sent() == 1
-
-
-def test_tenant_that_is_mended_goes_while_another_is_still_refused(clock):
-    refuse(Undeliverable("Unknown sender"))
-    for number, person in enumerate(crowd(3)):
-        tell(person, tenant="ab"[number % 2])
-    run_jobs()
-    probe(clock, 5)
-    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id == "a")
-    probe(clock, 4)
-    assert sent() == 2
 
 
 def test_outage_that_interrupts_a_pause_loses_none_of_its_evidence(clock):
@@ -464,20 +333,6 @@ def test_outage_that_interrupts_a_pause_loses_none_of_its_evidence(clock):
     accept()
     probe(clock, 1)
     assert sent() == 6
-
-
-def test_tenant_that_was_refused_for_another_cause_is_still_tried_at_once(ana, ben):
-    refuse(Undeliverable("Not from this country"))
-    tell(ben, tenant="c")
-    run_jobs()
-    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: user == ana)
-    for number, person in enumerate(crowd(3)):
-        tell(person, tenant="ab"[number % 2])
-    run_jobs()
-    assert is_paused()
-    tell(ana, tenant="c")
-    run_jobs()
-    assert sent() == 1
 
 
 def test_refused_login_pauses_at_once_also_for_messages_that_were_deferred_before(clock):
@@ -505,18 +360,6 @@ def test_pause_names_the_refusal_that_caused_it(ana):
     assert (is_paused(), health().lanes["pager"].error) == (True, "Over quota")
 
 
-def test_dead_addresses_backlog_does_not_take_every_probe(use, clock, monkeypatch):
-    use(Hosts)
-    monkeypatch.setattr(Hosts, "merges", False)
-    refuse(Retry(reason="HTTP 404"), unless=lambda user, message: message.address == "host/good")
-    for _ in range(50):
-        tell([Address("pager", f"host/dead{number}") for number in range(3)])
-        run_jobs()
-    tell(Address("pager", "host/good"))
-    probe(clock, 1)
-    assert sent() == 1
-
-
 def test_what_a_refusal_holds_up_is_given_up_after_three_days(clock):
     refuse(Undeliverable("Over quota"))
     tell(crowd(20), tenant="a")
@@ -538,32 +381,3 @@ def test_address_that_is_told_to_wait_is_left_alone_and_then_gets_all(use, clock
     accept()
     clock.run_after(minutes=20)
     assert (sent(), len(Pager.calls)) == (10, 11)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_whatever_is_refused_the_rest_is_not_starved_and_each_goes_once(use, clock, monkeypatch, seed):
-    use(Hosts)
-    monkeypatch.setattr(Hosts, "merges", False)
-    chance, accepted, told = random.Random(seed), [], {}
-    choices = {"url": [f"host/{name}" for name in "abcde"], "tenant": ["x", "y", "z"], "type": [Paged, Siren]}
-    trait = list(choices)[seed % len(choices)]
-    refused = chance.sample(choices[trait], len(choices[trait]) - 1)
-
-    def answer(user, message):
-        if told[message.text][trait] in refused:
-            raise Retry(reason="HTTP 403")
-        accepted.append(message.text)
-
-    Pager.answer = answer
-    for number in range(40):
-        one = told[str(number)] = {name: chance.choice(values) for name, values in choices.items()}
-        tell(Address("pager", one["url"]), one["type"], str(number), tenant=one["tenant"])
-        clock.run_after(seconds=chance.choice([0, 0, 1, 60]))
-    healthy = [text for text, one in told.items() if one[trait] not in refused]
-    for _ in range(100):
-        if len(accepted) < len(healthy):
-            probe(clock, 1)
-    assert sorted(accepted) == sorted(healthy)
-    refused.clear()
-    clock.run_after(hours=4)
-    assert sorted(accepted) == sorted(told)

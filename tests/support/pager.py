@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 from django.contrib.auth import get_user_model
 
-from notifications import ON
-from notifications.delivery import Channel
+from notifications import ON, health
+from notifications.delivery import Channel, lanes
 from notifications.models import Delivery
 from tests.support.types.delivery import Paged, Siren
 
@@ -94,3 +94,21 @@ def fates():
 
 def sent():
     return Delivery.objects.filter(state=Delivery.State.SENT).count()
+
+
+def is_paused(name="pager"):
+    return name in health().lanes and health().lanes[name].paused
+
+
+def refuse(error, unless=lambda user, message: False):
+    Pager.answer = lambda user, message: unless(user, message) or raising(error)(user, message)
+
+
+def accept():
+    Pager.answer = lambda user, message: None
+
+
+def probe(clock, times):
+    """Let the longest pause run out that many times."""
+    for _ in range(times):
+        clock.run_after(seconds=lanes.LONGEST_PAUSE.total_seconds())
