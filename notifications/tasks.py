@@ -110,7 +110,7 @@ class Worker:
         now, capacity = time.monotonic(), self.dispatcher.capacity
         is_overtime = now > self.slice_ends
         is_near_timeout = now > self.started + self.timings.timeout * 5 / 6
-        is_held_up = capacity.waiting_for_answer() or self.standby.covered_for() > send.SLOW_SECONDS
+        is_held_up = capacity.lanes_with_slow_call() or self.standby.covered_for() > send.SLOW_SECONDS
         if is_near_timeout or (is_overtime and not is_held_up):
             self.dispatcher.serve([])
             return None, False
@@ -218,7 +218,7 @@ def work() -> None:
 
 
 def sweep() -> None:
-    """Move what is timed and pick up what a crash left behind, and then work."""
+    """Do the housekeeping, and then work. As it runs on a schedule, it also makes up for tasks that were lost."""
     Worker().run_task(sweeping=True)
 
 

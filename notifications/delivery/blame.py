@@ -9,7 +9,8 @@
 - For a named tenant, three refusals of two recipients are enough.
 - A probe that is accepted ends its pause, and one that fails makes it longer. A lane that was `Unavailable` also
   resumes on a recipient's refusal, since its server is back.
-- A message that fails just as it did last time starts no pause, even with `Unavailable`: it may be the cause itself.
+- A message that fails just as it did last time may be the cause itself, so it is no evidence against its lane or
+  tenant. `weigh_refusal` has the two exceptions.
 - For some days after such a pause, a refusal like those that caused it is retried, even if it is `Undeliverable`.
 """
 
@@ -134,10 +135,10 @@ def weigh_refusal(
     envelope.met_known_fault = is_known_fault(lane, alike) or is_known_fault(tenant, alike)
     has_failed_so_before = all(likeness(due.reason, due.detail) == alike for due in envelope.deliveries)
     may_be_new_fault = isinstance(error, Undeliverable) and alike not in (lane.fault, tenant.fault)
-    # A repeat says more about its message than about its lane, so it starts no pause.
+    # A final refusal in new words counts all the same: unless it starts a pause, the message is lost.
     is_repeat = has_failed_so_before and not may_be_new_fault
     if isinstance(error, Unavailable):
-        if error.after or not is_repeat:
+        if error.after or not is_repeat:  # A server that names a wait is believed each time.
             lane.paused_by_refusals, lane.refused_flows = False, None
             pause(lane, error, timings)
         return

@@ -3,6 +3,7 @@
 A lane's `connections` are that many permits. A task takes those that are free, and gives back those that are idle.
 Calls to a server that has not answered promptly of late also need the permit UNPROVEN, of which there is only one. So
 servers that hang hold one worker, however many they are. While they do, only that worker can start a quiet lane.
+A prompt server that begins to hang also holds the other workers that were calling it, until those calls time out.
 """
 
 import time
@@ -22,7 +23,8 @@ from notifications.work.permits import Permits
 
 UNPROVEN = "calls that may hang"
 
-FIRST_CALLS = 4  # until a server has answered, so that a wrong password is tried a few times only
+# Until a server has answered or SLOW_SECONDS have passed, so that a wrong password is tried a few times only.
+FIRST_CALLS = 4
 # Of one channel, beyond which none that may hang is added. A process may often open only 1,024 sockets.
 MAX_CALLS = 600
 MAX_BATCH = 500  # messages of one lane
@@ -81,13 +83,13 @@ class Capacity:
             self.active[name].is_prompt = name in self.answered or lanes.has_answered(rows.get(Scope(name)))
         self.answered.clear()
 
-    def waiting_for_answer(self) -> set[str]:
+    def lanes_with_slow_call(self) -> set[str]:
         """Name the lanes in which a call under way is slow."""
         return {name for name, lane in self.active.items() if lane.queue.has_slow_call()}
 
     def unfit_for_overtime(self, deadline: float) -> set[str]:
         """Name the slow lanes to leave to the next task. Their calls would keep this one from ever ending."""
-        may_hang = self.waiting_for_answer() - self.slow_answers.keys()
+        may_hang = self.lanes_with_slow_call() - self.slow_answers.keys()
         left = deadline - time.monotonic()
         return {name for name, seconds in self.slow_answers.items() if not may_hang or 2 * seconds > left}
 

@@ -172,7 +172,7 @@ class Dispatcher:
     # Record
 
     def record(self) -> None:
-        """Store the outcomes that have come in. They are kept until that works, so an outage causes no repeat."""
+        """Store the outcomes that have come in. If the database is down, they are kept until the task's deadline."""
         self.sender.attention.clear()
         queues = {name: lane.queue for name, lane in self.capacity.active.items()}
         awaiting_blame = [queue for queue in queues.values() if queue.awaits_blame]

@@ -21,8 +21,8 @@ from notifications.models import Lane
 from notifications.work import queue
 from notifications.work.timings import Timings
 
-LONGEST_PAUSE = timedelta(minutes=5)  # unless the other side asks for longer
-LONGEST_WAIT = timedelta(days=1)
+LONGEST_PAUSE = timedelta(minutes=5)  # that we choose ourselves, and of any pause by refusals
+LONGEST_WAIT = timedelta(days=1)  # that the other side can ask for
 PROMPT_FOR = timedelta(seconds=5)  # how long a prompt answer shows that a lane's server does not hang
 
 PAUSE = ["paused_since", "opens_at", "failures", "reason", "error"]

@@ -165,11 +165,11 @@ class Delivery(Work):
     unknowns = models.SmallIntegerField(db_default=0)  # the attempts that got no answer
     # Set at the first attempt. With the recipient, it names the message that carries this.
     message = models.BigIntegerField(null=True)
-    # Nobody knows whether that message has arrived, so a retry must repeat it unchanged.
+    # Nobody knows whether that message has arrived, so a retry keeps its id and gains no items.
     in_doubt = models.BooleanField(db_default=False)
     created_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # NULL once finished
-    # When it first failed, or was first held up by its recipient's pause. Its retries are timed from then.
+    # When it first failed, or was first held up by its recipient's pause. It is given up `patience` later.
     first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
