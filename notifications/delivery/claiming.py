@@ -14,7 +14,7 @@ from notifications.delivery.picking import Choice, Picked
 from notifications.delivery.results import Changes
 from notifications.models import Delivery, Reason
 from notifications.work.backlog import round_robin
-from notifications.work.leases import QUARANTINE, Leases, Pick, select
+from notifications.work.leases import Leases, Pick, select
 
 MAX_CRASHES = 8
 
@@ -64,7 +64,7 @@ class Claim:
             return select(Delivery, picks)
         # With the lock, two workers cannot each take a part of one user's digest.
         picked, params = select(Delivery, picks, "id, lane, user_id, urgent, tenant, flow", lock=self.channel)
-        merges = f"user_id IS NOT NULL AND flow <> {QUARANTINE:d}"
+        merges = "user_id IS NOT NULL AND flow > 0"  # Bare addresses and quarantined deliveries go alone.
         # The lane as an expression, or the planner would walk the lane's whole queue to find a few users.
         message = "lane || '', user_id, urgent, coalesce(tenant, '')"
         joining = f"""FROM belfry_delivery WHERE {sql.in_query("user_id", "SELECT user_id FROM picked")}

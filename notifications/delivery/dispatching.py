@@ -14,7 +14,7 @@ from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, Sender
 from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, Turns
-from notifications.work.leases import QUARANTINE, Leases
+from notifications.work.leases import Leases
 from notifications.work.permits import Permits
 from notifications.work.standby import Standby
 
@@ -84,20 +84,22 @@ class Dispatcher:
             if not self.capacity.join(name, channel, rows.get(Scope(name)), calls):
                 continue
             calls += self.capacity.active[name].calls_to_come()
-            if not self.lock_for_suspect(flows[0], rows):
-                chosen[name] = [flow for flow in flows if flow.number != QUARANTINE]
+            if not (quarantine := self.lock_quarantine(flows, rows)):
+                chosen[name] = [flow for flow in flows if not flow.is_quarantine]
             elif not self.has_messages(name):  # Until then nothing is claimed, so that the lane runs empty.
-                chosen[name], self.suspect_lane = flows[:1], name
+                chosen[name], self.suspect_lane = [quarantine], name
             if len(chosen) == MAX_PICKS:
                 break
         return chosen
 
-    def lock_for_suspect(self, first: Flow, rows: dict[Scope, Lane]) -> bool:
-        """Take the permit SUSPECT, if the first flow of a lane is the quarantine and may go. Says whether it did."""
-        pause = lanes.lane_or_tenant_pause(rows, first.lane, first.tenant)
-        if first.number != QUARANTINE or self.suspect_lane or (pause and pause.opens_at > timezone.now()):
-            return False
-        return self.permits.try_lock(SUSPECT)
+    def lock_quarantine(self, flows: list[Flow], rows: dict[Scope, Lane]) -> Flow | None:
+        """Take the permit SUSPECT if it is a quarantine's turn, passing over paused flows. Returns that quarantine."""
+        for flow in flows:
+            pause = lanes.lane_or_tenant_pause(rows, flow.lane, flow.tenant)
+            if not pause or pause.opens_at <= timezone.now():
+                may_go = flow.is_quarantine and not self.suspect_lane and self.permits.try_lock(SUSPECT)
+                return flow if may_go else None
+        return None
 
     def is_open(self, flows: list[Flow], rows: dict[Scope, Lane]) -> bool:
         """Say whether a lane's rate and its pauses let anything through. Also notes when they will."""

@@ -17,7 +17,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import sql
 from notifications.models import Delivery, Job, Work
-from notifications.work.leases import QUARANTINE, READY, TABLES, Leases, Pick
+from notifications.work.leases import READY, TABLES, Leases, Pick
 
 T = TypeVar("T")
 
@@ -36,9 +36,12 @@ class Flow(NamedTuple):
     rank: int | None
     head: int  # the row's id
 
+    @property
+    def is_quarantine(self) -> bool:
+        return self.number <= 0
+
     def pick(self, count: int) -> Pick:
-        order = "crashes, id" if self.number == QUARANTINE else "rank, id"
-        return Pick("lane = %s AND flow = %s", [self.lane, self.number], count, order)
+        return Pick("lane = %s AND flow = %s", [self.lane, self.number], count)
 
 
 @dataclass

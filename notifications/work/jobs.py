@@ -148,7 +148,7 @@ def claim_next(flows: list[Flow], turns: Turns, permits: Permits) -> list[Job]:
 
 def claim(flow: Flow, leases: Leases) -> list[Job]:
     """Lease the job at the head of a flow, and others like it. A later chunk goes alone, so workers can share them."""
-    is_alone = flow.number == QUARANTINE or flow.rank or flow.handler not in handlers
+    is_alone = flow.is_quarantine or flow.rank or flow.handler not in handlers
     params = [flow.lane, flow.number, flow.rank, flow.handler]
     count = 1 if is_alone else handlers[flow.handler].batch
     batch = leases.claim(

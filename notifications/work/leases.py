@@ -9,6 +9,8 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from django.db.models.functions import Abs
+
 from notifications import conf
 from notifications.db import sql
 from notifications.models import Delivery, Job, Work
@@ -21,8 +23,9 @@ READY = "ready AND due_at IS NOT NULL"  # spelled as in the index
 # Whoever changes a row from outside its worker sets these. That worker's later writes then miss the row.
 UNCLAIMED: dict[str, Any] = {"ready": False, "holder": None, "leased_until": None}
 
-# The flow of work that is claimed one row at a time, so that a row that raises or kills takes no others with it.
-QUARANTINE = 0
+# Each flow has a quarantine, which is the flow with its negative number. That is claimed one row at a time, so that
+# a row that raises or kills takes no others with it.
+QUARANTINE = -Abs("flow")
 CRASHES_BEFORE_QUARANTINE = 2  # One is a worker that was killed. After two, the row itself may be the cause.
 
 A_DAY = 24 * 3600
@@ -105,11 +108,15 @@ class Leases:
         table = model._meta.db_table
         expired = f"""SELECT id FROM {table} WHERE leased_until < {self.now()}
                       LIMIT {conf.chunk_size():d} {sql.for_update(skip_busy=True)}"""
-        not_sending = f", state = {Delivery.State.WAITING:d}" if model is Delivery else ""
+        is_suspect = f"crashes + 1 >= {CRASHES_BEFORE_QUARANTINE:d}"
+        # In quarantine, the deliveries with the fewest crashes go first, as they are the least likely cause.
+        of_delivery = f""", state = {Delivery.State.WAITING:d},
+                          rank = CASE WHEN {is_suspect} THEN crashes + 1 ELSE rank END"""
         # The holder stays until the next claim, so a worker that was only frozen can still record what it sent.
         return sql.update(
-            f"""UPDATE {table} SET ready = TRUE, leased_until = NULL, crashes = crashes + 1{not_sending},
-                    flow = CASE WHEN crashes + 1 >= {CRASHES_BEFORE_QUARANTINE:d} THEN {QUARANTINE:d} ELSE flow END
+            f"""UPDATE {table} SET ready = TRUE, leased_until = NULL, crashes = crashes + 1,
+                    flow = CASE WHEN {is_suspect} THEN -abs(flow) ELSE flow END
+                    {of_delivery if model is Delivery else ""}
                 WHERE {sql.in_query("id", expired)}""",
             [],
         )

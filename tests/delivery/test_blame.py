@@ -285,6 +285,26 @@ def test_message_that_kills_workers_in_a_paused_tenant_holds_up_no_other(ana):
     assert sent() == 1
 
 
+@pytest.mark.parametrize("notification_type", [Paged, Siren])
+def test_messages_that_outlived_two_crashes_wait_only_for_their_own_tenant(
+    ana, ben, clock, notification_type
+):
+    tell(crowd(3), notification_type, tenant="north")
+    tell(ana, notification_type, tenant="south")
+    run_due_jobs()
+    for _ in range(2):
+        lease_deliveries("pager")
+        clock.shift(seconds=31)
+    refuse(Undeliverable("Unknown sender"), unless=lambda user, message: message.tenant.id != "north")
+    tell(ben, tenant="west")
+    run_jobs()
+    assert (sent(), health().failed_deliveries) == (2, 0)
+    assert sorted(Delivery.objects.values_list("crashes", flat=True)) == [0, 2, 2, 2, 2]
+    accept()
+    probe(clock, 1)
+    assert sent() == 5
+
+
 def test_probe_of_a_recipient_that_is_not_sent_shortens_no_other_pause(ana, clock, monkeypatch):
     refuse(Throttled(10))
     tell(ana)
