@@ -11,7 +11,7 @@
   resumes on a recipient's refusal, since its server is back.
 - A message that fails just as it did last time may be the cause itself, so it is no evidence against its lane or
   tenant. `weigh_refusal` has the two exceptions.
-- For some days after such a pause, a refusal like those that caused it is retried, even if it is `Undeliverable`.
+- For some days after a pause by refusals, a refusal like those is retried, even if it is `Undeliverable`.
 """
 
 import logging

@@ -125,10 +125,8 @@ class Claim:
             for group in sorted(groups, key=place) if rows else groups:
                 members = groups[group]
                 pace, row = paces[group.lane], rows.get(group.scopes.lane)
-                shared, own = (
-                    lanes.lane_or_tenant_pause(rows, group.lane, group.tenant),
-                    rows.get(group.scopes.recipient),
-                )
+                shared = lanes.lane_or_tenant_pause(rows, group.lane, group.tenant)
+                own = rows.get(group.scopes.recipient)
                 own = own if own and own.paused_since else None
                 if own and own.opens_at > self.now:
                     for due in members:

@@ -63,10 +63,11 @@ def choose(room: int, flows: list[Flow], rows: dict[Scope, Lane]) -> list[Choice
     for flow in flows:
         by_pause[lanes.lane_or_tenant_pause(rows, flow.lane, flow.tenant)].append(flow)
     shares = [Choice(flow, flow.pick(count)) for flow, count in share(room, by_pause.pop(None, [])).items()]
-    return [choice for pause, held in by_pause.items() if pause and (choice := under(pause, held))] + shares
+    under_pauses = (choose_under_pause(pause, held) for pause, held in by_pause.items() if pause)
+    return [*filter(None, under_pauses), *shares]
 
 
-def under(pause: Lane, flows: list[Flow]) -> Choice | None:
+def choose_under_pause(pause: Lane, flows: list[Flow]) -> Choice | None:
     if pause.opens_at <= timezone.now():
         return choose_probe(pause, flows)
     return choose_exempt(pause, flows) if pause.paused_by_refusals else None
