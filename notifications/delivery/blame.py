@@ -179,9 +179,11 @@ def refused_alike(row: Lane, tenants: int = 1) -> dict[str, list[Refusal]]:
 
 
 def pause_if_refused_alike(row: Lane, error: DeliveryError, timings: Timings) -> None:
+    if row.paused_since:
+        return
     # What only one tenant meets pauses that tenant's row, and not the lane's.
     alike = refused_alike(row, tenants=1 if row.kind == Lane.Kind.TENANT else 2).get(likeness_of(error))
-    if row.paused_since or not alike:
+    if not alike:
         return
     row.paused_by_refusals, row.fault, row.forget_fault_at = True, alike[0].likeness, None
     row.refused_flows, row.last_id_before_pause = [], Delivery.objects.aggregate(last=Max("pk"))["last"]

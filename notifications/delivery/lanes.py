@@ -25,16 +25,11 @@ LONGEST_PAUSE = timedelta(minutes=5)  # that we choose ourselves, and of any pau
 LONGEST_WAIT = timedelta(days=1)  # that the other side can ask for
 PROMPT_FOR = timedelta(seconds=5)  # how long a prompt answer shows that a lane's server does not hang
 
-PAUSE = ["paused_since", "opens_at", "failures", "reason", "error"]
-BLAME = [
-    "refusals",
-    "paused_by_refusals",
-    "refused_flows",
-    "last_id_before_pause",
-    "fault",
-    "forget_fault_at",
+# The columns that `editing` saves.
+EDITED = [
+    *("paused_since", "opens_at", "failures", "reason", "error", "next_at"),
+    *("refusals", "paused_by_refusals", "refused_flows", "last_id_before_pause", "fault", "forget_fault_at"),
 ]
-EDITED = [*PAUSE, *BLAME, "next_at"]
 
 
 class Scope(NamedTuple):

@@ -49,7 +49,6 @@ class Due(NamedTuple):
     reason: str
     detail: str
     queued_at: datetime
-    due_at: datetime
     first_failed_at: datetime | None
     withdrawn_at: datetime | None
     unread_count: int | None  # its user's
@@ -73,7 +72,7 @@ def load_due(delivery_ids: list[int]) -> list[Due]:
     rows = sql.run(
         f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.purpose, d.device_id, d.address, d.tenant,
                    d.flow, d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.detail,
-                   d.created_at, d.due_at, d.tried_at, d.withdrawn_at, i.unread_count,
+                   d.created_at, d.tried_at, d.withdrawn_at, i.unread_count,
                    CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_inbox i ON i.user_id = d.user_id LEFT JOIN belfry_notification n

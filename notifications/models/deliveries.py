@@ -159,7 +159,7 @@ class Delivery(Work):
     detail = models.TextField(db_default="")  # for operators
     # Rows that 0.2 adds during a deploy share a flow.
     flow = models.BigIntegerField(db_default=1)
-    # Its place in its flow, counted within its event so that events take turns.
+    # Its place in its flow: counted within its event so that events take turns, and in a quarantine by crashes.
     rank = models.IntegerField(null=True)
     attempts = models.SmallIntegerField(db_default=0)
     unknowns = models.SmallIntegerField(db_default=0)  # the attempts that got no answer

@@ -226,6 +226,16 @@ def test_exempt_message_takes_no_old_one_through_the_pause(ana, clock, configure
     assert (sent(), health().failed_deliveries) == (4, 0)
 
 
+def assert_healthy_go_and_the_rest_once_mended(clock, accepted, healthy, told, refused):
+    for _ in range(100):
+        if len(accepted) < len(healthy):
+            probe(clock, 1)
+    assert sorted(accepted) == sorted(healthy)
+    refused.clear()
+    clock.run_after(hours=4)
+    assert sorted(accepted) == sorted(told)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_is_refused_the_rest_is_not_starved_and_each_goes_once(use, clock, monkeypatch, seed):
     use(Hosts)
@@ -246,13 +256,7 @@ def test_whatever_is_refused_the_rest_is_not_starved_and_each_goes_once(use, clo
         tell(Address("pager", one["url"]), one["type"], str(number), tenant=one["tenant"])
         clock.run_after(seconds=chance.choice([0, 0, 1, 60]))
     healthy = [text for text, one in told.items() if one[trait] not in refused]
-    for _ in range(100):
-        if len(accepted) < len(healthy):
-            probe(clock, 1)
-    assert sorted(accepted) == sorted(healthy)
-    refused.clear()
-    clock.run_after(hours=4)
-    assert sorted(accepted) == sorted(told)
+    assert_healthy_go_and_the_rest_once_mended(clock, accepted, healthy, told, refused)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -277,10 +281,4 @@ def test_nothing_is_starved_where_messages_merge_and_users_have_two_addresses(us
             if {"address": address, "tenant": tenant}[trait] not in refused:
                 healthy.append((text, address))
         clock.run_after(seconds=chance.choice([0, 0, 1, 60]))
-    for _ in range(100):
-        if len(accepted) < len(healthy):
-            probe(clock, 1)
-    assert sorted(accepted) == sorted(healthy)
-    refused.clear()
-    clock.run_after(hours=4)
-    assert sorted(accepted) == sorted(told)
+    assert_healthy_go_and_the_rest_once_mended(clock, accepted, healthy, told, refused)
