@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from notifications.public.addresses import AddressStatus, address_status, restore_address
 from notifications.public.inbox import Inbox, get_defaults, set_default
 from notifications.public.types import NotificationType, aretract, erase, refresh, retract
+from notifications.public.watching import watch_token, watchers
 from notifications.signals import notify
 from notifications.types.base import ALWAYS, OFF, ON, Action, Actor, Address, Result
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
@@ -45,6 +46,8 @@ __all__ = [
     "restore_address",
     "retract",
     "set_default",
+    "watch_token",
+    "watchers",
 ]
 
 

@@ -30,15 +30,15 @@ class NotificationsConfig(AppConfig):
         from notifications.types import registry, tenants
         from notifications.work import queue
 
-        erasing.watch(get_user_model())
+        erasing.follow(get_user_model())
         for declared in registry.declared.values():
-            erasing.watch(declared.subject_model)
+            erasing.follow(declared.subject_model)
         logins.connect()
         fixtures.guard()
         autodiscover_modules("notifications")
         # A system check explains a wrong TENANTS.
         with suppress(ImportError, ImproperlyConfigured, TypeError):
-            erasing.watch(tenants.configured().model)
+            erasing.follow(tenants.configured().model)
         connection_created.connect(prepare_for_tests)
         post_migrate.connect(queue.schedule_sweep, sender=self)
 

@@ -65,10 +65,10 @@ def keys_of(to: Any, field: str = "to") -> list[Key]:
     return sorted(set(keys))
 
 
-def chunks_of(users: QuerySet[Any]) -> Iterator[list[Key]]:
+def chunks_of(users: QuerySet[Any], field: str = "pk") -> Iterator[list[Key]]:
     """Yield users' keys straight from the driver, since the ORM's work on each would take longer than the query."""
     with suppress(EmptyResultSet), connections[users.db].cursor() as cursor:
-        cursor.execute(*users.values_list("pk").query.get_compiler(users.db).as_sql())
+        cursor.execute(*users.values_list(field).query.get_compiler(users.db).as_sql())
         while rows := cursor.fetchmany(conf.chunk_size()):
             keys = list(chain.from_iterable(rows))
             yield list(map(key, keys)) if isinstance(keys[0], UUID) else keys

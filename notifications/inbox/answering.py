@@ -60,8 +60,7 @@ def act(user: Any, scope: Scope, id: object, name: object) -> Item:
     key, row = scope.user, reading.find(scope, id)
     declared = registry.declared.get(row.type, BaseType)
     action, for_all = action_of(declared, name), declared.first_answer_settles
-    if row.tenant_id and not host.members(row.tenant_id, [key]):
-        raise Refused(_("You are no longer a member of this workspace."))
+    check_member(key, row)
     own = unsettled().filter(slot=row.slot, user=key)
     with transactions.atomic():
         # The inbox is not locked yet, since the host's `act` may wait for rows whose holder waits for the inbox.
@@ -87,6 +86,11 @@ def act(user: Any, scope: Scope, id: object, name: object) -> Item:
         raise AlreadyAnswered(item.answer)
     jobs.run_after_commit(queued)
     return item
+
+
+def check_member(user: Key, row: Row) -> None:
+    if row.tenant_id and not host.members(row.tenant_id, [user]):
+        raise Refused(_("You are no longer a member of this workspace."))
 
 
 def answerable(scope: Scope, id: object) -> Row:

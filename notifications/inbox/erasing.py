@@ -18,7 +18,7 @@ from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
 from notifications.inbox import counts, retracting
 from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State
-from notifications.preferences import mutes
+from notifications.preferences import mutes, watches
 from notifications.types import ids, registry, tenants
 from notifications.types.base import BaseType
 from notifications.work import jobs
@@ -41,7 +41,7 @@ deleting: WeakKeyDictionary[object, dict[type[Model], Deleting]] = WeakKeyDictio
 # Hearing of deletions
 
 
-def watch(declared: type[Model] | None) -> None:
+def follow(declared: type[Model] | None) -> None:
     # By sender: a receiver for every model would switch off Django's fast deletes for the whole project.
     for model in apps.get_models() if declared else ():
         if declared and issubclass(model, ids.concrete(declared)):
@@ -83,6 +83,8 @@ def after_delete(sender: type[Model], instance: Model, using: str = DEFAULT_DB_A
 def forget(model: type[Model], database: str, keys: list[str]) -> None:
     # Deleting a multi-table child also signals for its parent, unless the parent is kept.
     label = ids.label_of(model, database)
+    if ids.root(model) is ids.concrete(model):
+        watches.forget(label, keys)
     if is_exactly(model, get_user_model()) and database == DEFAULT_DB_ALIAS:
         erase_users(sorted(map(host.key, host.primary_keys(keys))))
     if is_exactly(model, tenants.configured().model) and "@" not in label:
@@ -159,6 +161,7 @@ def users_step(job: Job) -> bool:
     counts.delete_unused_events(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
     mutes.forget(labels[0], as_text)
+    watches.forget(labels[0], as_text)
     # A user who stays may have clients open, which must see the version rise.
     InboxState.objects.filter(sql.Among("user", gone := host.without(keys, present))).delete()
     counts.reset_clients(keys, unread_count=0, tenant_unread=0)

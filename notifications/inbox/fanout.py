@@ -11,7 +11,7 @@ from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import OperationalError
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -21,6 +21,7 @@ from notifications.db.host import Key, Recipient
 from notifications.inbox import counts, retracting, throttles, write
 from notifications.models import Event, Job
 from notifications.models.events import parse_recipients
+from notifications.preferences import watches
 from notifications.types import registry, tenants
 from notifications.types.base import Actor, Address, BaseType, Published, Result
 from notifications.work import jobs, queue
@@ -154,19 +155,30 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
         if not all(isinstance(one, Address) for one in listed.addresses):
             raise TypeError(f"{declared.__name__}.addresses() must return a list of Address objects.")
     if declared.audience is not BaseType.audience:
-        given = host.user_queryset(declared().audience(published), f"{declared.__name__}.audience()")
-        audience = host.refinable(given).order_by("pk")
+        rows, user = reached_by(declared, published, event.tenant_id)
         if isinstance(published.actor, get_user_model()):
-            audience = audience.exclude(pk=published.actor.pk)
+            rows = rows.exclude(**{user: published.actor.pk})
         if job.cursor is not None:
-            audience = audience.filter(pk__gt=job.cursor)
+            rows = rows.filter(**{f"{user}__gt": job.cursor})
         last, room = job.cursor, CHUNKS_A_STEP * conf.chunk_size()
-        for keys in host.chunks_of(audience[:room]):
+        for keys in host.chunks_of(rows.order_by(user)[:room], user):
             # A join can name a user twice, in a row.
             listed.chunks.append(sql.pack(list(dict.fromkeys([last, *keys]))[1:]))
             last, room = keys[-1], room - len(keys)
         listed.goes_on_after = None if room else last
     return listed
+
+
+def reached_by(declared: type[BaseType], event: Published, tenant: str | None) -> tuple[QuerySet[Any], str]:
+    """Select rows for the users whom a publish reaches, and name the field that holds the user's key."""
+    audience = host.refinable(
+        host.user_queryset(declared().audience(event), f"{declared.__name__}.audience()")
+    )
+    if not declared.overrides("watched"):
+        return audience, "pk"
+    # From the watches' side, so that a few watchers cost the same in an audience of any size.
+    may_see = Exists(audience.filter(pk=OuterRef("user_id")))
+    return watches.in_force(watches.targets_of(declared, event), tenant).filter(may_see), "user_id"
 
 
 def queue_listed(listed: list[Listed]) -> None:

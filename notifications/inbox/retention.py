@@ -6,7 +6,19 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import host, locks, sql
 from notifications.inbox import counts
-from notifications.models import LIVE, Answer, Delivery, Event, Job, Notification, State, ThrottleWindow
+from notifications.models import (
+    LIVE,
+    Answer,
+    Delivery,
+    Event,
+    Job,
+    Notification,
+    Reply,
+    State,
+    ThrottleWindow,
+    Watch,
+)
+from notifications.preferences import watches
 from notifications.work import jobs
 
 # A hidden notification cannot be read in the inbox, so its age alone decides. An archived one is kept.
@@ -15,12 +27,14 @@ REMOVABLE = (State.READ, State.HIDDEN)
 
 def start() -> None:
     jobs.add(Job.Kind.PURGE)
+    if Watch.objects.exists():
+        jobs.add(Job.Kind.PRUNE_WATCHES)
 
 
 def step(job: Job) -> bool:
     """Remove a chunk. Says whether there is more to do."""
     more = forget_removals() or remove_aged() or visit_old_events(job)
-    return more or forget_answers() or forget_windows()
+    return more or forget_answers() or forget_replies() or forget_windows()
 
 
 def visit_old_events(job: Job) -> bool:
@@ -103,9 +117,26 @@ def forget_answers() -> bool:
     return sql.delete_chunk(Answer.objects.filter(unused, at__lt=timezone.now() - conf.retention()))
 
 
+def forget_replies() -> bool:
+    kept_for = max(
+        conf.MAX_ABSENCE, conf.retention()
+    )  # A mail server or an offline client may repeat one late.
+    return sql.delete_chunk(Reply.objects.filter(at__lt=timezone.now() - kept_for))
+
+
+def prune_watches(job: Job) -> bool:
+    """Check a chunk of the watched objects. Any model can be watched, so not every deletion is heard of."""
+    ahead = Watch.objects.filter(target__gt=job.cursor or "").order_by("target")
+    if targets := list(ahead.values_list("target", flat=True).distinct()[: conf.chunk_size()]):
+        Watch.objects.filter(sql.Among("target", watches.deleted_among(targets))).delete()
+        job.cursor = targets[-1]
+    return len(targets) == conf.chunk_size()
+
+
 def forget_windows() -> bool:
     ended = ThrottleWindow.objects.filter(until__lt=timezone.now())
     return sql.delete_chunk(ended.select_for_update(skip_locked=True))
 
 
 jobs.register(Job.Kind.PURGE, jobs.stepwise(step))
+jobs.register(Job.Kind.PRUNE_WATCHES, jobs.stepwise(prune_watches))

@@ -4,6 +4,7 @@ from importlib import import_module
 from itertools import islice
 from typing import Any
 
+import django.db.models.deletion
 from django.apps import apps as installed
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
@@ -178,6 +179,7 @@ class Migration(OnlineMigration):
                     ("email_after", "It waits to see whether you read it here first."),
                     ("digest", "It waits for your digest."),
                     ("quiet_hours", "It waits for your quiet hours to end."),
+                    ("per_recipient", "Too many messages had been sent to you within an hour."),
                     ("read", "You read it before it was due."),
                     ("snoozed", "You snoozed it before it was due."),
                     ("deleted", "You deleted it before it was due."),
@@ -419,11 +421,97 @@ class Migration(OnlineMigration):
                     ("answer", "Show an answer"),
                     ("read", "Read a large bundle"),
                     ("purge", "Apply retention"),
+                    ("watches", "Forget the watches of what is deleted"),
                     ("signal", "Call a signal receiver"),
                     ("tally", "Count a day for the chart"),
                 ],
                 max_length=10,
             ),
+        ),
+        migrations.CreateModel(
+            name="RecentMessage",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("recipient", models.BigIntegerField(db_index=True)),
+                ("at", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_recent_message",
+                "default_permissions": (),
+            },
+        ),
+        migrations.AddField(
+            model_name="delivery",
+            name="held_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.CreateModel(
+            name="Reply",
+            fields=[
+                ("key", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("text_fingerprint", models.BigIntegerField()),
+                ("at", models.DateTimeField(db_index=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_reply",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="Watch",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tenant", models.CharField(default="", max_length=255)),
+                ("target", models.TextField()),
+                ("watching", models.BooleanField()),
+                ("automatic", models.BooleanField(default=False)),
+                ("name", models.TextField(default="")),
+                ("url", models.TextField(null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_watch",
+                "default_permissions": (),
+                "indexes": [
+                    models.Index(fields=["user", "id"], name="belfry_watch_list"),
+                    models.Index(
+                        condition=models.Q(("watching", False)),
+                        fields=["target", "user"],
+                        name="belfry_watch_ended",
+                    ),
+                ],
+                "constraints": [
+                    models.UniqueConstraint(fields=("target", "user", "tenant"), name="belfry_watch_of")
+                ],
+            },
         ),
         migrations.AddIndex(
             model_name="delivery",

@@ -2,7 +2,15 @@
 
 from notifications.models.base import Work
 from notifications.models.bookkeeping import Announcement, DeclaredType, Import, News, Overview, Tally
-from notifications.models.deliveries import BlockedAddress, Delivery, Device, Lane, PushAcceptance, Reason
+from notifications.models.deliveries import (
+    BlockedAddress,
+    Delivery,
+    Device,
+    Lane,
+    PushAcceptance,
+    Reason,
+    RecentMessage,
+)
 from notifications.models.events import Event, ThrottleWindow
 from notifications.models.inboxes import (
     HELD,
@@ -17,4 +25,4 @@ from notifications.models.inboxes import (
     TenantCount,
 )
 from notifications.models.jobs import Job, LastRun, Permit, QueuedTask, Retraction
-from notifications.models.preferences import Answer, Mute, Preference, UserSettings
+from notifications.models.preferences import Answer, Mute, Preference, Reply, UserSettings, Watch

@@ -91,6 +91,7 @@ class Reason(models.TextChoices):
     EMAIL_AFTER = "email_after", _("It waits to see whether you read it here first.")
     DIGEST = "digest", _("It waits for your digest.")
     QUIET_HOURS = "quiet_hours", _("It waits for your quiet hours to end.")
+    PER_RECIPIENT = "per_recipient", _("Too many messages had been sent to you within an hour.")
 
     READ = "read", _("You read it before it was due.")
     SNOOZED = "snoozed", _("You snoozed it before it was due.")
@@ -171,6 +172,7 @@ class Delivery(Work):
     due_at = models.DateTimeField(null=True)  # NULL once finished
     # When it first failed, or was first held up by its recipient's pause. It is given up `patience` later.
     first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
+    held_at = models.DateTimeField(null=True)  # when its recipient's hourly limit first held it back
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
 
@@ -242,6 +244,17 @@ class Lane(Table):
 
     def __str__(self) -> str:
         return self.name
+
+
+class RecentMessage(Table):
+    """A message that counts against its recipient's hourly limit. See delivery/floods.py."""
+
+    recipient = models.BigIntegerField(db_index=True)  # a fingerprint
+    at = models.DateTimeField()
+
+    class Meta:
+        db_table = "belfry_recent_message"
+        default_permissions = ()
 
 
 class PushAcceptance(Table):

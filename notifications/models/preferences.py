@@ -1,4 +1,4 @@
-"""What users and tenants have chosen, and what users have answered."""
+"""What users and tenants have chosen, and what users have answered or replied to."""
 
 from django.db import models
 from django.db.models import Q
@@ -44,6 +44,44 @@ class Mute(Table):
         default_permissions = ()
         constraints = (models.UniqueConstraint(name="belfry_mute_of", fields=["user", "target", "tenant"]),)
         indexes = (models.Index(name="belfry_mute_target", fields=["target"]),)
+
+
+class Watch(Table):
+    """A user's choice to watch an object, or not to."""
+
+    user = models.ForeignKey(USER, db_index=False, **LOOSE)
+    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")  # empty for all
+    target = models.TextField()  # such as "tracker.issue:7"
+    watching = models.BooleanField()
+    automatic = models.BooleanField(
+        default=False
+    )  # made by the host, so any choice of the user's outranks it
+    # As they were when the user watched it. Empty for an unwatch.
+    name = models.TextField(default="")
+    url = models.TextField(null=True)
+
+    class Meta:
+        db_table = "belfry_watch"
+        default_permissions = ()
+        constraints = (models.UniqueConstraint(name="belfry_watch_of", fields=["target", "user", "tenant"]),)
+        indexes = (
+            models.Index(name="belfry_watch_list", fields=["user", "id"]),
+            # A publish asks of each watcher whether an unwatch outranks the watch, and few do unwatch.
+            models.Index(name="belfry_watch_ended", fields=["target", "user"], condition=Q(watching=False)),
+        )
+
+
+class Reply(Table):
+    """Shows that a reply has been dealt with, so that a repeat of it does nothing. Its text is the host's to keep."""
+
+    key = models.BigIntegerField(primary_key=True)  # the fingerprint of the user and what names the reply
+    user = models.ForeignKey(USER, **LOOSE)
+    text_fingerprint = models.BigIntegerField()
+    at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        db_table = "belfry_reply"
+        default_permissions = ()
 
 
 class Answer(Table):

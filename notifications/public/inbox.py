@@ -24,16 +24,19 @@ from notifications.public.lazy import (
     marking,
     mutes,
     reading,
+    replying,
     settings,
+    watches,
 )
 from notifications.types import arguments, tenants
 
 if TYPE_CHECKING:
+    from django.db.models import Model
     from django.http import HttpRequest
 
     from notifications.preferences.timing import Settings
     from notifications.types.base import BaseType
-    from notifications.types.items import Badge, Changes, Explanation, Item, Mute, Page
+    from notifications.types.items import Badge, Changes, Explanation, Item, Mute, Page, WatchPage
 
     Ids = Iterable[UUID | str]
     TypeOrName = str | type[BaseType]
@@ -54,6 +57,10 @@ def in_thread(
 
     twin.__doc__ = f"`{method.__name__}`, for async code."
     return twin
+
+
+def page_size(limit: object) -> int:
+    return max(1, min(arguments.whole_number("limit", limit), conf.MAX_PAGE_SIZE))
 
 
 class Inbox:
@@ -117,9 +124,8 @@ class Inbox:
         """Read a page, newest first. Pass its `next_cursor` for the one after it."""
         wanted = listing.Filter(self.key, types, subject, topic)
         states = listing.states_for(unread, archived, snoozed)
-        limit = max(1, min(arguments.whole_number("limit", limit), conf.MAX_PAGE_SIZE))
         below = listing.position_of(cursor)
-        return listing.Listing(self.scope, states, wanted, below, limit).page(bundled, bundle)
+        return listing.Listing(self.scope, states, wanted, below, page_size(limit)).page(bundled, bundle)
 
     def get(self, id: UUID | str) -> Item:
         return reading.get(self.scope, id)
@@ -141,6 +147,10 @@ class Inbox:
     def act(self, id: UUID | str, name: str) -> Item:
         """Answer with one of the notification's actions. May raise `AlreadyAnswered` or `Refused`."""
         return answering.act(self.user, self.scope, id, name)
+
+    def reply(self, id: UUID | str, text: str, key: str | int | UUID | None = None) -> Item:
+        """Pass a text to the type's `reply`, once for each `key`, and mark it read. May raise `Refused`."""
+        return replying.reply(self.user, self.scope, id, text, key)
 
     def mark_read(self, ids: Ids, *, bundled: bool = False) -> int:
         return marking.mark_read(self.scope, ids, bundled)
@@ -227,6 +237,22 @@ class Inbox:
         """List the mutes in force, newest first."""
         return mutes.of(self.key, self.tenant_id)
 
+    def watch(self, obj: Model, *, automatic: bool = False) -> None:
+        """Hear of an object. With `automatic`, as for "you commented", an `unwatch` of it stays in force."""
+        watches.watch(self.key, self.tenant_id, watches.describe(obj), automatic=automatic)
+
+    def unwatch(self, obj: Model) -> None:
+        """Hear no more of an object, even where something wider is watched."""
+        watches.unwatch(self.key, self.tenant_id, watches.target_of(obj))
+
+    def is_watching(self, *objs: Model | None) -> bool:
+        """Go by the first of the objects on which the user has made a choice."""
+        return watches.in_force(watches.targets(objs), self.tenant_id).filter(user=self.key).exists()
+
+    def watches(self, cursor: str | None = None, limit: int = 25) -> WatchPage:
+        """Read a page of what the user watches, newest first. Pass its `next_cursor` for the one after it."""
+        return watches.page(self.key, self.tenant_id, cursor, page_size(limit))
+
     def settings(self) -> Settings:
         return settings.of(self.key)
 
@@ -250,6 +276,7 @@ class Inbox:
     achanges = in_thread(changes)
     aopen = in_thread(open)
     aact = in_thread(act)
+    areply = in_thread(reply)
     amark_read = in_thread(mark_read)
     amark_unread = in_thread(mark_unread)
     amark_all_read = in_thread(mark_all_read)
@@ -266,6 +293,10 @@ class Inbox:
     amute = in_thread(mute)
     aunmute = in_thread(unmute)
     amutes = in_thread(mutes)
+    awatch = in_thread(watch)
+    aunwatch = in_thread(unwatch)
+    ais_watching = in_thread(is_watching)
+    awatches = in_thread(watches)
     asettings = in_thread(settings)
     aconfigure = in_thread(configure)
     aexplain = in_thread(explain)

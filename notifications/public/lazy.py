@@ -25,10 +25,11 @@ if TYPE_CHECKING:
         marking,
         reading,
         refreshing,
+        replying,
         retracting,
         sending,
     )
-    from notifications.preferences import choices, mutes, settings
+    from notifications.preferences import choices, mutes, settings, watches
 else:
     host = on_first_use("db.host")
     addresses = on_first_use("delivery.addresses")
@@ -42,8 +43,10 @@ else:
     marking = on_first_use("inbox.marking")
     reading = on_first_use("inbox.reading")
     refreshing = on_first_use("inbox.refreshing")
+    replying = on_first_use("inbox.replying")
     retracting = on_first_use("inbox.retracting")
     sending = on_first_use("inbox.sending")
     choices = on_first_use("preferences.choices")
     mutes = on_first_use("preferences.mutes")
     settings = on_first_use("preferences.settings")
+    watches = on_first_use("preferences.watches")

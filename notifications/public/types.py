@@ -33,7 +33,7 @@ class NotificationType(BaseType):
         if not vars(cls).get("abstract"):
             registry.register(cls)
             if apps.models_ready:
-                erasing.watch(cls.subject_model)
+                erasing.follow(cls.subject_model)
 
     @classmethod
     def send(cls, to: To, **options: Unpack[SendOptions]) -> Result:

@@ -243,8 +243,7 @@ def snapshot(declared: type[BaseType], field: str, thing: Any) -> dict[str, str 
         shown, url = thing.name, thing.url
     elif thing is not None:
         model, key = ids.reference(field, thing)
-        shown = declared().display_name(thing)
-        url = thing.get_absolute_url() if hasattr(thing, "get_absolute_url") else None
+        shown, url = declared().display_name(thing), url_of(thing)
     columns = {
         f"{field}_model": model,
         f"{field}_id": key,
@@ -254,6 +253,10 @@ def snapshot(declared: type[BaseType], field: str, thing: Any) -> dict[str, str 
     if field == "actor":
         columns["actor_image"] = stored_url(declared().image(thing)) if model else None
     return columns
+
+
+def url_of(instance: Model) -> Any:
+    return instance.get_absolute_url() if hasattr(instance, "get_absolute_url") else None
 
 
 def stored_url(url: object) -> str | None:

@@ -17,6 +17,7 @@ from notifications.types.items import Item, Links
 from notifications.types.text import fill, typed
 
 if TYPE_CHECKING:
+    from django.core.mail import EmailMultiAlternatives
     from django_stubs_ext import StrOrPromise
 
 
@@ -63,7 +64,7 @@ class Result:
 
 @dataclass(frozen=True)
 class Published:
-    """The event that `audience` is asked about."""
+    """The event that `audience` and `watched` are asked about."""
 
     actor: Any
     subject: Any
@@ -99,6 +100,7 @@ class BaseType:
     category: ClassVar[StrOrPromise] = ""
     action_label: ClassVar[StrOrPromise] = gettext_lazy("Open")
     bundle_text: ClassVar[StrOrPromise | None] = None
+    thread_title: ClassVar[StrOrPromise | None] = None
     channels: ClassVar[Mapping[str, Default]] = {"inbox": ON, "push": ON}
     subject_model: ClassVar[type[Model] | None] = None
     payload_version: ClassVar[int] = 1
@@ -114,6 +116,10 @@ class BaseType:
     def audience(self, event: Published) -> QuerySet[Any]:
         """Select the users whom `publish` notifies. Runs in a worker."""
         raise NotImplementedError
+
+    def watched(self, event: Published) -> Iterable[Model | None]:
+        """List the objects whose watchers `publish` is limited to, the narrowest first."""
+        return ()
 
     def addresses(self, event: Published) -> Iterable[Address]:
         """List the bare addresses that `publish` reaches. Runs in a worker."""
@@ -135,12 +141,18 @@ class BaseType:
         """Give more context for this type's mail templates, made only when the mail leaves."""
         return {}
 
+    def prepare_email(self, mail: EmailMultiAlternatives, user: Any, notifications: list[Item]) -> None:
+        """Change a finished mail that holds these notifications of this type, oldest first."""
+
     def uses_channel(self, channel: str, payload: dict[str, Any]) -> bool:
         """Say whether this one event may go by a channel other than the inbox."""
         return True
 
     def act(self, action: str, user: Any, notification: Item) -> None:
         """Carry out an answer, in the transaction that records it. Raise `Refused` to turn it down."""
+
+    def reply(self, text: str, user: Any, notification: Item) -> None:
+        """Take a user's reply, in the transaction that records it. Raise `Refused` to turn it down."""
 
     def image(self, obj: Any) -> str | None:
         """Give the URL of an actor's picture."""
@@ -185,9 +197,18 @@ class BaseType:
         return cls.render is BaseType.render
 
     @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(BaseType, method)
+
+    @classmethod
     def format_strings(cls) -> dict[str, StrOrPromise]:
         """List the type's format strings, by the name under which it declares them."""
-        found = {"text": cls.text, "body": cls.body, "bundle_text": cls.bundle_text}
+        found = {
+            "text": cls.text,
+            "body": cls.body,
+            "bundle_text": cls.bundle_text,
+            "thread_title": cls.thread_title,
+        }
         found |= {f"actions[{index}].done": action.done for index, action in enumerate(cls.actions)}
         # A lazy string is not tested for emptiness, as it cannot be translated before the apps are loaded.
         return {field: one for field, one in found.items() if isinstance(one, Promise) or one}

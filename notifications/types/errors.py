@@ -28,7 +28,7 @@ class NotificationNotFound(ObjectDoesNotExist):
 
 
 class Refused(Exception):
-    """Raised by a type's `act` to turn an answer down. Nothing is recorded, and the user sees the message."""
+    """Raised by a type's `act` or `reply` to turn it down. Nothing is recorded, and the user sees the message."""
 
     def __init__(self, message: object) -> None:
         self.message = str(message)

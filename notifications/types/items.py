@@ -124,6 +124,7 @@ class Item(JsonShape):
     links: Links = field(default_factory=Links)
     actions: list[Button] = field(default_factory=list)
     answer: Answer | None = None
+    can_reply: bool = False
     created_at: datetime
     read_at: datetime | None = None
     archived_at: datetime | None = None
@@ -168,6 +169,24 @@ class Mute(JsonShape):
     name: str  # of the subject or the actor, when it was muted; else the value
     tenant: str | None  # where it holds. None is everywhere
     until: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Watch(JsonShape):
+    """Something that the user watches."""
+
+    id: int
+    value: str  # "app.model:pk"
+    name: str  # when it was watched
+    url: str | None
+    tenant: str | None  # where it holds. None is everywhere
+    automatic: bool
+
+
+@dataclass(frozen=True, slots=True)
+class WatchPage:
+    items: list[Watch]
+    next_cursor: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -36,6 +36,7 @@ def render_card(item: Item, payload: str, payload_types: str | None, answered_by
     except Exception:
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
         item.text, item.body, item.actions, item.payload = plain_text(), None, [], {}
+        item.can_reply = False
         item.links = completed(BaseType().links(item))
     return item
 
@@ -52,6 +53,7 @@ def render(item: Item, payload: str, payload_types: str | None, answered_by: str
         item.payload, item.payload_version = decode(payload), declared.payload_version
     word(declared, item, answered_by)
     item.links = completed(declared.links(item))
+    item.can_reply = declared.overrides("reply")
     item.payload = decode(payload)  # The type's code may have added values that are not for the reader.
     return item
 

@@ -25,7 +25,7 @@ class Groups(Tenants):
 @pytest.fixture
 def teams(settings, ana, ben):
     settings.NOTIFICATIONS = settings.NOTIFICATIONS | {"TENANTS": f"{__name__}.Groups"}
-    erasing.watch(Group)
+    erasing.follow(Group)
     red, blue = (Group.objects.create(name=name) for name in ("Red", "Blue"))
     red.user_set.set([ana, ben])
     blue.user_set.set([ana])

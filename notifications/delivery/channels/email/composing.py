@@ -19,6 +19,7 @@ from django.utils.translation import gettext as _
 from notifications import conf
 from notifications.db.host import address_of
 from notifications.delivery.channels.base import Channel, Message, Site
+from notifications.delivery.channels.email import reply_addresses
 from notifications.delivery.channels.text import strip_invisible
 from notifications.preferences import switches
 from notifications.types import registry
@@ -66,6 +67,8 @@ def compose(user: Any, message: Message, site: Site, extras: Sequence[dict[str, 
         to=[recipient(user, message.address)],
         headers=headers_of(message, site, context["unsubscribe_url"]),
     )
+    if message.only_item and (reply_to := reply_addresses.of(user, message[0])):
+        mail.reply_to = [reply_to]
     mail.attach_alternative(render("body.html", folders, context), "text/html")
     return mail
 

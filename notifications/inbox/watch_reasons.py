@@ -1,0 +1,38 @@
+"""Finds the watch for which a notification came, and the object that "stop watching" is about."""
+
+from typing import NamedTuple
+
+from notifications.db.host import Key
+from notifications.inbox import fanout
+from notifications.models import Event
+from notifications.preferences import watches
+from notifications.types import ids, items, registry
+from notifications.types.base import BaseType
+from notifications.types.items import Item
+
+
+class WatchReason(NamedTuple):
+    watch: items.Watch
+    narrowest_name: str  # empty unless the user has been shown that object
+
+
+def targets_of(type_name: str, event_id: int) -> list[str]:
+    """Ask the type what an event is about now, the narrowest first. Nothing, if it has no `watched`."""
+    declared = registry.declared.get(type_name, BaseType)
+    if not declared.overrides("watched"):
+        return []
+    published = fanout.as_published(list(Event.objects.filter(pk=event_id))).get(event_id)
+    return watches.targets_of(declared, published) if published else []
+
+
+def find(user: Key, item: Item, targets: list[str], *, tenant: str | None = None) -> WatchReason | None:
+    """Find the user's deciding watch among an item's `targets`. `tenant` is the reader's, for an item with none."""
+    if not targets:
+        return None
+    rows = watches.in_force(targets, item.tenant.id if item.tenant else tenant)
+    if (row := rows.filter(user=user).order_by(watches.rank(targets)).first()) is None:
+        return None
+    watch, label = watches.shown(row), item.subject.ref.partition(":")[0] if item.subject else ""
+    if item.subject and targets[0] == f"{ids.identity(label)}:{item.subject.id}":
+        return WatchReason(watch, item.subject.name)
+    return WatchReason(watch, watch.name if row.target == targets[0] else "")
