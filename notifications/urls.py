@@ -5,7 +5,7 @@ import notifications.api.inbox  # These two declare their routes.
 import notifications.api.preferences  # noqa: F401
 from notifications.api import routes
 from notifications.live.views import events
-from notifications.pages import export, inbox, preferences, push, unsubscribe
+from notifications.pages import export, inbox, preferences, push, unsubscribe, watching
 
 if apps.is_installed("drf_spectacular"):
     from notifications.api import openapi
@@ -22,6 +22,8 @@ urlpatterns = [
     re_path(rf"^notifications/{ID}/open/?$", inbox.open_page, name="open"),
     re_path(rf"^notifications/{ID}/answer/(?P<action>[^/]+)/?$", inbox.answer_page, name="answer"),
     re_path(rf"^notifications/{ID}/details/?$", inbox.details_page, name="details"),
+    re_path(rf"^notifications/{ID}/unwatch/?$", watching.unwatch_page, name="unwatch"),
+    re_path(r"^notifications/watch/?$", watching.watch_page, name="watch"),
     re_path(r"^notifications/preferences/?$", preferences.preferences_page, name="preferences"),
     re_path(r"^notifications/devices/?$", preferences.device_buttons, name="devices"),
     re_path(r"^notifications/export/?$", export.export, name="export"),

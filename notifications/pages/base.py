@@ -79,8 +79,11 @@ def is_signed_in(request: HttpRequest) -> bool:
     return hasattr(request, "user") and request.user.is_authenticated  # An API may have no logins.
 
 
-def refuse(request: HttpRequest, reason: str, status: int, query: str = "") -> HttpResponse:
-    return render(request, "notifications/refused.html", {"reason": reason, "query": query}, status=status)
+def refuse(
+    request: HttpRequest, reason: str, status: int, query: str = "", back: str | None = None
+) -> HttpResponse:
+    context = {"reason": reason, "query": query, "back": back}
+    return render(request, "notifications/refused.html", context, status=status)
 
 
 def ask_to_sign_in(request: HttpRequest) -> HttpResponse:

@@ -27,7 +27,11 @@ def watchers(*objs: Model | None, tenant: Any = None) -> QuerySet[Any]:
 
 def watch_token(user: Any, obj: Model) -> str:
     """Sign that this user has been shown this object. The token holds its name, so it never tells a later one."""
-    return signer(host.key_of(user, "user")).sign_object(watches.describe(obj), compress=True)
+    return token_for(host.key_of(user, "user"), watches.describe(obj))
+
+
+def token_for(user: object, obj: Watchable) -> str:
+    return signer(user).sign_object(obj, compress=True)
 
 
 def read_token(user: object, token: str) -> Watchable:

@@ -1,4 +1,4 @@
-"""The template tags: the bell, the push toggle, and the pages' stylesheet and scripts."""
+"""The template tags: the bell, the watch button, the push toggle, and the pages' stylesheet and scripts."""
 
 import asyncio
 from inspect import currentframe
@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.core.exceptions import PermissionDenied
+from django.db.models import Model
 from django.template import Context, Library
 from django.templatetags.cache import CacheNode
 from django.templatetags.static import static
@@ -17,7 +18,9 @@ from django.utils.translation import gettext as _
 from notifications import Inbox
 from notifications.api.access import inbox_tag
 from notifications.delivery import logins, vapid
+from notifications.pages import watching
 from notifications.pages.base import tenant_query
+from notifications.preferences import watches
 from notifications.public.inbox import current_tenant
 from notifications.types import arguments
 from notifications.types.items import Badge
@@ -39,9 +42,17 @@ def notification_bell(context: Context, panel: bool = True, tenant: object = Non
     if in_async_code():
         return render_bell(context, panel, tenant_id, nonce_of(context))
 
+    if (inbox := inbox_of(context, tenant_id)) is None:
+        return SafeString()
+    tag = inbox_tag(inbox.key, inbox.tenant_id)
+    return render_bell(context, panel, inbox.tenant_id, nonce_of(context), inbox.badge(), tag)
+
+
+def inbox_of(context: Context, tenant_id: str | None) -> Inbox | None:
+    """Open the inbox of whoever is looking, if anyone may be shown one. The page is then theirs alone."""
     request, user = request_of(context), user_of(context)
     if not getattr(user, "is_authenticated", False):
-        return SafeString()
+        return None
     if request is not None:
         keep_out_of_caches(request)
     # On the app's own pages, the bell counts what the page lists.
@@ -50,10 +61,9 @@ def notification_bell(context: Context, panel: bool = True, tenant: object = Non
         try:
             confined = current_tenant(request) if request is not None else None
         except PermissionDenied:
-            return SafeString()
+            return None
         inbox = Inbox(user, tenant=confined or tenant_id)
-    tag = inbox_tag(inbox.key, inbox.tenant_id)
-    return render_bell(context, panel, inbox.tenant_id, nonce_of(context), inbox.badge(), tag)
+    return inbox
 
 
 def render_bell(
@@ -86,6 +96,29 @@ def render_bell(
         "panel": panel_assets or "",
     }
     return template("notifications/bell.html").render(Context(values))
+
+
+@register.simple_tag(takes_context=True)
+def watch_button(context: Context, obj: Model, *wider: Model | None, tenant: object = None) -> SafeString:
+    """Render a button that watches or unwatches `obj`. Its state is that of `is_watching(obj, *wider)`."""
+    tenant_id = arguments.id_of_tenant(tenant) if tenant else None
+    request, is_cached, is_async = request_of(context), in_cached_fragment(), in_async_code()
+    watches.target_of(obj, "The object of watch_button")  # A misspelt variable is an error for visitors too.
+    values: dict[str, Any]
+    if is_cached or is_async or request is None:
+        # A link that names no user, in whose place watch.js puts the button. An object's name may take a query.
+        values = {
+            "link": watching.link([obj, *wider], None if is_async else watches.describe(obj), tenant_id)
+        }
+    elif inbox := inbox_of(context, tenant_id):
+        is_watching = inbox.is_watching(obj, *wider)
+        values = watching.button(request, inbox, watches.describe(obj), is_watching, request.get_full_path())
+    else:
+        return SafeString()
+    nonce = "" if is_cached else nonce_of(context)
+    values["assets"] = asset_tag(STYLESHEET, "watch.css", nonce) + asset_tag(SCRIPT, "watch.js", nonce)
+    engine = context.template.engine  # type: ignore[union-attr]
+    return engine.get_template("notifications/watch_button.html").render(Context(values))
 
 
 @register.inclusion_tag("notifications/push_toggle.html", takes_context=True)

@@ -1,0 +1,172 @@
+"""The watch button of a host's page, and the page that stops a watch from a notification."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import wraps
+from typing import Any
+from urllib.parse import urlencode
+
+from django.core import signing
+from django.db.models import Model
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.middleware.csrf import get_token
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.vary import vary_on_headers
+
+from notifications import Inbox, InvalidInput, Item
+from notifications.api.access import inbox_tag
+from notifications.db import host
+from notifications.pages import base
+from notifications.pages.base import LIST_ONLY, View, page_url, signed_in
+from notifications.pages.inbox import of_one
+from notifications.preferences import watches
+from notifications.preferences.watches import Watchable
+from notifications.public import unwatching, watching
+from notifications.types import items
+
+SALT = "notifications.watch-link"
+# A link without a name tells the object's present one, which its holder may no longer be allowed to see.
+UNNAMED_LINK_LASTS = timedelta(days=1)
+
+
+# The button
+
+
+def button(
+    request: HttpRequest, inbox: Inbox, obj: Watchable, is_watching: bool, back: str
+) -> dict[str, Any]:
+    """Give the context of watch_form.html."""
+    return {
+        # `next` is in the query, so that it outlasts a sign-in.
+        "action": page_url("watch", inbox, next=back),
+        "csrf_token": get_token(request),
+        "inbox_tag": inbox_tag(inbox.key, inbox.tenant_id),
+        "token": watching.token_for(inbox.key, obj),
+        "name": obj.name,
+        "is_watching": is_watching,
+    }
+
+
+def link(objs: Sequence[Model | None], obj: Watchable | None, tenant_id: str | None) -> str:
+    """Make the address of a button for whoever follows it, for markup that must name no user."""
+    query = {
+        "for": signing.dumps([watches.targets(objs), obj], salt=SALT, compress=True),
+        "tenant": tenant_id,
+    }
+    return f"{reverse('notifications:watch')}?{urlencode({name: one for name, one in query.items() if one})}"
+
+
+def read_link(signed: str) -> tuple[list[str], Watchable]:
+    try:
+        targets, obj = signing.loads(signed, salt=SALT)
+        if obj:
+            return targets, Watchable(*obj)
+        signing.loads(signed, salt=SALT, max_age=UNNAMED_LINK_LASTS)
+        label, _colon, key = targets[0].partition(":")
+        return targets, watches.describe(host.load_rows([(label, key)])[label, key])
+    except (signing.BadSignature, LookupError):
+        raise InvalidInput("for", _("This link is out of date. Go back, and load the page again.")) from None
+
+
+def out_of_date(request: HttpRequest) -> HttpResponse:
+    reason = _("This form is out of date, or is another account’s. Load the page again.")
+    return base.refuse(request, reason, 403, back=base.next_path(request))
+
+
+def explains_stale_forms(view: View) -> View:
+    """Say what is wrong with a form from before the last sign-in, or from another tenant. Django would blame CSRF."""
+
+    @csrf_exempt  # The view checks the token itself.
+    @wraps(view)
+    def page(request: HttpRequest) -> HttpResponseBase:
+        response = view(request)
+        is_stale = request.method == "POST" and response.status_code == 403 and base.is_signed_in(request)
+        return out_of_date(request) if is_stale else response
+
+    return page
+
+
+@explains_stale_forms
+@vary_on_headers(LIST_ONLY)
+@signed_in("POST")
+def watch_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
+    """Take a press of the button, or show the button that a link stands for."""
+    back = base.next_path(request)
+    if request.method == "POST":
+        if request.POST.get("inbox") != inbox_tag(inbox.key, inbox.tenant_id):
+            return HttpResponse(status=403)
+        obj = watching.read_token(inbox.key, request.POST.get("token", ""))
+        is_watching = press(inbox, obj, request.POST.get("choice"))
+    elif "for" in request.GET:
+        targets, obj = read_link(request.GET["for"])
+        is_watching = watches.in_force(targets, inbox.tenant_id).filter(user=inbox.key).exists()
+        back = back or request.get_full_path()
+    else:  # The login had ended when the button was pressed.
+        return HttpResponseRedirect(back or watch_list_url(inbox))
+    context = button(request, inbox, obj, is_watching, back or "")
+    if LIST_ONLY in request.headers:
+        return base.render_list(request, "watch_form.html", context)
+    if request.method == "POST":
+        return HttpResponseRedirect(back or watch_list_url(inbox))
+    return base.render_page(request, inbox, "watch.html", {**context, "url": obj.url})
+
+
+def press(inbox: Inbox, obj: Watchable, choice: str | None) -> bool:
+    """Do what the button says, whatever the state is by now. Returns whether the user watches."""
+    if choice == "watch":
+        watches.watch(inbox.key, inbox.tenant_id, obj)
+    elif choice == "unwatch":
+        watches.unwatch(inbox.key, inbox.tenant_id, obj.target)
+    else:
+        raise InvalidInput("choice", _("The form did not say what to do."))
+    return choice == "watch"
+
+
+def watch_list_url(inbox: Inbox) -> str:
+    return page_url("preferences", inbox) + "#watches"
+
+
+# Stopping from a notification
+
+
+@signed_in("POST")
+@of_one
+def unwatch_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
+    """Ask for the click that stops a watch. A GET never does, because mail scanners follow links."""
+    targets = unwatching.targets_of(item)
+    if "undo" in request.POST:
+        undo(inbox, item, targets[0], request.POST["undo"])
+        return base.redirect_with(request, base.Notice(_("Undone.")), page_url("unwatch", inbox, item.id))
+    reason = unwatching.reason_for(inbox, item, targets)
+    # The form carries this too, since a second press no longer finds the watch.
+    earlier = request.POST.get("earlier") or (reason and token_if_replaced(inbox, reason.watch, targets[0]))
+    if stops := request.method == "POST":
+        unwatching.unwatch(inbox, item, targets[0])
+    wider = unwatching.reason_for(inbox, item, targets[1:])
+    context = {
+        "notification": item,
+        "reason": reason,
+        "earlier": earlier or "",
+        "wider": wider,
+        "stopped": stops,
+        "watch_list_url": watch_list_url(inbox),
+    }
+    return base.render_page(request, inbox, "unwatch.html", context)
+
+
+def token_if_replaced(inbox: Inbox, watch: items.Watch, target: str) -> str:
+    """Keep a watch that an unwatch of `target` would take the place of, for Undo."""
+    return (
+        watching.token_for(inbox.key, Watchable(target, watch.name, watch.url))
+        if watch.value == target
+        else ""
+    )
+
+
+def undo(inbox: Inbox, item: Item, target: str, token: str) -> None:
+    if token:
+        watches.watch(inbox.key, unwatching.tenant_of(item), watching.read_token(inbox.key, token))
+    else:
+        unwatching.take_back(inbox, item, target)

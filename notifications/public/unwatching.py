@@ -1,0 +1,61 @@
+"""Unwatching as the pages and the API offer it: from a notification, or from the list of watches."""
+
+import logging
+
+from django.utils.translation import gettext as _
+
+from notifications.inbox import watch_reasons
+from notifications.inbox.watch_reasons import WatchReason
+from notifications.models import Watch
+from notifications.preferences import watches
+from notifications.public.inbox import Inbox
+from notifications.types import registry
+from notifications.types.base import BaseType
+from notifications.types.errors import InvalidInput
+from notifications.types.items import Item
+
+logger = logging.getLogger("notifications")
+
+
+def is_watchable(item: Item) -> bool:
+    return registry.declared.get(item.type, BaseType).overrides("watched")
+
+
+def targets_of(item: Item) -> list[str]:
+    """List what a notification is about, the narrowest first. Where there is nothing, the error says why."""
+    if not is_watchable(item):
+        raise InvalidInput("id", _("Notifications of this type do not come from watching."))
+    try:
+        targets = watch_reasons.targets_of(item.type, item.event_id)
+    except Exception:
+        logger.exception("The watched() of type %r failed.", item.type)
+        targets = []
+    if not targets:
+        raise InvalidInput("id", _("What this notification is about can no longer be found."))
+    return targets
+
+
+def reason_for(inbox: Inbox, item: Item, targets: list[str]) -> WatchReason | None:
+    return watch_reasons.find(inbox.key, item, targets, tenant=inbox.tenant_id)
+
+
+def tenant_of(item: Item) -> str | None:
+    """Say where a choice must be stored to stop the next one like this. A tenant's inbox also shows general ones."""
+    return item.tenant.id if item.tenant else None
+
+
+def unwatch(inbox: Inbox, item: Item, target: str) -> None:
+    watches.unwatch(inbox.key, tenant_of(item), target)
+
+
+def take_back(inbox: Inbox, item: Item, target: str) -> None:
+    """Forget an unwatch, so that a wider watch decides again."""
+    Watch.objects.filter(user=inbox.key, tenant=tenant_of(item) or "", target=target, watching=False).delete()
+
+
+def unwatch_listed(inbox: Inbox, id: int) -> None:
+    """Unwatch an entry of `inbox.watches()`. Any other id is ignored."""
+    own = Watch.objects.filter(user=inbox.key, pk=id)
+    if row := (own.filter(tenant=inbox.tenant_id) if inbox.tenant_id else own).first():
+        # Outside any tenant, the entry stands for the object's watches in all of them.
+        watches.unwatch(inbox.key, inbox.tenant_id, row.target)
