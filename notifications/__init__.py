@@ -16,6 +16,7 @@ from notifications.types.items import Item, Links
 from notifications.types.tenants import Tenants
 
 if TYPE_CHECKING:
+    from notifications.inbound.receiving import Outcome
     from notifications.monitoring.health import Health
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "get_defaults",
     "health",
     "notify",
+    "receive_email",
     "refresh",
     "restore_address",
     "retract",
@@ -56,3 +58,10 @@ def health() -> "Health":
     from notifications.monitoring.health import health  # Needs Django's apps to be loaded.
 
     return health()
+
+
+def receive_email(raw_bytes: bytes, recipient: str | None = None) -> "Outcome":
+    """Take a user's reply from a mail. `recipient` is the envelope's. If this raises, deliver the mail again later."""
+    from notifications.inbound.receiving import receive  # Needs Django's apps to be loaded.
+
+    return receive(raw_bytes, recipient)

@@ -21,6 +21,7 @@ class NotificationsConfig(AppConfig):
         from notifications import checks
         from notifications.delivery import devices, guests, logins, outbox
         from notifications.delivery.channels import email
+        from notifications.inbound import notices, webhooks
         from notifications.inbox import answering, erasing, marking, refreshing, retention, sending
         from notifications.legacy import signal
         from notifications.live import feed
@@ -34,6 +35,8 @@ class NotificationsConfig(AppConfig):
         for declared in registry.declared.values():
             erasing.follow(declared.subject_model)
         logins.connect()
+        notices.declare()
+        webhooks.listen()
         fixtures.guard()
         autodiscover_modules("notifications")
         # A system check explains a wrong TENANTS.

@@ -10,8 +10,8 @@ from tests.support.processes import ROOT
 
 # Imported only where the host has it, or only for type checking.
 OPTIONAL = {"drf_spectacular", "django_stubs_ext", "anymail", "hijack"}
-# Brought by the extras `fcm` and `apns`.
-OPTIONAL |= {"google", "jwt", "pyreqwest"}
+# Brought by the extras `fcm`, `apns` and `replies`.
+OPTIONAL |= {"google", "jwt", "pyreqwest", "lxml", "quotequail"}
 # Imported only by its runner.
 OPTIONAL |= {"celery"}
 # Imported only under gevent or eventlet, which need it.

@@ -1,10 +1,124 @@
-"""The signed address at which a user answers one notification by mail."""
+"""The signed address at which a user answers one notification by mail.
 
+Its token is base32, so that a change of case does no harm, and holds all that is needed, so that no row is written:
+
+    60 bits          the notification's slot
+    32 bits          the end of its id, which tells it from a later one in that slot
+    4 bits           the form of the user's key
+    1 to 16 bytes    the user's key
+    8 bytes          the signature
+"""
+
+import re
+from base64 import b32decode, b32encode
+from dataclasses import dataclass
+from enum import IntEnum
+from hashlib import md5
+from math import ceil
 from typing import Any
+from uuid import UUID
 
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.db.models import IntegerField, TextField
+from django.db.models.functions import MD5, Cast
+from django.utils.crypto import constant_time_compare, salted_hmac
+
+from notifications import conf
+from notifications.db import host
+from notifications.models import Notification
+from notifications.types import ids
 from notifications.types.items import Item
+
+SALT = "notifications.reply"
+PLACEHOLDER = "{token}"
+HEAD_BYTES, KEY_BYTES, SIGNATURE_BYTES = 12, 16, 8
+ID_END = 2**32 - 1
+TOKEN = "[a-z2-7]{34,58}"
+
+
+class KeyForm(IntEnum):
+    NUMBER = 0  # an integer or a UUID
+    TEXT = 1
+    HASH = 2  # of a text that does not fit
+
+
+@dataclass(frozen=True)
+class Token:
+    """What an address that this site has signed stands for."""
+
+    slot: int
+    id_end: int
+    key_form: KeyForm
+    key: bytes
+
+    def user(self) -> Any:
+        """Load the user. None if they are deleted or inactive."""
+        users = host.active_users()
+        if self.key_form is KeyForm.HASH:
+            return (
+                users.alias(belfry_hash=MD5(Cast("pk", TextField())))
+                .filter(belfry_hash=self.key.hex())
+                .first()
+            )
+        key = int.from_bytes(self.key) if self.key_form is KeyForm.NUMBER else self.key.decode()
+        return users.filter(pk__in=host.primary_keys([key])).first()
+
+    def notification_id(self, user: host.Key) -> UUID | None:
+        """Complete the notification's id. None if its row is gone."""
+        versions = Notification.objects.filter(slot=self.slot, user=user).values_list("born", flat=True)
+        found = (ids.notification_id(user, self.slot, born) for born in versions)
+        return next((id for id in found if id.int & ID_END == self.id_end), None)
 
 
 def of(user: Any, item: Item) -> str | None:
     """Give the address. None if the notification cannot be answered by mail, as by a bare address."""
-    return None
+    template = conf.setting("REPLY_TO")
+    if not template or user is None or not item.can_reply:
+        return None
+    form, key = packed(user._meta.pk.to_python(user.pk))
+    head = ids.slot_of(item.id) << 36 | (item.id.int & ID_END) << 4 | form
+    content = head.to_bytes(HEAD_BYTES) + key
+    token = b32encode(content + signature(content, settings.SECRET_KEY)).decode().rstrip("=").lower()
+    return template.replace(PLACEHOLDER, token)
+
+
+def packed(key: object) -> tuple[KeyForm, bytes]:
+    number = key.int if isinstance(key, UUID) else key
+    if isinstance(number, int) and number >= 0:
+        return KeyForm.NUMBER, number.to_bytes(ceil(number.bit_length() / 8) or 1)
+    if len(text := str(key).encode()) <= KEY_BYTES:
+        return KeyForm.TEXT, text
+    # MD5, because both databases can compute it. It only finds the user: the signature is what protects.
+    return KeyForm.HASH, md5(text, usedforsecurity=False).digest()
+
+
+def signature(content: bytes, secret: str | bytes) -> bytes:
+    return salted_hmac(SALT, content, secret, algorithm="sha256").digest()[:SIGNATURE_BYTES]
+
+
+def longest_token() -> int:
+    """Count the characters that a token may take, with this site's user model."""
+    key_bytes = 8 if isinstance(ids.root(get_user_model())._meta.pk, IntegerField) else KEY_BYTES
+    return ceil((HEAD_BYTES + key_bytes + SIGNATURE_BYTES) * 8 / 5)
+
+
+def read(address: str) -> Token | None:
+    """Read the token in an address. None if this site did not sign it.
+
+    The rest of the address is not compared: a mail server may rewrite it, and REPLY_TO may have changed since.
+    """
+    before, _, after = conf.setting("REPLY_TO").lower().rpartition("@")[0].partition(PLACEHOLDER)
+    mailbox = address.lower().rpartition("@")[0]
+    found = re.search(
+        f"(?:^{re.escape(before)}|[^a-z0-9]|^)({TOKEN})(?:{re.escape(after)}$|[^a-z0-9]|$)", mailbox
+    )
+    if not found or len(found[1]) % 8 in (1, 3, 6):  # No bytes give base32 of such a length.
+        return None
+    signed = b32decode(found[1] + "=" * (-len(found[1]) % 8), casefold=True)
+    content, given = signed[:-SIGNATURE_BYTES], signed[-SIGNATURE_BYTES:]
+    secrets = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
+    if not any(constant_time_compare(given, signature(content, secret)) for secret in secrets):
+        return None
+    head = int.from_bytes(content[:HEAD_BYTES])
+    return Token(head >> 36, head >> 4 & ID_END, KeyForm(head & 0xF), content[HEAD_BYTES:])

@@ -1,0 +1,1 @@
+"""Replies by mail. `receiving.py` has the whole path, from a mail's bytes to the type's `reply`."""

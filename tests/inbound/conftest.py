@@ -1,0 +1,22 @@
+import pytest
+
+from tests.support.declaring import declare  # noqa: F401
+from tests.support.replying import REPLY_TO, notify
+from tests.support.types.conversations import new_issue, new_project
+
+
+@pytest.fixture(autouse=True)
+def _replies_by_mail(configure, declare):  # noqa: F811
+    """With `declare`, so that the type of the notices is declared for one test only."""
+    configure(REPLY_TO=REPLY_TO)
+
+
+@pytest.fixture
+def issue(db):
+    return new_issue(new_project())
+
+
+@pytest.fixture
+def sent(ana, ben, issue):
+    """The mail that tells Ana of Ben's comment."""
+    return notify(ana, ben, issue)
