@@ -213,7 +213,7 @@ def lane_limits() -> Problems:
         elif not isinstance(chosen, Mapping):
             yield mistake(f"has {chosen!r} for {channel!r}, which is not a dict")
         for key, value in conf.as_mapping(chosen).items():
-            if key not in ("connections", "per_minute"):
+            if key not in ("connections", "per_minute", "per_recipient"):
                 yield mistake(f"has the unknown key {key!r} for {channel!r}")
             elif value is not None and not (type(value) is int and value > 0):
                 yield mistake(f"has {key} = {value!r} for {channel!r}")

@@ -14,7 +14,7 @@ from django.db import connection
 from django.utils import timezone
 
 from notifications import conf
-from notifications.delivery import lanes, outbox, results, send
+from notifications.delivery import floods, lanes, outbox, results, send
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
 from notifications.models import Delivery, Job
@@ -148,7 +148,7 @@ class Worker:
         lanes.prune(self.timings)
         permits.prune()
         queue.forget_lost()
-        return move_timed() | outbox.prune() | results.give_up_on_dead_lanes(self.leases)
+        return move_timed() | outbox.prune() | floods.prune() | results.give_up_on_dead_lanes(self.leases)
 
     def renew(self) -> None:
         self.leases.renew(Job)

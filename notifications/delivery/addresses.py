@@ -21,7 +21,7 @@ from notifications.delivery.channels.base import (
     redact_text,
 )
 from notifications.delivery.channels.text import strip_invisible
-from notifications.delivery.messages import Envelope
+from notifications.delivery.envelopes import Envelope
 from notifications.delivery.outbox import RETRYING
 from notifications.models import BlockedAddress, Delivery, Reason
 from notifications.types import ids
@@ -74,11 +74,16 @@ class Blocked:
         return next((row for scope in scopes if (row := self.found.get((key, *scope)))), None)
 
     def check(self, envelope: Envelope) -> None:
-        message, tenant = envelope.message, envelope.deliveries[0].tenant or ""
-        # Only a bare address unsubscribes in this way. A user has preferences.
-        types = message.types if envelope.user is None else ()
-        if found := self.find(message.address_key, envelope.channel, types, tenant):
-            raise Dropped(code=Reason.UNSUBSCRIBED if found.type else Reason.ADDRESS_GONE)
+        """Raise `Dropped` for an address that is gone, and leave out what it has unsubscribed from."""
+        key, channel, tenant = envelope.message.address_key, envelope.channel, envelope.group.tenant or ""
+        if self.find(key, channel, (), tenant):
+            raise Dropped(code=Reason.ADDRESS_GONE)
+        if envelope.user is None:  # A user has preferences for this.
+            stopped = {one for one in envelope.message.types if self.find(key, channel, [one], tenant)}
+            unwanted = [due for due in envelope.deliveries if envelope.batch.facts.type_of(due) in stopped]
+            envelope.leave_out(dict.fromkeys(unwanted, Dropped(code=Reason.UNSUBSCRIBED)))
+            if not envelope.deliveries:
+                raise Dropped(code=Reason.UNSUBSCRIBED)
 
 
 class Failure(NamedTuple):

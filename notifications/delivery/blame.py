@@ -36,8 +36,8 @@ from notifications.delivery.channels.base import (
     Unavailable,
     Undeliverable,
 )
+from notifications.delivery.envelopes import Envelope, detail_of, reason_of
 from notifications.delivery.lanes import Scope
-from notifications.delivery.messages import Envelope, detail_of, reason_of
 from notifications.models import Delivery, Lane, Reason
 from notifications.work.timings import Timings
 

@@ -15,8 +15,8 @@ from django.utils import timezone
 
 from notifications.delivery import lanes
 from notifications.delivery.channels.base import OutcomeUnknown
+from notifications.delivery.envelopes import Envelope
 from notifications.delivery.lanes import Scope
-from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, LaneQueue, Sender
 from notifications.models import Lane
 from notifications.work.permits import Permits

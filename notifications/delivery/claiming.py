@@ -6,10 +6,11 @@ from datetime import timedelta
 
 from notifications import conf
 from notifications.db import sql
-from notifications.delivery import lanes, messages
+from notifications.delivery import bursts, floods, lanes, messages
 from notifications.delivery.channels.base import Channel, find_channel
+from notifications.delivery.envelopes import Batch, Envelope
 from notifications.delivery.lanes import Scope
-from notifications.delivery.messages import Due, Envelope, Facts
+from notifications.delivery.messages import Due, Facts
 from notifications.delivery.picking import Choice, Picked
 from notifications.delivery.results import Changes
 from notifications.models import Delivery, Reason
@@ -49,13 +50,23 @@ class Claim:
         self.claimed.update(due.lane for due in batch)
         facts = Facts(self.channel, self.channel_class, batch, self.now)
         groups = messages.group([due for due in batch if not self.remove(due, facts)], facts)
+        limit = floods.Limit(groups, facts)
+        for group, until in limit.over().items():
+            for due in groups.pop(group):
+                self.changes.hold(due, facts.type_of(due), until)
+            self.has_removed = True
         admitted = self.admit(groups, Counter(room), facts, picked, take_unproven_permit)
+        counted = limit.count(admitted)
+        for group in admitted.keys() - counted.keys():  # Another worker has just used its recipient's place.
+            self.changes.release(groups[group])
+            self.has_removed = True
         self.changes.save()
-        if not admitted:
+        if not counted:
             return []
-        envelopes = messages.Batch({group: groups[group] for group in admitted}, facts).envelopes()
+        leaving = {group: groups[group] for group in admitted if group in counted}
+        envelopes = Batch(leaving, bursts.take_along(leaving, facts, self.leases)).envelopes()
         for envelope in envelopes:
-            envelope.probed = admitted[envelope.group]
+            envelope.probed, envelope.counted_as = admitted[envelope.group], counted[envelope.group]
         return envelopes
 
     def select(self, picks: list[Pick]) -> tuple[str, list[object]]:
@@ -63,20 +74,15 @@ class Claim:
         if not self.channel_class.merges:
             return select(Delivery, picks)
         # With the lock, two workers cannot each take a part of one user's digest.
-        picked, params = select(Delivery, picks, "id, lane, user_id, urgent, tenant, flow", lock=self.channel)
-        merges = "user_id IS NOT NULL AND flow > 0"  # Bare addresses and quarantined deliveries go alone.
-        # The lane as an expression, or the planner would walk the lane's whole queue to find a few users.
-        message = "lane || '', user_id, urgent, coalesce(tenant, '')"
-        joining = f"""FROM belfry_delivery WHERE {sql.in_query("user_id", "SELECT user_id FROM picked")}
-                      AND finished_at IS NULL AND leased_until IS NULL AND (ready OR due_at <= %s) AND {merges}
-                      AND ({message}) IN (SELECT {message} FROM picked WHERE {merges})"""
-        # About a chunk of rows in all, so that long digests keep memory flat.
-        last_user = f"SELECT user_id {joining} ORDER BY user_id LIMIT 1 OFFSET {conf.chunk_size():d}"
-        text = f"""WITH picked AS MATERIALIZED ({picked})
-                   SELECT id FROM picked WHERE NOT ({merges}) UNION ALL
-                   SELECT * FROM (SELECT id {joining} AND user_id <= coalesce(({last_user}), user_id)
-                                  {sql.for_update(skip_busy=True)}) joining"""
-        return text, [*params, self.now, self.now]
+        columns = "id, lane, user_id, address_key, urgent, tenant, flow, held_at"
+        picked, params = select(Delivery, picks, columns, lock=self.channel)
+        # Quarantined deliveries go alone, and so do a bare address's, unless its limit has held them back.
+        merging = {"user_id": "user_id IS NOT NULL AND flow > 0"}
+        if floods.limit_of(self.channel, self.channel_class):
+            merging["address_key"] = "user_id IS NULL AND held_at IS NOT NULL AND flow > 0"
+        alone = f"SELECT id FROM picked WHERE NOT ({' OR '.join(merging.values())})"
+        parts = " UNION ALL ".join([alone, *(joining(*pair) for pair in merging.items())])
+        return f"WITH picked AS MATERIALIZED ({picked}) {parts}", [*params, *[self.now] * 2 * len(merging)]
 
     def remove(self, due: Due, facts: Facts) -> bool:
         """Drop, give up or postpone a delivery that must not leave now. Says whether it did."""
@@ -151,6 +157,20 @@ class Claim:
                         pause.opens_at = self.now + timedelta(seconds=self.leases.timings.lease)
                     admitted[group] = [pause.name for pause in pauses]
         return admitted
+
+
+def joining(recipient: str, merges: str) -> str:
+    """Write the query for what is due for the recipients of `picked`. It takes the time twice."""
+    # The lane as an expression, or the planner would walk the lane's whole queue to find a few recipients.
+    message = f"lane || '', {recipient}, urgent, coalesce(tenant, '')"
+    theirs = sql.in_query(recipient, f"SELECT {recipient} FROM picked WHERE {merges}")
+    due = f"""FROM belfry_delivery WHERE {theirs} AND {recipient} IS NOT NULL
+              AND finished_at IS NULL AND leased_until IS NULL AND (ready OR due_at <= %s) AND {merges}
+              AND ({message}) IN (SELECT {message} FROM picked WHERE {merges})"""
+    # About a chunk of rows in all, so that long digests keep memory flat.
+    last = f"SELECT {recipient} {due} ORDER BY {recipient} LIMIT 1 OFFSET {conf.chunk_size():d}"
+    return f"""SELECT * FROM (SELECT id {due} AND {recipient} <= coalesce(({last}), {recipient})
+                              {sql.for_update(skip_busy=True)}) joining"""
 
 
 def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:

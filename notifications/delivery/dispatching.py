@@ -9,8 +9,8 @@ from django.utils import timezone
 from notifications.delivery import claiming, lanes, picking, rendering, results
 from notifications.delivery.capacity import MAX_BATCH, UNPROVEN, Capacity
 from notifications.delivery.channels.base import OutcomeUnknown
+from notifications.delivery.envelopes import Envelope
 from notifications.delivery.lanes import Scope
-from notifications.delivery.messages import Envelope
 from notifications.delivery.send import SLOW_SECONDS, Sender
 from notifications.models import Delivery, Lane
 from notifications.work.backlog import Flow, Turns

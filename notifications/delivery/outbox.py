@@ -154,7 +154,7 @@ def hasten(sent: Due) -> None:
         waiting = waiting.filter(user=sent.user, channel=sent.channel)
     else:
         waiting = waiting.filter(address_key=ids.fingerprint("address", sent.channel, sent.address))
-    waiting.exclude(reason__in=DELAYS).update(due_at=timezone.now())
+    waiting.exclude(reason__in=[*DELAYS, Reason.PER_RECIPIENT]).update(due_at=timezone.now())
 
 
 def add_empty(channel: str, devices: Collection[Device], purpose: str) -> None:

@@ -21,7 +21,8 @@ from notifications.delivery.channels.base import (
     describe,
     make_channel,
 )
-from notifications.delivery.messages import Due, Envelope, Target
+from notifications.delivery.envelopes import Envelope, Target
+from notifications.delivery.messages import Due
 from notifications.models import Device, Reason
 
 logger = logging.getLogger("notifications")
@@ -49,7 +50,7 @@ class Renderer:
         self.members = cache(self.read_members)
 
     def run(self) -> list[Envelope]:
-        """Return the envelopes that are ready to go. The others have an error or targets, or were not reached."""
+        """Return the envelopes that are ready to go. The others have an error or targets, or go back untried."""
         for stage in (self.find_address, self.check_address, self.render):
             self.envelopes = self.passing(stage)
         return self.envelopes
@@ -65,7 +66,7 @@ class Renderer:
                 if has_hung(envelope):
                     raise
                 envelope.error = logged(error)
-            if not (envelope.error or envelope.targets):
+            if envelope.has_due_items and not (envelope.error or envelope.targets):
                 passed.append(envelope)
             if time.monotonic() > until:
                 break
@@ -127,7 +128,7 @@ def render(envelope: Envelope, channel: Channel, raised: list[Exception]) -> Non
     """
     with envelope.recipient_locale():
         envelope.leave_out(ask_types(envelope, raised))
-        while envelope.deliveries and (error := try_to_render(envelope, channel)):
+        while envelope.has_due_items and (error := try_to_render(envelope, channel)):
             envelope.leave_out(
                 find_faults(envelope, channel) or dict.fromkeys(envelope.deliveries, logged(error))
             )
@@ -169,16 +170,23 @@ def try_to_render(envelope: Envelope, channel: Channel) -> Exception | None:
 
 
 def find_faults(envelope: Envelope, channel: Channel) -> dict[Due, DeliveryError]:
-    """Render each line of a message alone, since a template's error does not say which line it is about."""
-    lines = defaultdict(list)
-    for due in envelope.deliveries:
-        lines[due.line].append(due)
-    faults: dict[Due, DeliveryError] = {}
-    for shown, _size in envelope.batch.lines(envelope.deliveries)[0] if len(lines) > 1 else ():
-        alone = replace(envelope, deliveries=lines[shown.line], message=replace(envelope.message))
-        if error := try_to_render(alone, channel):
-            faults |= dict.fromkeys(alone.deliveries, logged(error))
-    return faults
+    """Render each notification alone, and then each bundle, since an error does not say which one it is about."""
+    batch, members = envelope.batch, envelope.deliveries
+    shown, by_notification, by_line = batch.rendered(members), defaultdict(list), defaultdict(list)
+    for due in members:
+        by_notification[due.slot, due.born].append(due)
+        by_line[due.line].append(due)
+    singles = [by_notification[due.slot, due.born] for due in shown]
+    bundles = [by_line[line] for line in {due.bundle for due in shown if due.bundle}]
+    for parts in (singles, bundles):
+        faults: dict[Due, DeliveryError] = {}
+        for part in (part for part in parts if len(part) < len(members)):
+            alone = replace(envelope, deliveries=part, message=replace(envelope.message))
+            if error := try_to_render(alone, channel):
+                faults |= dict.fromkeys(part, logged(error))
+        if faults:
+            return faults
+    return {}
 
 
 def logged(error: BaseException) -> DeliveryError:

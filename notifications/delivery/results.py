@@ -15,7 +15,7 @@ from django.utils import timezone
 from notifications import conf
 from notifications.db import sql, transactions
 from notifications.db.host import Key
-from notifications.delivery import addresses, blame, lanes, messages
+from notifications.delivery import addresses, blame, floods, lanes, messages
 from notifications.delivery.channels.base import (
     AddressGone,
     Channel,
@@ -27,7 +27,8 @@ from notifications.delivery.channels.base import (
     find_channel,
     make_channel,
 )
-from notifications.delivery.messages import Due, Envelope, detail_of, reason_of
+from notifications.delivery.envelopes import Envelope, detail_of, reason_of
+from notifications.delivery.messages import Due
 from notifications.delivery.outbox import NO_FAULT
 from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
@@ -67,13 +68,24 @@ class Changes:
         afresh = {"first_failed_at": None} if until - self.now > timedelta(days=1) else {}
         self.set(due, due_at=until, reason=reason, **afresh)
 
+    def hold(self, due: Due, declared: Declared, until: datetime) -> None:
+        """Keep a delivery back for its recipient's hourly limit. One that has been held for too long fails."""
+        since, reason = sql.moment(due.held_at), Reason.PER_RECIPIENT
+        if since and (self.now - since).total_seconds() >= self.leases.timings.patience:
+            self.fail(due, declared, reason, "Its recipient stayed over the limit per_recipient.")
+        else:
+            self.set(due, due_at=until, reason=reason, **({} if since else {"held_at": self.now}))
+
     def finish(
         self, due: Due, state: Delivery.State, reason: str = "", detail: str = "", **columns: Any
     ) -> None:
         self.set(due, state=state, reason=reason, detail=detail, due_at=None, finished_at=self.now, **columns)
 
     def drop(self, due: Due, reason: str, detail: str = "", **columns: Any) -> None:
-        self.finish(due, Delivery.State.DROPPED, reason, detail, **columns)
+        if due.is_early:
+            self.set(due)  # By its own time, the reason may have passed.
+        else:
+            self.finish(due, Delivery.State.DROPPED, reason, detail, **columns)
 
     def fail(self, due: Due, declared: Declared, reason: str, detail: str, **columns: Any) -> None:
         self.finish(due, Delivery.State.FAILED, reason, detail, **columns)
@@ -125,6 +137,7 @@ def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
             elif not envelope.targets:
                 changes.release(envelope.deliveries)
         changes.save()
+        floods.refund(finished)
         divide([envelope for envelope in finished if envelope.targets], leases)
         gone = [
             one for one in finished if isinstance(one.error, AddressGone) and one.message.address is not None

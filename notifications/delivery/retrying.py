@@ -22,7 +22,7 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
     with transactions.atomic():
         queue.wake()
         forget_message_ids(rows)
-        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None)
+        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None, held_at=None)
 
 
 def retriable(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:
@@ -59,4 +59,5 @@ def try_now(deliveries: QuerySet[Delivery]) -> int:
 def forget_message_ids(deliveries: QuerySet[Delivery]) -> None:
     """Have a new id made for what may be a part of a merged message, or its rest would be taken for a repeat."""
     merging = [name for name in channel_paths() if (find_channel(name) or Channel).merges]
-    deliveries.filter(channel__in=merging, user__isnull=False, in_doubt=False).update(message=None)
+    merged = Q(user__isnull=False) | Q(held_at__isnull=False)
+    deliveries.filter(merged, channel__in=merging, in_doubt=False).update(message=None)

@@ -29,7 +29,7 @@ from notifications.delivery.channels.base import (
     find_channel,
     make_channel,
 )
-from notifications.delivery.messages import Envelope
+from notifications.delivery.envelopes import Envelope
 from notifications.delivery.rendering import log_unexpected
 from notifications.models import Reason
 from notifications.work.backlog import round_robin

@@ -437,12 +437,16 @@ class Migration(OnlineMigration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("recipient", models.BigIntegerField(db_index=True)),
-                ("at", models.DateTimeField()),
+                ("recipient", models.BigIntegerField()),
+                ("number", models.IntegerField()),
+                ("at", models.DateTimeField(db_index=True)),
             ],
             options={
                 "db_table": "belfry_recent_message",
                 "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(fields=("recipient", "number"), name="belfry_recent_once")
+                ],
             },
         ),
         migrations.AddField(

@@ -249,12 +249,14 @@ class Lane(Table):
 class RecentMessage(Table):
     """A message that counts against its recipient's hourly limit. See delivery/floods.py."""
 
-    recipient = models.BigIntegerField(db_index=True)  # a fingerprint
-    at = models.DateTimeField()
+    recipient = models.BigIntegerField()  # a fingerprint
+    number = models.IntegerField()  # of its place within the limit
+    at = models.DateTimeField(db_index=True)
 
     class Meta:
         db_table = "belfry_recent_message"
         default_permissions = ()
+        constraints = (models.UniqueConstraint(name="belfry_recent_once", fields=["recipient", "number"]),)
 
 
 class PushAcceptance(Table):

@@ -14,8 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from notifications import Inbox, InvalidInput
 from notifications.delivery import addresses
-from notifications.delivery.channels.email import composing
-from notifications.delivery.channels.email.composing import Unsubscription
+from notifications.delivery.channels.email.unsubscribing import Unsubscription, read_unsubscription
 from notifications.models import BlockedAddress
 from notifications.pages.forms import mutes_of_channel
 from notifications.preferences import choices, switches
@@ -30,7 +29,7 @@ from notifications.types.base import BaseType
 @require_http_methods(["GET", "HEAD", "POST"])
 def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     """Stop the mail's types, or with `all` every optional type. GET only asks, because scanners fetch every link."""
-    link = composing.read_unsubscription(token)
+    link = read_unsubscription(token)
     if link is None:
         return page(request, {}, status=404)
     user = link.user and get_user_model()._base_manager.using(DEFAULT_DB_ALIAS).filter(pk=link.user).first()

@@ -61,6 +61,11 @@ def is_urgent(declared: type[BaseType], channel: str) -> bool:
     return declared.urgent or declared.channels.get(channel) is ALWAYS
 
 
+def delay(declared: type[BaseType], channel: str) -> timedelta:
+    """Give the type's `<channel>_after`, which an urgent message does not wait for."""
+    return timedelta() if is_urgent(declared, channel) else getattr(declared, f"{channel}_after", timedelta())
+
+
 def not_before(
     declared: type[BaseType],
     channel: str,
@@ -74,7 +79,7 @@ def not_before(
     at, reason = queued_at, "queued"
     if is_urgent(declared, channel):
         return NotBefore(max(at, now), reason)
-    if after := getattr(declared, f"{channel}_after", None):
+    if after := delay(declared, channel):
         at, reason = at + after, "email_after"  # One stored reason stands for every channel's delay.
     if digests and settings.digest:
         at, reason = next_digest(settings.digest, settings.zone, at), "digest"

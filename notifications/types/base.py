@@ -201,6 +201,10 @@ class BaseType:
         return getattr(cls, method) is not getattr(BaseType, method)
 
     @classmethod
+    def has_threads(cls) -> bool:
+        return "thread_title" in cls.format_strings()
+
+    @classmethod
     def format_strings(cls) -> dict[str, StrOrPromise]:
         """List the type's format strings, by the name under which it declares them."""
         found = {

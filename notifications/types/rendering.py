@@ -76,6 +76,12 @@ def word(declared: BaseType, item: Item, answered_by: str | None) -> None:
         item.answer = replace(item.answer, text=plain(done or action.label))
 
 
+def thread_title(item: Item) -> str:
+    """Fill in the title of the thread that a rendered item belongs to. Empty if its type has none."""
+    declared = registry.declared.get(item.type, BaseType)()
+    return plain(declared.fill(declared.thread_title or "", item)) if declared.has_threads() else ""
+
+
 def plain(value: object) -> str:
     """Make plain text, with no "safe" mark. A lone surrogate fails here, and not in the page."""
     return str(value).encode().decode()

@@ -13,7 +13,7 @@ from django.urls import URLResolver, resolve
 from websockets.exceptions import InvalidStatus
 
 from notifications import Actor, Inbox, set_default, urls
-from notifications.delivery.channels.email.composing import Unsubscription
+from notifications.delivery.channels.email.unsubscribing import Unsubscription
 from tests.live.clients import Events, Socket, uvicorn_in_a_thread
 from tests.support.credentials import cookie_headers, jwt_headers
 from tests.support.tenancy import Workspaces, confine

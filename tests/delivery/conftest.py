@@ -7,6 +7,7 @@ from config.mail import mail_settings
 from notifications import Inbox
 from notifications.delivery import devices
 from notifications.testing import run_jobs
+from tests.support.declaring import declare  # noqa: F401
 from tests.support.mail_server import MailServer
 from tests.support.pager import gate, use  # noqa: F401
 from tests.support.push_service import PushService, trust

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from notifications import Actor, Inbox
 from notifications.delivery import addresses, devices
-from notifications.delivery.channels.email.composing import Unsubscription
+from notifications.delivery.channels.email.unsubscribing import Unsubscription
 from tests.pages.subscriptions import new_subscription
 from tests.support.types.pages import Applause, Forecast, Letter, Proposal
 

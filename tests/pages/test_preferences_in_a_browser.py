@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from notifications import Inbox
 from notifications.delivery import devices
-from notifications.delivery.channels.email.composing import Unsubscription
+from notifications.delivery.channels.email.unsubscribing import Unsubscription
 from tests.pages.subscriptions import new_subscription
 from tests.support.site import Web
 

@@ -197,6 +197,22 @@ def test_waiting_push_with_no_notification_keeps_its_purpose(released, slot, pur
     assert Delivery.objects.exclude(purpose=None).count() == 1
 
 
+@pytest.mark.parametrize("thread_title", [None, "Letters"])
+def test_waiting_mail_goes_once_and_takes_newer_mail_along(site, monkeypatch, thread_title):
+    """The letters that 0.2 left now have a delay and perhaps a thread, and one of them may have arrived."""
+    monkeypatch.setattr(Letter, "email_after", timedelta(seconds=10))
+    monkeypatch.setattr(Letter, "thread_title", thread_title)
+    with time_machine.travel(timezone.now() + timedelta(minutes=10), tick=False) as clock:
+        Letter.send([site.ben, site.fay], payload={"title": "newer"})
+        run_jobs()
+        early = mailed(site.smtp, ["Letter: newer"])
+        clock.shift(timedelta(hours=1))
+        run_jobs()
+    assert early == ([] if thread_title else [("fay", "Letter: newer")])
+    assert mailed(site.smtp, ["Letter: newer"]) == [("ben", "Letter: newer"), ("fay", "Letter: newer")]
+    assert work_done(site)["mail"] == WORK_DONE["mail"]
+
+
 def test_a_worker_does_the_waiting_work_once(site):
     queued = list(OrmQ.objects.values_list("pk", flat=True))
     OrmQ.objects.update(lock=timezone.now())  # Two sweeps were put off, by up to 40 seconds.

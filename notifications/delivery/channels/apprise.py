@@ -52,7 +52,7 @@ class Apprise(SiteChannel):
     def deliver(self, user: Any, message: Message) -> None:
         apprise = import_module("apprise")  # It is optional, and slow to load.
         service = apprise.Apprise.instantiate(message.address)
-        text = MENTION.sub("\\g<0>\u200b", message.full_text)
+        text = MENTION.sub("\\g<0>\u200b", message.text_within(partial(fits, service)))
         # Three dots, because many services send an SMS, and "…" is outside the GSM alphabet.
         body = shorten(text, message.link, partial(fits, service), "...").strip()
         seconds = min(message.timeout, CALL_SECONDS)

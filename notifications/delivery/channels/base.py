@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from itertools import chain
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from urllib.parse import urlsplit
+from uuid import UUID
 
 from django.dispatch import Signal
 from django.urls import reverse
 from django.utils.module_loading import import_string
-from django.utils.text import capfirst
+from django.utils.text import Truncator, capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
@@ -23,7 +25,7 @@ from notifications import conf
 from notifications.types import registry, tenants
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Button, Item
-from notifications.types.rendering import origin_of
+from notifications.types.rendering import origin_of, thread_title
 from notifications.types.text import isolate, storable
 
 if TYPE_CHECKING:
@@ -43,6 +45,10 @@ MAX_URL_LENGTH = 2048
 URL = re.compile(r"(\w{1,20}://)(?:[^/\s]*@)?([^/?\s]*)\S*")
 TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
 
+# What notifications must have in common to share a message. A "line" is one notification or bundle, and a "thread" is
+# a subject's notifications, each in full.
+MergedBy = Literal["recipient", "subject", "thread", "line"]
+
 # Sent with a channel's `name`, an `address` and a `reason`, when a service reports later that the address has ended.
 address_ended = Signal()
 
@@ -57,6 +63,9 @@ class Message(list[Item]):
     unread_count: int = 0
     tenant: Any = None  # with `id` and `name`. A message never mixes tenants.
     more: int = 0  # how many notifications there are beyond the channel's `max_items`
+    # By a bundle's id, its newest members, oldest first. Only where they say more than the bundle, as by a body.
+    members: dict[UUID, list[Item]] = field(default_factory=dict)
+    thread_title: str = ""  # set if the channel has merged it as a thread
     types: set[type[BaseType]] = field(default_factory=set)
     urgent: bool = (
         False  # whether its notifications are urgent or ALWAYS. A message never mixes those with others
@@ -74,6 +83,7 @@ class Message(list[Item]):
         declared = registry.declared.get(item.type)
         message = cls(tenant=item.tenant, types={declared} if declared else set(), in_inbox=True)
         message.append(item)
+        message.thread_title = thread_title(item)
         return message
 
     @property
@@ -114,9 +124,33 @@ class Message(list[Item]):
     @property
     def full_text(self) -> str:
         """All that the message says, as plain text with no link."""
-        item = self.only_item
-        lines = [item.text, item.body] if item else [self.text, self.and_more]
-        return storable(self.with_tenant("\n".join(filter(None, lines))))
+        return self.as_text(line for item in self for line in (item.text, *self.bodies(item)))
+
+    def text_within(self, fits: Callable[[str], bool]) -> str:
+        """Give `full_text`, or for several items the longest form that `fits`, so that no body crowds out a line.
+
+        The last resort has no bodies, and starts with the title, as it may still be cut.
+        """
+        if fits(whole := self.full_text) or self.only_item:
+            return whole
+        for length in (300, 100):
+            cut = ([item.text, *(Truncator(one).chars(length) for one in self.bodies(item))] for item in self)
+            if fits(text := self.as_text(chain.from_iterable(cut))):
+                return text
+        return self.as_text([self.title, *(item.text for item in self[1 if self.urgent else 0 :])])
+
+    def as_text(self, lines: Iterable[str]) -> str:
+        return storable(self.with_tenant("\n".join(filter(None, [*lines, self.and_more]))))
+
+    def bodies(self, item: Item) -> list[str]:
+        """List an item's body or, for a bundle, those of its members, each after its actor's name."""
+        if item.body:
+            return [item.body]
+        return [
+            _("{name}: {text}").format(name=isolate(one.actor.name), text=one.body) if one.actor else one.body
+            for one in self.members.get(item.id, ())
+            if one.body
+        ]
 
     @property
     def tenant_name(self) -> str:
@@ -141,6 +175,9 @@ class Channel:
     connections: ClassVar[int | None] = None
     concurrency: ClassVar[int] = 8
 
+    per_recipient: ClassVar[int | None] = (
+        None  # messages an hour to one user's address or device, or a bare address
+    )
     max_items: ClassVar[int | None] = None  # in one message; the rest are counted in `message.more`
     merges: ClassVar[bool] = True  # False: each notification is a message of its own
     digests: ClassVar[bool] = False  # True: it waits for the user's digest
@@ -197,6 +234,11 @@ class Channel:
     def is_configured(cls) -> bool:
         """Say whether the site can send by this channel. Nothing is queued for one that it cannot."""
         return True
+
+    @classmethod
+    def merged_by(cls, notification_type: type[BaseType]) -> MergedBy:
+        """Say with which others a type's notifications share a message, outside a digest."""
+        return "recipient"
 
     @classmethod
     def reachable(cls) -> QuerySet[Any] | None:

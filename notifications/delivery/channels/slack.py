@@ -33,13 +33,17 @@ class Slack(UrlChannel):
         return f"{super().lane(address)}#{sha256(address.encode()).hexdigest()[:12]}"
 
     async def deliver(self, user: Any, message: Message) -> None:
-        text = shorten(message.full_text, message.link, lambda text: len(escaped(text)) <= MAX_LENGTH)
+        text = shorten(message.text_within(fits), message.link, fits)
         # Escaping stops mentions and disguised links, and `mrkdwn` stops *bold*. Slack links a bare URL by itself.
         body = {"text": escaped(text), "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
         response = await self.post(message, as_json(body), {})
         if not response.ok:
             is_gone = response.text.strip() in GONE or response.status == 410
             raise AddressGone(response) if is_gone else response.error()
+
+
+def fits(text: str) -> bool:
+    return len(escaped(text)) <= MAX_LENGTH
 
 
 def escaped(text: str) -> str:

@@ -75,13 +75,15 @@ def segments(text: str, *, toll_free: bool = False) -> int:
     return count
 
 
+def fits(text: str, limit: int, toll_free: bool) -> bool:
+    return segments(text, toll_free=toll_free) <= limit
+
+
 def fit(text: str, link: str, limit: int, *, toll_free: bool = False) -> str:
     """Fit a text and its link into `limit` segments, in the GSM alphabet if plain twins are all that it takes."""
 
     def fitted(text: str) -> str:
-        return shorten(
-            text[: 160 * limit + 1], link, lambda sms: segments(sms, toll_free=toll_free) <= limit, "..."
-        )
+        return shorten(text[: 160 * limit + 1], link, lambda sms: fits(sms, limit, toll_free), "...")
 
     simple = fitted(plain(text))
     # A text that needs UCS-2 anyway keeps its marks, since right-to-left names and emoji depend on them.

@@ -37,6 +37,7 @@ class Twilio(HttpChannel):
     max_segments = 2
 
     label = gettext_lazy("SMS")
+    per_recipient = 10
     max_items = 10
     repeat_unknown = False
 
@@ -48,10 +49,13 @@ class Twilio(HttpChannel):
         # To the US and Canada, a toll-free number's segments are shorter. A messaging service may pick such a number.
         may_be_toll_free = is_service or bool(TOLL_FREE.fullmatch(self.sender))
         toll_free = may_be_toll_free and str(message.address).startswith("+1")
+        text = message.text_within(
+            lambda text: sms.fits(sms.plain(text[:2000]), self.max_segments, toll_free)
+        )
         form = {
             "To": message.address,
             "MessagingServiceSid" if is_service else "From": self.sender,
-            "Body": sms.fit(message.full_text, message.link, self.max_segments, toll_free=toll_free),
+            "Body": sms.fit(text, message.link, self.max_segments, toll_free=toll_free),
         }
         headers = {
             "Authorization": "Basic " + b64encode(f"{self.account_sid}:{self.auth_token}".encode()).decode(),

@@ -138,13 +138,12 @@ def test_digest_lists_all_that_the_inbox_does_not_show(ana, mailoutbox, clock):
     assert (len(re.findall(r"News \d+", sent.body)), " more" in sent.body) == (25, False)
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_link_from_email_context_is_only_in_the_mail(ana, mailoutbox, monkeypatch, count):
+def test_link_from_email_context_is_only_in_the_mail(ana, mailoutbox, monkeypatch):
     monkeypatch.setattr(Receipt, "email_context", lambda self, user, item: {"url": f"/reset/{user.pk}/hush"})
-    for _ in range(count):
+    for _ in range(2):
         Receipt.send(ana, payload={"words": "Hello"})
     run_jobs()
-    assert mailoutbox[0].body.count(f"http://testserver/reset/{ana.pk}/hush") == count
+    assert [mail.body.count(f"http://testserver/reset/{ana.pk}/hush") for mail in mailoutbox] == [1, 1]
     assert "hush" not in f"{list(Delivery.objects.values())} {preview(ana, Inbox(ana).page().items[0]).body}"
 
 

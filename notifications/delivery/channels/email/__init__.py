@@ -1,6 +1,8 @@
 """The email channel, which sends many mails to one connection of Django's mail backend."""
 
 import smtplib
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -12,21 +14,32 @@ from django.utils.translation import gettext as _
 from django.utils.translation import pgettext_lazy
 
 from notifications import conf
-from notifications.db.host import address_of
+from notifications.db.host import address_of, key
 from notifications.delivery.channels.base import (
     DeliveryError,
+    MergedBy,
     Message,
     OutcomeUnknown,
     SiteChannel,
     Unavailable,
 )
 from notifications.delivery.channels.email import bounces
-from notifications.delivery.channels.email.composing import Mail, compose
+from notifications.delivery.channels.email.composing import (
+    Mail,
+    compose,
+    give_types_the_last_word,
+    has_own_mail,
+)
 from notifications.delivery.channels.email.connection import Connection
+from notifications.delivery.channels.email.context import is_about_one_thing
 from notifications.delivery.channels.email.errors import classify, unraised_refusal
 from notifications.delivery.channels.text import strip_invisible
+from notifications.inbox import watch_reasons
+from notifications.inbox.watch_reasons import WatchReason
 from notifications.types import registry
+from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
+from notifications.types.items import Item
 
 bounces.listen()
 
@@ -41,6 +54,7 @@ def may_be_about_connection(error: DeliveryError) -> bool:
 class Email(SiteChannel):
     label = pgettext_lazy("channel", "Email")
     connections = 3  # as many as Exchange Online allows
+    per_recipient = 60
     max_items = 20
     digests = True
 
@@ -59,6 +73,15 @@ class Email(SiteChannel):
         return model._base_manager.filter(**{f"{name}__isnull": False}).exclude(**{name: ""})
 
     @classmethod
+    def merged_by(cls, notification_type: type[BaseType]) -> MergedBy:
+        if notification_type.has_threads():
+            return "thread"
+        if has_own_mail(notification_type):
+            return "line"
+        # A reply must be about one thing.
+        return "subject" if notification_type.overrides("reply") and conf.setting("REPLY_TO") else "recipient"
+
+    @classmethod
     def awaits_confirmation(cls, user: Any) -> bool:
         return bool(getattr(user, "unconfirmed_email", None))
 
@@ -75,8 +98,22 @@ class Email(SiteChannel):
         site = super().prepare(user, message)
         if not site.url:
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
-        extras = [registry.declared[item.type]().email_context(user, item) for item in message]
-        return compose(user, message, site, extras)
+        extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in message}
+        mail = compose(user, message, site, extras, self.watch_reason(user, message))
+        give_types_the_last_word(mail, user, message)
+        return mail
+
+    @cached_property
+    def watched_by(self) -> Callable[[str, int], list[str]]:
+        return cache(watch_reasons.targets_of)
+
+    def watch_reason(self, user: Any, message: Message) -> tuple[Item, WatchReason] | None:
+        """Find the watch for which a mail about one thing came, and the notification that it brought."""
+        watched = (item for item in message if registry.declared[item.type].overrides("watched"))
+        if user is None or (item := next(watched, None)) is None or not is_about_one_thing(message):
+            return None
+        reason = watch_reasons.find(key(user.pk), item, self.watched_by(item.type, item.event_id))
+        return reason and (item, reason)
 
     def deliver(self, user: Any, message: Message) -> None:
         mail, kept = message.prepared, self.connection is not None

@@ -1,36 +1,33 @@
-"""Writes one mail for all that is due, from templates that a host may override, with its link to unsubscribe."""
+"""Writes the mail of a message, from templates that a host may override."""
 
-import re
 import secrets
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Mapping
+from copy import deepcopy
 from email.policy import Policy
 from hashlib import sha256
+from types import MappingProxyType
 from typing import Any
+from uuid import UUID
 
-from django.core import signing
 from django.core.mail import EmailMultiAlternatives
-from django.template import Context
+from django.template import Context, TemplateDoesNotExist
 from django.template.loader import select_template
-from django.utils import formats, timezone, translation
-from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db.host import address_of
-from notifications.delivery.channels.base import Channel, Message, Site
+from notifications.delivery.channels.base import Message, Site
 from notifications.delivery.channels.email import reply_addresses
+from notifications.delivery.channels.email.context import context_of, is_about_one_thing, subject_of
 from notifications.delivery.channels.text import strip_invisible
-from notifications.preferences import switches
+from notifications.inbox.watch_reasons import WatchReason
 from notifications.types import registry
 from notifications.types.base import BaseType
 from notifications.types.items import Item
-from notifications.types.text import isolate, storable
+from notifications.types.text import storable
 
 SUBJECT_LENGTH = 150
-SALT = "notifications.unsubscribe"
-# Common mail clients do not show an SVG picture.
-SVG = re.compile(r"\.svgz?($|[?#])|^data:image/svg", re.IGNORECASE)
+TEMPLATES = ("subject.txt", "body.txt", "body.html")
 
 
 class Mail(EmailMultiAlternatives):
@@ -51,26 +48,61 @@ class ListUnsubscribe(str):
         return f"{self.name}: {self}{policy.linesep}"
 
 
-def compose(user: Any, message: Message, site: Site, extras: Sequence[dict[str, Any]] = ()) -> Mail:
+def compose(
+    user: Any,
+    message: Message,
+    site: Site,
+    extras: Mapping[UUID, dict[str, Any]] = MappingProxyType({}),
+    watch: tuple[Item, WatchReason] | None = None,
+) -> Mail:
     """Write the mail in the active language and time zone. `extras` has each item's `email_context`."""
-    context = context_of(user, message, site)
-    for line, extra in zip(context["lines"], extras, strict=False):
-        if extra.get("url"):
-            line["url"] = site.absolute(extra["url"])
-    if extras and context["notification"]:
-        context |= extras[0]
-    folders = [f"{message[0].type}/", ""] if context["notification"] else [""]
+    reply_to = reply_address(user, message)
+    context = context_of(user, message, site, extras, watch)
+    context["can_reply"] = bool(reply_to)
+    folders = [""]
+    if context["notification"] or message.thread_title:
+        folders[:0] = dict.fromkeys(f"{item.type}/" for item in message)
+        for item in reversed(message):
+            context |= extras.get(item.id, {})
     mail = Mail(
         one_line(render("subject.txt", folders, context)),
         render("body.txt", folders, context),
         from_email=site.from_email,
         to=[recipient(user, message.address)],
+        reply_to=[reply_to] if reply_to else None,
         headers=headers_of(message, site, context["unsubscribe_url"]),
     )
-    if message.only_item and (reply_to := reply_addresses.of(user, message[0])):
-        mail.reply_to = [reply_to]
     mail.attach_alternative(render("body.html", folders, context), "text/html")
     return mail
+
+
+def has_own_mail(declared: type[BaseType]) -> bool:
+    if declared.overrides("email_context") or declared.overrides("prepare_email"):
+        return True
+    try:
+        select_template([f"notifications/email/{declared.name}/{name}" for name in TEMPLATES])
+    except (
+        Exception
+    ) as error:  # One that is broken fails when it is rendered, and then only its own mail waits.
+        return not isinstance(error, TemplateDoesNotExist)
+    return True
+
+
+def give_types_the_last_word(mail: Mail, user: Any, message: Message) -> None:
+    """Call each type's `prepare_email`. A digest takes only its attachments: a Cc must not get the other lines."""
+    by_type = defaultdict[type[BaseType], list[Item]](list)
+    for item in reversed(message):
+        by_type[registry.declared[item.type]] += message.members.get(item.id) or [item]
+    for declared, items in by_type.items():
+        if declared.overrides("prepare_email"):
+            given = deepcopy(mail) if message.digest else mail
+            declared().prepare_email(given, user, items)
+            mail.attachments = given.attachments
+
+
+def reply_address(user: Any, message: Message) -> str | None:
+    item = next((item for item in message if item.can_reply), None)
+    return reply_addresses.of(user, item) if item and is_about_one_thing(message) else None
 
 
 def recipient(user: Any, address: str | None) -> str:
@@ -82,76 +114,6 @@ def recipient(user: Any, address: str | None) -> str:
 def preview(user: Any, item: Item) -> Mail:
     """Write the mail of one notification, for the admin. It has no `email_context`, which may hold a secret."""
     return compose(user, Message.of(item), Site(conf.setting("SITE_URL")))
-
-
-def context_of(user: Any, message: Message, site: Site) -> dict[str, Any]:
-    item = None if message.digest else message.only_item
-    has_account = user is not None
-    lines = [
-        {
-            "notification": one,
-            "text": one.text,
-            "body": one.body,
-            "time": local_time(one.created_at),
-            "url": site.opening(one) if has_account else one.links.email,
-            "actions": [
-                {"name": action.name, "label": action.label, "primary": action.primary, "url": url}
-                for action, url in (site.buttons(one) if has_account else ())
-            ],
-        }
-        for one in message
-    ]
-    image = item and item.actor and item.actor.image
-    return {
-        "user": user,
-        "notification": item,
-        "lines": lines,
-        "more": message.and_more,
-        "title": title(message),
-        "image": site.absolute(image) if image and not SVG.search(image) else None,
-        "tenant": message.tenant_name,
-        "sent_to": sent_to(user, message, site),
-        "action_label": registry.declared.get(message[0].type, BaseType).action_label,
-        "inbox_url": site.page("inbox") if has_account else None,
-        "preferences_url": site.page("preferences") if has_account else None,
-        "unsubscribe_url": unsubscribe_url(user, message, site),
-        "language": translation.get_language(),
-        "direction": "rtl" if translation.get_language_bidi() else "ltr",
-    }
-
-
-def local_time(moment: datetime) -> str:
-    local = timezone.localtime(moment)
-    return f"{formats.date_format(local, 'DATETIME_FORMAT')} ({local.tzname()})"
-
-
-def title(message: Message) -> str:
-    if message.digest is None:
-        return message.title
-    heading = _("Your daily digest: {news}") if message.digest == "daily" else _("Your weekly digest: {news}")
-    return heading.format(news=message.summary)
-
-
-def sent_to(user: Any, message: Message, site: Site) -> str:
-    if user is None:
-        sentence = _("{site} sent this to {account}. Times are in {zone}.")
-    else:
-        sentence = _("{site} sent this to the account {account}. Times are in {zone}.")
-    account = isolate(str(message.address if user is None else user.get_username()))
-    return sentence.format(site=site.host, account=account, zone=timezone.get_current_timezone())
-
-
-def unsubscribe_url(user: Any, message: Message, site: Site) -> str | None:
-    names = sorted(one.name for one in message.types if switches.is_optional(one, "email"))
-    if not names:
-        return None
-    tenant = message.tenant and message.tenant.id
-    if user is None:
-        shown = Channel().redact(message.address or "")
-        link = Unsubscription(types=names, tenant=tenant, key=message.address_key, address=shown)
-    else:
-        link = Unsubscription(types=names, tenant=tenant, user=str(user.pk))
-    return site.page("unsubscribe", link.token())
 
 
 def headers_of(message: Message, site: Site, unsubscribe_url: str | None) -> dict[str, str]:
@@ -172,10 +134,9 @@ def headers_of(message: Message, site: Site, unsubscribe_url: str | None) -> dic
 
 def thread_of(message: Message) -> str | None:
     """Name the thread of a mail that is all about one subject. Mail clients need no mail of that id to exist."""
-    subjects = {(item.subject and item.subject.ref) or None for item in message}
-    if message.digest or message.more or len(subjects) > 1 or None in subjects:
+    if not (is_about_one_thing(message) and (subject := subject_of(message[0]))):
         return None
-    return sha256(repr((*subjects, message.tenant and message.tenant.id)).encode()).hexdigest()[:32]
+    return sha256(repr((subject, message.tenant and message.tenant.id)).encode()).hexdigest()[:32]
 
 
 def render(name: str, folders: list[str], context: dict[str, Any]) -> str:
@@ -187,31 +148,3 @@ def one_line(subject: str) -> str:
     # A word joiner, or a mail client would decode text that looks like an RFC 2047 word.
     line = " ".join(subject.split()).replace("=?", "=\u2060?")
     return line if len(line) <= SUBJECT_LENGTH else line[: SUBJECT_LENGTH - 1] + "…"
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Unsubscription:
-    """Whose mail a link stops: a user's, or that to a bare address, which it holds only as a key and cut short."""
-
-    types: list[str]
-    user: str | None = None
-    key: int | None = None
-    address: str = ""
-    tenant: str | None = None
-
-    def token(self) -> str:
-        # Links never expire, so a user with no tenant keeps the list that release 0.1 signed.
-        fields = {name: given for name, given in asdict(self).items() if given}
-        value = [self.user, *self.types] if self.user is not None and self.tenant is None else fields
-        # Compressed only when it is long, because a header's line has a limit.
-        return signing.Signer(salt=SALT).sign_object(value, compress=len(self.types) > 4)
-
-
-def read_unsubscription(token: str) -> Unsubscription | None:
-    """Read a token. None if this site did not sign it."""
-    try:
-        value = signing.Signer(salt=SALT).unsign_object(token)
-    except signing.BadSignature:
-        return None
-    fields = {"user": value[0], "types": value[1:]} if isinstance(value, list) else value
-    return Unsubscription(**fields)

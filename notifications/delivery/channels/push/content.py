@@ -46,7 +46,7 @@ def of(message: Message, site: Site) -> Content:
         image = item.actor and item.actor.image
         return Content(
             title=message.with_tenant(item.text),
-            body=item.body or "",
+            body="\n".join(message.bodies(item)[::-1][:LINES]),
             image=site.absolute(image) if image else None,
             link=item.links.mobile,
             actions=list(item.actions),
@@ -56,10 +56,12 @@ def of(message: Message, site: Site) -> Content:
             urgent=urgent,
             ttl=ttl,
         )
-    below_title = message[1:LINES] if message.urgent else message[:LINES]
+    lines = [" – ".join([item.text, *message.bodies(item)[-1:]]) for item in message[:LINES]]
+    if message.urgent:  # The newest one's text is the title.
+        lines[0] = "".join(message.bodies(message[0])[-1:])
     return Content(
         title=message.with_tenant(message.title),
-        body="\n".join(shortened(item.text, LINE_BYTES) for item in below_title),
+        body="\n".join(shortened(line, LINE_BYTES) for line in lines if line),
         link=None if message.in_inbox else message[0].links.mobile,
         tag=message.id or message[0].id.hex,
         urgent=urgent,

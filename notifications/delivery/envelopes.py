@@ -1,0 +1,235 @@
+"""A claimed message on its way, and the notifications that it shows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from django.conf import settings as django_settings
+from django.utils import timezone, translation
+
+from notifications.db import host, sql
+from notifications.db.host import Key
+from notifications.delivery.channels.base import DeliveryError, Message, redact_text
+from notifications.delivery.lanes import Scopes
+from notifications.delivery.messages import Due, Facts, Group
+from notifications.inbox import reading
+from notifications.models import VISIBLE, Bundle, Event, Reason, State
+from notifications.preferences import timing
+from notifications.types import rendering
+from notifications.types.base import BaseType
+from notifications.types.items import Item
+
+MAX_THREAD_LINES = 200
+
+Line = list[Due]  # a notification, or the members of a bundle, newest first
+
+
+class Target(NamedTuple):
+    """One of a user's addresses, with its lane and the form in which it may be shown."""
+
+    address: str
+    lane: str
+    label: str
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Envelope:
+    """A claimed message, from before it is rendered until its outcome is recorded."""
+
+    channel: str
+    lane: str
+    user: Any
+    settings: timing.Settings
+    deliveries: list[Due]
+    message: Message
+    batch: "Batch"
+    group: Group
+    scopes: Scopes
+    probed: Collection[str] = ()  # the names of the scopes whose pause has run out, and that it tries
+    counted_as: int | None = None  # its row among the recipient's recent messages
+    queued_at: float = 0  # when it was ready for its call, by the monotonic clock
+
+    # What became of it. With none of these set, it goes back untried.
+    call_seconds: float | None = None
+    error: DeliveryError | None = None
+    met_known_fault: bool = False  # The error is like those that have lately proved to be the site's fault.
+    targets: list[Target] = field(default_factory=list)  # It is to be divided among these addresses.
+
+    # Taken out of the message, each with its own outcome: not wanted by `should_deliver`, or not renderable.
+    left_out: dict[Due, DeliveryError] = field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        return self.deliveries[0].user
+
+    @property
+    def was_called(self) -> bool:
+        return self.call_seconds is not None
+
+    @property
+    def was_accepted(self) -> bool:
+        return self.was_called and self.error is None
+
+    @property
+    def has_due_items(self) -> bool:
+        return not all(due.is_early for due in self.deliveries)
+
+    def leave_out(self, outcomes: dict[Due, DeliveryError]) -> None:
+        if outcomes:
+            self.left_out = self.left_out | outcomes
+            self.deliveries = [due for due in self.deliveries if due not in outcomes]
+
+    @contextmanager
+    def recipient_locale(self) -> Iterator[None]:
+        """Activate the recipient's language and time zone."""
+        language = self.settings.language or self.settings.browser_language
+        # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
+        language = language or translation.get_supported_language_variant(django_settings.LANGUAGE_CODE)
+        with translation.override(language), timezone.override(self.settings.zone):
+            yield
+
+
+def reason_of(error: DeliveryError) -> str:
+    return str(error.code) if error.code in Reason.values else Reason.ERROR.value
+
+
+def detail_of(error: DeliveryError) -> str:
+    return redact_text(error.reason)
+
+
+class Batch:
+    """What the messages that were claimed together say. It is read in a fixed number of queries."""
+
+    def __init__(self, groups: dict[Group, list[Due]], facts: Facts) -> None:
+        self.groups, self.facts = groups, facts
+        # Only the events that are shown are read whole, so a long digest takes no more memory than a short one.
+        needed = [
+            due
+            for members in groups.values()
+            for due in (members if any(map(self.is_asked_about, members)) else self.rendered(members))
+        ]
+        self.events = load_events({due.event for due in needed if due.event})
+        self.bundle_sizes = unread_bundles(needed) if facts.channel_class.replaces_bundles else {}
+
+    def envelopes(self) -> list[Envelope]:
+        facts = self.facts
+        return [
+            Envelope(
+                channel=facts.channel,
+                lane=one.lane,
+                user=facts.users.get(one.user),
+                settings=facts.settings[one.user],
+                deliveries=members,
+                batch=self,
+                group=one,
+                scopes=one.scopes,
+                message=Message(
+                    id=one.message_id,
+                    address=one.address,
+                    device=facts.devices.get(one.device),
+                    unread_count=members[0].unread_count or 0,
+                    purpose=members[0].purpose or "",
+                    types=self.types_of(members),
+                    urgent=facts.is_urgent(members[0]),
+                ),
+            )
+            for one, members in self.groups.items()
+        ]
+
+    def types_of(self, members: list[Due]) -> set[type[BaseType]]:
+        return {found for due in members if (found := self.facts.type_of(due))}
+
+    def is_asked_about(self, due: Due) -> bool:
+        return (self.facts.type_of(due) or BaseType).should_deliver is not BaseType.should_deliver
+
+    def rendered(self, members: list[Due]) -> list[Due]:
+        return [due for line in self.lines(members)[0] for due in self.listed_members(line) or line[:1]]
+
+    def is_thread(self, members: list[Due]) -> bool:
+        key = self.facts.merge_key(members[0])
+        return bool(key and key[0] == "thread") and all(
+            self.facts.merge_key(due) == key for due in members[1:]
+        )
+
+    def lines(self, members: list[Due]) -> tuple[list[Line], int]:
+        """List what a message shows, newest first, and count the rest. A thread shows no bundles."""
+        is_thread, limit = self.is_thread(members), self.facts.channel_class.max_items
+        # A notification that resurfaced while it waited has two deliveries. A bare address has no positions.
+        distinct = {
+            due.id if due.position is None else due.position: due for due in members if not due.purpose
+        }
+        lines = defaultdict[object, Line](list)
+        for place, due in sorted(distinct.items(), reverse=True):
+            lines[place if is_thread else due.line].append(due)
+        shown = cut(list(lines.values()), MAX_THREAD_LINES if is_thread else limit)
+        return shown, len(distinct) - sum(map(len, shown))
+
+    def listed_members(self, line: Line) -> list[Due]:
+        """Choose the notifications of a line that are rendered one by one, if it is shown as a bundle."""
+        declared = self.facts.type_of(line[0]) or BaseType
+        if declared.overrides("prepare_email") and self.facts.channel_class.digests:
+            return line  # Each may have an attachment.
+        singly = [[due] for due in line if declared.body]
+        return [due for [due] in cut(singly, self.facts.channel_class.max_items)]
+
+    def item(self, due: Due, size: int = 1) -> Item:
+        """Render a notification in the active language and zone. Raises what its type's code raises."""
+        # It is not loaded yet if it has moved up, in place of a line that was left out.
+        event = self.events.get(due.event) or load_events([due.event])[due.event]
+        row = reading.Row(
+            slot=due.slot,
+            born=due.born,
+            position=due.position or 0,
+            state=State.HIDDEN if due.state is None else due.state,
+            bundle=due.bundle,
+            created_at=due.created_at or due.queued_at,
+            read_at=due.read_at,
+            state_at=due.state_at,
+            event_id=due.event or 0,
+            **event,
+        )
+        item = row.item(due.address if due.user is None else due.user, size, strict=True)
+        item.can_reply &= due.user is not None
+        return item
+
+    def fill(self, envelope: Envelope) -> None:
+        """Render an envelope's message. This runs the types' own code."""
+        message, members = envelope.message, envelope.deliveries
+        shown, message.more = self.lines(members)
+        sizes = (max(len(line), self.bundle_sizes.get((envelope.key, line[0].bundle), 0)) for line in shown)
+        message[:] = [self.item(line[0], size) for line, size in zip(shown, sizes, strict=True)]
+        message.members = {
+            item.id: [self.item(due) for due in reversed(self.listed_members(line))]
+            for item, line in zip(message, shown, strict=True)
+            if item.bundle_size > 1
+        }
+        message.thread_title = rendering.thread_title(message[0]) if self.is_thread(members) else ""
+        message.types = self.types_of(members)
+        message.tenant = message[0].tenant if message else None
+        message.in_inbox = any(due.state in VISIBLE for due in members)
+        if message and (digest := self.facts.digest_of(members[0])):
+            message.digest = digest.every
+
+
+def cut(lines: list[Line], limit: int | None) -> list[Line]:
+    """Keep the first lines. The rest can be read in the inbox, so whatever is not there is kept too."""
+    return lines[:limit] + [line for line in lines[limit or len(lines) :] if line[0].state not in VISIBLE]
+
+
+def load_events(event_ids: Collection[int | None]) -> dict[int | None, dict[str, Any]]:
+    events = Event.objects.filter(sql.Among("id", event_ids))
+    return {event.pop("id"): event for event in events.values("id", *reading.EVENT_FIELDS)}
+
+
+def unread_bundles(shown: list[Due]) -> dict[tuple[Key, int | None], int]:
+    members = [due for due in shown if due.bundle]
+    if not members:
+        return {}
+    rows = Bundle.objects.filter(
+        sql.Among("user", {due.user for due in members}),
+        sql.Among("key", {due.bundle for due in members}),
+        state=State.UNREAD,
+    )
+    return {(host.key(user), key): size for user, key, size in rows.values_list("user", "key", "size")}
