@@ -43,3 +43,10 @@ def follow(blocks, folder, run):
         else:
             append(folder / block.file, block.code)
     return output
+
+
+def answer_as_in(block, printed, python):
+    """The command by which the tutorial's last block answers the first printed mail."""
+    address = re.search(r"Reply-To:.*?(reply\+\S+@in\.example\.com)", printed, re.S)[1]
+    script = block.code.replace("reply+TOKEN@in.example.com", address)
+    return ["sh", "-c", script.replace("python", shlex.quote(str(python)), 1)]

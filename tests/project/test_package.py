@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.project.environment import bare_environment
-from tests.project.manual import append, blocks_of, follow, readme_set_up
+from tests.project.manual import answer_as_in, append, blocks_of, follow, readme_set_up
 from tests.support.browser import bell
 from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.push_service import PushService, trust
@@ -179,8 +179,9 @@ def test_readme_leads_to_a_live_count_and_a_push(project, new_context):
         expect(page.get_by_text("ana announced: Hello, all")).to_be_visible()
 
 
-def test_tutorial_leads_to_a_live_mention_and_its_mail(project, new_context):
-    start, *rest = blocks_of("docs/tutorial.md")
+def test_tutorial_leads_to_a_watched_thread_and_a_mail_that_can_be_answered(project, sources, new_context):
+    start, *rest, answer = blocks_of("docs/tutorial.md")
+    project.run("pip", "install", f"{sources['wheel']}[replies]")
     output = project.follow([start, *project.set_up, *rest])
     assert re.search(r"Ran 4 tests in \S+\s+OK", output)
     assert "WARNINGS" not in output
@@ -188,16 +189,22 @@ def test_tutorial_leads_to_a_live_mention_and_its_mail(project, new_context):
     project.env["DJANGO_SUPERUSER_PASSWORD"] = "secret"
     for name in ("ana", "ben"):
         project.manage("createsuperuser", "--no-input", f"--username={name}", f"--email={name}@example.com")
-    no_wait = "from datetime import timedelta\nMention.email_after = timedelta(0)"
-    append(project.folder / "comments/notifications.py", no_wait)
+    append(project.folder / "comments/notifications.py", "Discussion.email_after = timedelta(0)")
 
     with project.serving() as (url, worker):
         ben, ana = (signed_in(new_context(url), name, "/threads/lunch") for name in ("ben", "ana"))
-        ana.get_by_label("Text").fill("Soup, @ben?")
+        ben.get_by_role("button", name="Watch").click()
+        expect(ben.locator("button[value=unwatch]")).to_be_visible()
+        ana.get_by_label("Text").fill("Soup?")
         ana.get_by_role("button", name="Comment").click()
 
         expect(bell(ben)).to_have_text("1")
-        wait_until(lambda: "Subject: ana mentioned you: Soup, @ben?" in worker.output)
+        wait_until(lambda: "Subject: lunch" in worker.output)
+        command = answer_as_in(answer, worker.output, project.programs / "python")
+        output_of(command, env=project.env, cwd=project.folder)
+        expect(bell(ana)).to_have_text("1")
+        ana.reload()
+        expect(ana.get_by_text("ben: Count me in.")).to_be_visible()
 
 
 def test_make_run_works_in_a_fresh_clone(checkout, tmp_path):

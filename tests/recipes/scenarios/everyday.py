@@ -78,8 +78,10 @@ def test_only_the_present_assignee_is_told_also_when_the_task_comes_back(
 
 def test_mentioned_watcher_is_told_once(people, task, told):
     ana, ben, cleo = people
-    task.watchers.set(people)
+    for user in (ben, cleo):
+        Inbox(user).watch(task)
     tell_of_comment(task, ana, "@ben and @ana, write to me@cleo.example")
+    assert Inbox(ana).is_watching(task)
     assert [told(user) for user in people] == [
         [],
         ["ana mentioned you in Oil the bell"],
