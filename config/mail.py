@@ -21,7 +21,8 @@ OPTIONS = {
 
 
 def mail_settings(url: str, timeout: float | None = 10) -> dict[str, Any]:
-    given = {**environ.Env.email_url_config(url), "EMAIL_TIMEOUT": timeout}
+    chosen = environ.Env.email_url_config(url) if url else {"EMAIL_BACKEND": "config.console.EmailBackend"}
+    given: dict[str, Any] = {**chosen, "EMAIL_TIMEOUT": timeout}
     if django.VERSION < (6, 1):
         return given
     backend = given["EMAIL_BACKEND"]

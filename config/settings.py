@@ -225,13 +225,19 @@ NOTIFICATIONS: dict[str, Any] = {
 if DEBUG:
     NOTIFICATIONS["VAPID_PRIVATE_KEY"] = kept_secret("vapid-private-key", new_vapid_key)
     NOTIFICATIONS["VAPID_SUBJECT"] = "mailto:admin@example.com"
-NOTIFICATIONS |= {name: env.ENVIRON[name] for name in ("VAPID_PRIVATE_KEY", "VAPID_SUBJECT") if name in env}
+    NOTIFICATIONS["REPLY_TO"] = "reply+{token}@in.example.com"
+NOTIFICATIONS |= {
+    name: env.ENVIRON[name] for name in ("VAPID_PRIVATE_KEY", "VAPID_SUBJECT", "REPLY_TO") if name in env
+}
 if "PUSH_HOSTS" in env:
     NOTIFICATIONS["PUSH_HOSTS"] = env.str("PUSH_HOSTS").replace(",", " ").split()
 
+# How long an unread comment waits for others to share its mail. A developer wants to see that mail soon.
+COMMENT_MAIL_AFTER = timedelta(seconds=env.int("COMMENT_MAIL_SECONDS", default=15 if DEBUG else 600))
+
 # Mail and logs
 
-globals().update(mail_settings(env.str("EMAIL_URL", default="consolemail://")))
+globals().update(mail_settings(env.str("EMAIL_URL", default="")))
 DEFAULT_FROM_EMAIL = env.str("DEFAULT_FROM_EMAIL", default="Belfry <belfry@localhost>")
 
 LOGGING = {

@@ -4,13 +4,13 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from accounts.flows import lock_users
 from accounts.models import User
-from social.models import Activity, FollowState, Visibility
+from social.models import Activity, Follow, FollowState, Visibility
 from social.paging import Rows, Scattered
 from social.people import Viewer
 
@@ -25,11 +25,22 @@ def _circle_of(user: User) -> QuerySet[Any]:
 
 
 def visible_to(viewer: Viewer) -> QuerySet[Activity]:
-    """Every page and route reads activities through this. `feed_of` repeats the rule for followers."""
+    """Every page and route reads activities through this. `viewers_of` and `feed_of` repeat the rule."""
     allowed = Q(visibility=Visibility.PUBLIC, owner__is_private=False)
     if viewer.is_authenticated:
         allowed |= Q(owner=viewer) | (Q(owner__in=_circle_of(viewer)) & ~Q(visibility=Visibility.PRIVATE))
     return Activity.objects.filter(allowed, owner__is_active=True).select_related("owner")
+
+
+def viewers_of(activity: Activity) -> QuerySet[User]:
+    """Select the users who may see an activity, by what is stored when the query runs."""
+    stored = Activity.objects.filter(pk=activity.pk, owner__is_active=True)
+    follow = Follow.objects.filter(
+        follower=OuterRef("pk"), followed=activity.owner_id, state=FollowState.ACCEPTED
+    )
+    is_open = Exists(stored.filter(visibility=Visibility.PUBLIC, owner__is_private=False))
+    is_follower = Exists(stored.exclude(visibility=Visibility.PRIVATE)) & Exists(follow)
+    return User.objects.filter(is_open | is_follower | (Q(pk=activity.owner_id) & Exists(stored)))
 
 
 def feed_of(user: User) -> Rows[Activity]:

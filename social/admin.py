@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from accounts.admin import ChangesOnlyAdmin, SearchesHandles
 from social import follows
 from social.forms import ActivityForm
-from social.models import Activity, Follow
+from social.models import Activity, Comment, Follow
 
 
 @admin.register(Follow)
@@ -53,3 +53,20 @@ class ActivityAdmin(ChangesOnlyAdmin):
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         # Its notifications went to this owner's followers.
         return ("owner",) if obj else ()
+
+
+@admin.register(Comment)
+class CommentAdmin(SearchesHandles):
+    """Staff may read and delete. An edit would put words in the author's mouth, and leave the old ones on cards."""
+
+    list_display = ("__str__", "author", "activity", "created_at")
+    list_select_related = ("author", "activity")
+    search_fields = ("text", "=author__username")
+    fields = ("activity", "author", "text", "created_at")
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

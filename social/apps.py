@@ -7,9 +7,10 @@ class SocialConfig(AppConfig):
     name = "social"
 
     def ready(self) -> None:
-        from social import follows
+        from social import comments, follows
 
         # Model signals, so that admin and scripts behave as the pages do.
         post_delete.connect(follows.announce_deletion, sender="social.Follow")
+        post_delete.connect(comments.announce_deletion, sender="social.Comment")
         pre_save.connect(follows.note_stored_account, sender=settings.AUTH_USER_MODEL)
         post_save.connect(follows.apply_account_change, sender=settings.AUTH_USER_MODEL)

@@ -3,7 +3,7 @@ from copy import copy
 from django import forms
 
 from accounts.forms import KeepsPrivacy, MultilineField
-from social.models import Activity, Visibility
+from social.models import Activity, Comment, Visibility
 
 
 class ActivityForm(KeepsPrivacy, forms.ModelForm):
@@ -32,3 +32,15 @@ class ActivityForm(KeepsPrivacy, forms.ModelForm):
         kept = {name: self.initial[name] for name in ("title", "body") if name not in self.edited}
         # By words, since a browser changes line breaks.
         return {name: text for name, text in kept.items() if text.split() != self.data.get(name, "").split()}
+
+
+class CommentForm(forms.ModelForm):
+    text = MultilineField(
+        label="Add a comment",
+        max_length=5000,
+        help_text="Whoever can see this activity, now or later, can read it. Mention someone with @username.",
+    )
+
+    class Meta:
+        model = Comment
+        fields = ("text",)

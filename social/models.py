@@ -4,8 +4,9 @@ from django.conf import settings
 from django.db import models, transaction
 from django.db.models import F, Q
 from django.urls import reverse
+from django.utils.text import Truncator
 
-from social import signals
+from social import mentions, signals
 
 
 class FollowState(models.TextChoices):
@@ -62,6 +63,8 @@ class Answer(models.Model):
 
 
 class Visibility(models.TextChoices):
+    """From the most open to the most private."""
+
     PUBLIC = "public"
     FOLLOWERS = "followers", "Followers only"
     PRIVATE = "private", "Only me"
@@ -77,6 +80,8 @@ class Activity(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
 
+    comment_count: int  # Set by `comments.count_on`.
+
     class Meta:
         verbose_name_plural = "activities"
         indexes = (models.Index(fields=["owner", "id"], name="activity_newest"),)
@@ -86,23 +91,43 @@ class Activity(models.Model):
 
     def save(self, **options: Any) -> None:
         with transaction.atomic():
-            before = self._public_title()
+            was, old_title = self._stored()
             super().save(**options)
-            after = self._public_title()
-            if before == after:
-                return
-            if before is None:
+            now, title = self._stored()
+            if was is None:
+                signals.activity_created.send(Activity, activity=self)
+            elif Visibility.values.index(now) > Visibility.values.index(was):
+                signals.activity_narrowed.send(Activity, activity=self)
+            elif title != old_title:
+                signals.activity_renamed.send(Activity, activity=self)
+            if now == Visibility.PUBLIC != was:
                 signals.activity_became_public.send(Activity, activity=self)
-            elif after is None:
+            elif was == Visibility.PUBLIC != now:
                 signals.activity_stopped_being_public.send(Activity, activity=self)
-            else:
-                signals.public_activity_renamed.send(Activity, activity=self)
 
     def get_absolute_url(self) -> str:
         return reverse("activity", args=[self.pk])
 
-    def _public_title(self) -> str | None:
-        """Return the stored title, or None unless the stored activity is public."""
+    def _stored(self) -> tuple[Any, Any]:
+        """Return the stored visibility and title, or None twice."""
         # Locked, so that two edits at once see each other's result.
         stored = Activity.objects.select_for_update().filter(pk=self.pk).values_list("visibility", "title")
-        return dict(stored).get(Visibility.PUBLIC)
+        return stored.first() or (None, None)
+
+
+class Comment(models.Model):
+    """Add one through `social.comments`."""
+
+    activity = models.ForeignKey(Activity, models.CASCADE, related_name="comments", db_index=False)
+    author = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="comments")
+    text = models.TextField(max_length=5000, validators=[mentions.validate_count])
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        indexes = (models.Index(fields=["activity", "id"], name="comment_newest"),)
+
+    def __str__(self) -> str:
+        return Truncator(self.text).chars(60)
+
+    def get_absolute_url(self) -> str:
+        return reverse("comment", args=[self.activity_id, self.pk])

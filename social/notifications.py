@@ -1,9 +1,11 @@
-"""All that `social` knows of notifications: four types, and the signals that send them."""
+"""All that `social` knows of notifications: six types, and the signals that send them."""
 
 from typing import Any
 
-from django.db.models import QuerySet
+from django.conf import settings
+from django.db.models import Exists, OuterRef, QuerySet
 from django.dispatch import receiver
+from django.http import Http404
 from django.urls import reverse
 from django.utils.text import Truncator
 from django.utils.translation import gettext_lazy as _
@@ -11,9 +13,22 @@ from django.utils.translation import ngettext_lazy
 
 from accounts import avatars
 from accounts.models import User
-from notifications import OFF, ON, Action, Inbox, Item, Links, NotificationType, Refused, refresh
-from social import follows, signals
-from social.models import Activity, Follow
+from notifications import (
+    OFF,
+    ON,
+    Action,
+    Inbox,
+    Item,
+    Links,
+    NotificationType,
+    Refused,
+    refresh,
+    retract,
+    watch_token,
+)
+from social import activities, comments, follows, mentions, signals
+from social.forms import CommentForm
+from social.models import Activity, Comment, Follow, Visibility
 from social.people import followers_of
 
 EXCERPT_LENGTH = 140
@@ -89,6 +104,65 @@ class ActivityPublished(FromAPerson):
         return super().fill(template, notification, excerpt=notification.payload.get("excerpt", ""), **more)
 
 
+class AboutAComment(FromAPerson):
+    """Its subject is the activity, so that comments and mentions share one thread of mail."""
+
+    abstract = True
+    category = _("Activities")
+    body = "{text}"
+    thread_title = "{subject}"
+    action_label = _("View comment")
+    subject_model = Activity
+    channels = {"inbox": ON, "push": ON, "email": ON}
+    email_after = settings.COMMENT_MAIL_AFTER
+
+    def links(self, notification: Item) -> Links:
+        return Links(reverse("comment", args=[_activity_id(notification), notification.payload["comment"]]))
+
+    def should_deliver(self, user: User, notification: Item) -> bool:
+        # A retraction covers each change that sends a signal. This also covers an `update()` in a script.
+        visible = activities.visible_to(user).filter(pk=_activity_id(notification))
+        return comments.shown().filter(pk=notification.payload["comment"], activity__in=visible).exists()
+
+    def reply(self, text: str, user: User, notification: Item) -> None:
+        form = CommentForm({"text": text})
+        if not form.is_valid():
+            raise Refused(form.errors["text"][0])
+        try:
+            comments.add(user, _activity_id(notification), form.cleaned_data["text"])
+        except Http404:
+            raise Refused(_("That activity was deleted, or you can no longer see it.")) from None
+
+
+class CommentAdded(AboutAComment):
+    name = "comment_added"
+    label = _("Comment on an activity you watch")
+    text = _("{actor} commented on {subject}")
+
+    def audience(self, event: Any) -> QuerySet[User]:
+        return activities.viewers_of(event.subject)
+
+    def watched(self, event: Any) -> list[Activity]:
+        return [event.subject]
+
+
+class MentionReceived(AboutAComment):
+    name = "mention_received"
+    label = _("Mention in a comment")
+    text = _("{actor} mentioned you in {subject}")
+
+
+def _activity_id(notification: Item) -> int:
+    assert notification.subject
+    assert notification.subject.id
+    return int(notification.subject.id)
+
+
+def watch_state(user: User, activity: Activity) -> dict[str, Any]:
+    """Give what an app needs for its own watch button. The user must be allowed to see the activity."""
+    return {"watching": Inbox(user).is_watching(activity), "token": watch_token(user, activity)}
+
+
 def _follow_key(follow: Follow) -> str:
     # The pair and not the row, so that following, unfollowing and following alerts once.
     return f"{follow.follower_id}:{follow.followed_id}"
@@ -130,7 +204,13 @@ def retract_from_former_followers(user: User, **kwargs: Any) -> None:
 @receiver(signals.account_deactivated)
 def retract_hidden_account(user: User, **kwargs: Any) -> None:
     """Its profile and activities answer 404. Its requests stay, in case it comes back."""
-    for notification_type in (FollowReceived, FollowRequestApproved, ActivityPublished):
+    for notification_type in (
+        FollowReceived,
+        FollowRequestApproved,
+        ActivityPublished,
+        CommentAdded,
+        MentionReceived,
+    ):
         notification_type.retract(actor=user)
 
 
@@ -161,7 +241,7 @@ def tell_of_activity(activity: Activity, **kwargs: Any) -> None:
     ActivityPublished.publish(actor=activity.owner, subject=activity, key=str(activity.pk), payload=payload)
 
 
-@receiver(signals.public_activity_renamed)
+@receiver(signals.activity_renamed)
 def show_new_title(activity: Activity, **kwargs: Any) -> None:
     refresh(activity)
 
@@ -174,3 +254,60 @@ def read_activity(activity: Activity, reader: User, **kwargs: Any) -> None:
 @receiver(signals.activity_stopped_being_public)
 def retract_activity(activity: Activity, **kwargs: Any) -> None:
     ActivityPublished.retract(key=str(activity.pk))
+
+
+@receiver(signals.activity_created)
+def watch_own_activity(activity: Activity, **kwargs: Any) -> None:
+    Inbox(activity.owner).watch(activity, automatic=True)
+
+
+@receiver(signals.comment_added)
+def tell_of_comment(comment: Comment, **kwargs: Any) -> None:
+    activity, author = comment.activity, comment.author
+    # The owner again, for an activity that the last release saved during an upgrade.
+    for user in {author, activity.owner}:
+        Inbox(user).watch(activity, automatic=True)
+    named = [user.pk for user in mentions.people_named(mentions.names_in(comment.text)).values()]
+    mentioned = list(activities.viewers_of(activity).filter(pk__in=named).exclude(pk=author.pk))
+    payload = {"comment": comment.pk, "text": comment.text}
+    about: dict[str, Any] = {"actor": author, "subject": activity, "key": comment.pk, "payload": payload}
+    MentionReceived.send(mentioned, **about)
+    CommentAdded.publish(exclude=mentioned, **about)
+
+
+@receiver(signals.comment_deleted)
+def retract_comment(comment: Comment, **kwargs: Any) -> None:
+    for notification_type in (CommentAdded, MentionReceived):
+        notification_type.retract(key=comment.pk)
+
+
+def _discussed(owner: User) -> QuerySet[Activity]:
+    return owner.activities.filter(Exists(Comment.objects.filter(activity=OuterRef("pk"))))
+
+
+@receiver(signals.activity_narrowed)
+def retract_from_former_viewers(activity: Activity, **kwargs: Any) -> None:
+    if activity.comments.exists():
+        may_see = activities.viewers_of(activity).filter(pk=OuterRef("pk"))
+        retract(subject=activity, to=User.objects.filter(~Exists(may_see)))
+
+
+@receiver(signals.follow_ended)
+def retract_comments_from_former_follower(follow: Follow, **kwargs: Any) -> None:
+    still_visible = activities.visible_to(follow.follower).filter(owner=follow.followed)
+    # As a QuerySet, which `retract` narrows to those who hold a card. Most activities then need no job.
+    follower = User.objects.filter(pk=follow.follower_id)
+    for activity in _discussed(follow.followed).exclude(pk__in=still_visible):
+        retract(subject=activity, to=follower)
+
+
+@receiver(signals.account_went_private)
+def retract_comments_from_strangers(user: User, **kwargs: Any) -> None:
+    for activity in _discussed(user).filter(visibility=Visibility.PUBLIC):
+        retract_from_former_viewers(activity)
+
+
+@receiver(signals.account_deactivated)
+def retract_comments_on_hidden_activities(user: User, **kwargs: Any) -> None:
+    for activity in _discussed(user):
+        retract(subject=activity)

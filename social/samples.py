@@ -6,7 +6,7 @@ from django.utils.crypto import salted_hmac
 from accounts.api import SAMPLE_PASSWORD
 from accounts.flows import sign_up
 from accounts.models import User
-from social import activities, follows
+from social import activities, comments, follows
 
 ACCOUNTS = {
     "sample-ana": {"first_name": "Ana", "bio": "A sample public account, with a full inbox."},
@@ -36,6 +36,9 @@ def load() -> None:
         sign_up(username=username, password=password(), last_name="Sample", **profile)  # type: ignore[arg-type]
         for username, profile in ACCOUNTS.items()
     )
+    if settings.DEBUG:  # Mail is printed then. A real server would bounce these addresses.
+        for user in (ana, ben, cleo):
+            User.objects.filter(pk=user.pk).update(email=f"{user.username}@example.com")
     for follower, followed in [(ben, ana), (cleo, ana), (ana, ben), (dev, cleo)]:
         follows.follow(follower, followed)
     follows.approve(cleo, follows.follow(ana, cleo).pk)
@@ -48,3 +51,11 @@ def load() -> None:
         (ben, "public", "Morning run along the river", "A public sample: 8 km before breakfast."),
     ]:
         activities.create(owner, title=title, body=body, visibility=visibility)
+
+    tower = ana.activities.get(visibility="public")
+    for author, text in [
+        (dev, "A sample comment: is the tower open on Sundays?"),
+        (ana, "A sample answer: yes, from ten. Bring good shoes."),
+        (dev, "A sample mention: thank you, @sample-ana! I will go this week."),
+    ]:
+        comments.add(author, tower.pk, text)

@@ -18,9 +18,15 @@ account_went_private = Signal()
 account_deactivated = Signal()
 
 # With `activity`.
+activity_created = Signal()
 activity_became_public = Signal()
 activity_stopped_being_public = Signal()
-public_activity_renamed = Signal()
+activity_narrowed = Signal()  # Fewer people may see it.
+activity_renamed = Signal()  # Not if it is also narrowed, since the new title is not for all who had the old.
+
+# With `comment`. Deleting its activity or its author sends nothing.
+comment_added = Signal()
+comment_deleted = Signal()
 
 # With `activity` and `reader`, each time that a signed-in user opens its page.
 activity_opened = Signal()

@@ -22,6 +22,9 @@ urlpatterns = [
     path("activities/<int:id>", views.activity, name="activity"),
     path("activities/<int:id>/edit", views.edit_activity, name="edit-activity"),
     path("activities/<int:id>/delete", views.delete_activity, name="delete-activity"),
+    path("activities/<int:id>/comments", views.new_comment, name="new-comment"),
+    path("activities/<int:id>/comments/<int:comment_id>", views.activity, name="comment"),
+    path("comments/<int:id>/delete", views.delete_comment, name="delete-comment"),
     path("api/users", api.People.as_view()),
     path("api/users/<str:username>", api.Profile.as_view()),
     path("api/users/<str:username>/followers", api.FollowList.as_view(), FOLLOWERS),
@@ -35,5 +38,8 @@ urlpatterns = [
     path("api/follows/requests/<int:id>/reject", api.AnswerRequest.as_view(), REJECT),
     path("api/activities", api.MyActivities.as_view()),
     path("api/activities/<int:id>", api.OneActivity.as_view()),
+    path("api/activities/<int:id>/watch", api.MyWatch.as_view()),
+    path("api/activities/<int:id>/comments", api.Comments.as_view()),
+    path("api/comments/<int:id>", api.OneComment.as_view()),
     path("api/feed", api.Feed.as_view()),
 ]

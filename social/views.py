@@ -3,7 +3,7 @@ from urllib.parse import urldefrag
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
@@ -11,17 +11,23 @@ from django.views.decorators.http import require_POST, require_safe
 from accounts.models import User
 from accounts.returning import keeps_draft, posted_or_draft, redirect_to_next, say_outdated
 from accounts.views import SignedInRequest
-from social import activities, follows, people, signals
-from social.forms import ActivityForm
-from social.models import FollowState, Visibility
-from social.paging import list_query, page_of
+from social import activities, comments, follows, mentions, people, signals
+from social.forms import ActivityForm, CommentForm
+from social.models import Activity, FollowState, Visibility
+from social.paging import Page, Rows, list_query, page_of
+
+
+def _page_of_activities(rows: Rows[Activity], request: HttpRequest) -> Page[Activity]:
+    page = page_of(rows, request)
+    comments.count_on(page.items)
+    return page
 
 
 @require_safe
 def feed(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return render(request, "welcome.html")
-    page = page_of(activities.feed_of(request.user), request)
+    page = _page_of_activities(activities.feed_of(request.user), request)
     form = ActivityForm(posted_or_draft(request, reverse("new-activity")))
     return render(request, "social/feed.html", {"page": page, "form": form})
 
@@ -42,7 +48,7 @@ def profile(request: HttpRequest, username: str) -> HttpResponse:
         "is_open": people.is_open_to(request.user, person),
         "follower_count": people.count_around(person, "follower"),
         "following_count": people.count_around(person, "followed"),
-        "page": page_of(activities.visible_to(request.user).filter(owner=person), request),
+        "page": _page_of_activities(activities.visible_to(request.user).filter(owner=person), request),
     }
     return render(request, "social/profile.html", context)
 
@@ -131,15 +137,58 @@ def answer_request(request: SignedInRequest, id: int, approve: bool) -> HttpResp
 
 
 @require_safe
-def activity(request: HttpRequest, id: int) -> HttpResponse:
+def activity(request: HttpRequest, id: int, comment_id: int | None = None) -> HttpResponse:
     visible = activities.visible_to(request.user).filter(pk=id)
     # Also if there is no such activity, so that the answer gives nothing away.
     if not request.user.is_authenticated and not visible.exists():
         return redirect_to_login(request.get_full_path())
     shown = get_object_or_404(visible)
+    if comment_id is not None:
+        return redirect(f"{comments.url_of_page(shown, comment_id)}#comment-{comment_id}")
     if request.user.is_authenticated and request.method == "GET":
         signals.activity_opened.send(type(shown), activity=shown, reader=request.user)
-    return render(request, "social/activity.html", {"activity": shown})
+    form = CommentForm(posted_or_draft(request, reverse("new-comment", args=[id])))
+    return _show_activity(request, shown, form)
+
+
+def _show_activity(request: HttpRequest, shown: Activity, form: CommentForm) -> HttpResponse:
+    page, cursor = page_of(comments.on(shown), request), list_query(request)["cursor"]
+    comments.count_on([shown])
+    people = mentions.people_named({name for each in page.items for name in mentions.names_in(each.text)})
+    context = {
+        "activity": shown,
+        "comments": [(each, mentions.linked(each.text, people)) for each in reversed(page.items)],
+        "earlier_url": page.next_url,
+        "later_url": cursor and comments.url_of_page(shown, cursor),
+        "form": form,
+    }
+    return render(request, "social/activity.html", context)
+
+
+@keeps_draft
+def new_comment(request: SignedInRequest, id: int) -> HttpResponse:
+    form = CommentForm(posted_or_draft(request))
+    try:
+        if request.method == "POST" and form.is_valid():
+            return redirect(comments.add(request.user, id, form.cleaned_data["text"]))
+        shown = get_object_or_404(activities.visible_to(request.user), pk=id)
+    except Http404:
+        if not form.is_bound:
+            raise
+        # A 404 would lead home, and lose the text.
+        return render(request, "social/comment_refused.html", {"text": form["text"].value()}, status=403)
+    return _show_activity(request, shown, form)
+
+
+@login_required
+def delete_comment(request: SignedInRequest, id: int) -> HttpResponse:
+    if request.method != "POST":
+        doomed = get_object_or_404(comments.deletable_by(request.user), pk=id)
+        return render(request, "social/comment_delete.html", {"comment": doomed})
+    deleted = comments.delete(request.user, id)
+    messages.success(request, "The comment is deleted.")
+    parent = activities.visible_to(request.user).filter(pk=deleted.activity_id).first()
+    return redirect(comments.url_of_page(parent, id) if parent else "feed")
 
 
 def _may_save(request: SignedInRequest, form: ActivityForm) -> bool:

@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from accounts.models import User
 from social import people
-from social.models import Activity, Follow, FollowState, Visibility
+from social.models import Activity, Comment, Follow, FollowState, Visibility
 
 FOLLOW_STATE = "Your follow of this person, if any."
 
@@ -63,7 +63,32 @@ class ActivitySerializer(serializers.ModelSerializer):
     owner = PersonSerializer(read_only=True)
     url = serializers.CharField(source="get_absolute_url", read_only=True)
     visibility = AnyCaseChoiceField(Visibility.choices, required=False)
+    comment_count = serializers.IntegerField(read_only=True)
 
     class Meta:
         model = Activity
-        fields = ("id", "url", "owner", "title", "body", "visibility", "created_at", "updated_at")
+        fields = (
+            "id",
+            "url",
+            "owner",
+            "title",
+            "body",
+            "visibility",
+            "comment_count",
+            "created_at",
+            "updated_at",
+        )
+
+
+class CommentSerializer(serializers.ModelSerializer):
+    author = PersonSerializer(read_only=True)
+    url = serializers.CharField(source="get_absolute_url", read_only=True)
+
+    class Meta:
+        model = Comment
+        fields = ("id", "url", "author", "text", "created_at")
+
+
+class WatchStateSerializer(serializers.Serializer):
+    watching = serializers.BooleanField()
+    token = serializers.CharField(help_text="For `POST` and `DELETE /api/notifications/watches`.")

@@ -9,11 +9,12 @@ from rest_framework.response import Response
 
 from accounts.models import User
 from accounts.routes import Route, SignedInAPIRequest, example, validated
-from social import activities, follows, people
+from social import activities, comments, follows, people
 from social.api import serializers
 from social.api.lists import ListView
-from social.api.serializers import ActivitySerializer
-from social.models import Activity, Follow
+from social.api.serializers import ActivitySerializer, CommentSerializer
+from social.models import Activity, Comment, Follow
+from social.notifications import watch_state
 from social.paging import Rows, list_query
 
 SEARCH = OpenApiParameter("q", description="Words in a name, or `@` and the start of a username.")
@@ -104,31 +105,39 @@ class AnswerRequest(Route):
         return Response(status=204)
 
 
-@extend_schema(tags=["activities"])
-class Feed(ListView):
-    """Your activities, and those of the people whom you follow."""
-
+class ActivityList(ListView):
     serializer_class = ActivitySerializer
+
+    def paginate_queryset(self, queryset: Any) -> list[Any]:
+        page = list(super().paginate_queryset(queryset) or ())
+        comments.count_on(page)
+        return page
+
+
+def _answer_with(activity: Activity, status: int = 200) -> Response:
+    comments.count_on([activity])
+    return Response(ActivitySerializer(activity).data, status=status)
+
+
+@extend_schema(tags=["activities"])
+class Feed(ActivityList):
+    """Your activities, and those of the people whom you follow."""
 
     def rows(self, user: User, **route: Any) -> Rows[Activity]:
         return activities.feed_of(user)
 
 
 @extend_schema(tags=["activities"])
-class ActivitiesOfPerson(ListView):
+class ActivitiesOfPerson(ActivityList):
     """Those of one person's activities that you may see."""
-
-    serializer_class = ActivitySerializer
 
     def rows(self, user: User, **route: Any) -> QuerySet[Activity]:
         return activities.visible_to(user).filter(owner=people.get_person(user, route["username"]))
 
 
 @extend_schema(tags=["activities"])
-class MyActivities(ListView):
+class MyActivities(ActivityList):
     """Your own activities."""
-
-    serializer_class = ActivitySerializer
 
     def rows(self, user: User, **route: Any) -> QuerySet[Activity]:
         return activities.visible_to(user).filter(owner=user)
@@ -139,24 +148,55 @@ class MyActivities(ListView):
     def post(self, request: SignedInAPIRequest) -> Response:
         """Add an activity. If it is public, your followers are notified."""
         activity = activities.create(request.user, **validated(ActivitySerializer, request.data))
-        return Response(ActivitySerializer(activity).data, status=201)
+        return _answer_with(activity, status=201)
 
 
 @extend_schema(tags=["activities"], request=ActivitySerializer, responses=ActivitySerializer)
 class OneActivity(Route):
     def get(self, request: SignedInAPIRequest, id: int) -> Response:
         """One activity. One that you may not see answers as an unknown one does."""
-        activity = get_object_or_404(activities.visible_to(request.user), pk=id)
-        return Response(ActivitySerializer(activity).data)
+        return _answer_with(get_object_or_404(activities.visible_to(request.user), pk=id))
 
     @extend_schema(examples=example(visibility="followers"))
     def patch(self, request: SignedInAPIRequest, id: int) -> Response:
         """Edit your activity. If it stops being public, its notifications are withdrawn."""
         changes = validated(ActivitySerializer, request.data, partial=True)
-        return Response(ActivitySerializer(activities.edit(request.user, id, **changes)).data)
+        return _answer_with(activities.edit(request.user, id, **changes))
 
     @extend_schema(responses={204: None})
     def delete(self, request: SignedInAPIRequest, id: int) -> Response:
         """Delete your activity, and withdraw its notifications."""
         activities.delete(request.user, id)
+        return Response(status=204)
+
+
+@extend_schema(tags=["comments"], responses=serializers.WatchStateSerializer)
+class MyWatch(Route):
+    def get(self, request: SignedInAPIRequest, id: int) -> Response:
+        """Whether you are told of an activity's comments, and the token with which to change that."""
+        activity = get_object_or_404(activities.visible_to(request.user), pk=id)
+        return Response(watch_state(request.user, activity))
+
+
+@extend_schema(tags=["comments"])
+class Comments(ListView):
+    """The comments on an activity that you may see."""
+
+    serializer_class = CommentSerializer
+
+    def rows(self, user: User, **route: Any) -> QuerySet[Comment]:
+        return comments.on(get_object_or_404(activities.visible_to(user), pk=route["id"]))
+
+    @extend_schema(responses={201: CommentSerializer}, examples=example(text="Come along, @sample-ben!"))
+    def post(self, request: SignedInAPIRequest, id: int) -> Response:
+        """Comment, and watch the activity unless you have unwatched it. Watchers and those mentioned are notified."""
+        comment = comments.add(request.user, id, **validated(CommentSerializer, request.data))
+        return Response(CommentSerializer(comment).data, status=201)
+
+
+@extend_schema(tags=["comments"], responses={204: None})
+class OneComment(Route):
+    def delete(self, request: SignedInAPIRequest, id: int) -> Response:
+        """Delete your comment, or one on your activity, and withdraw its notifications."""
+        comments.delete(request.user, id)
         return Response(status=204)

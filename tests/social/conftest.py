@@ -1,5 +1,6 @@
 import pytest
 
+from social import activities
 from tests.support.factories import UserFactory
 
 
@@ -7,3 +8,9 @@ from tests.support.factories import UserFactory
 def cleo(db):
     """A private account."""
     return UserFactory(username="cleo", first_name="Cleo", is_private=True)
+
+
+@pytest.fixture
+def run(ana):
+    """A public activity."""
+    return activities.create(ana, title="A run")

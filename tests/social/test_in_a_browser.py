@@ -1,7 +1,8 @@
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from social import activities, follows
+from notifications import Inbox
+from social import activities, comments, follows
 from tests.social.loop import play_social_loop
 
 
@@ -14,11 +15,15 @@ def test_pages_pass_axe_and_fit_a_phone(ana, cleo, page_for):
     ana.save()
     follows.follow(ana, cleo)
     activities.create(cleo, title="W" * 120, visibility="followers")
+    run = activities.create(ana, title="A run")
+    for author in (ana, cleo):
+        comment = comments.add(author, run.pk, f"@cleo {'W' * 200}")
     page = page_for(cleo, viewport={"width": 340, "height": 700})
     for scheme, path in [
         ("light", "/"),
         ("dark", "/follows/requests"),
         ("light", "/users/ana"),
+        ("dark", comment.get_absolute_url()),
         ("dark", "/settings"),
         ("dark", "/examples/challenges"),
     ]:
@@ -52,3 +57,13 @@ def test_account_menu_works_by_keyboard(ana, page_for):
     page.keyboard.press("Enter")
     sign_out.press("Enter")
     expect(page.get_by_role("link", name="Sign in")).to_be_visible()
+
+
+def test_commenting_and_unwatching_need_no_javascript(run, ben, page_for):
+    page = page_for(ben, run.get_absolute_url(), java_script_enabled=False)
+    page.get_by_label("Add a comment").fill("Well done")
+    page.get_by_role("button", name="Comment", exact=True).press("Enter")
+    expect(page.locator(".comment:target")).to_contain_text("Well done")
+    page.get_by_role("button", name="Stop watching").press("Enter")
+    expect(page.locator("button[value=watch]")).to_be_visible()
+    assert not Inbox(ben).is_watching(run)

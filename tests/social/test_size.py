@@ -6,7 +6,7 @@ from django.test.utils import CaptureQueriesContext
 
 from accounts.models import User
 from social import people
-from social.models import Activity, Follow
+from social.models import Activity, Comment, Follow
 from tests.social.clients import app, browser
 
 LISTS = [
@@ -30,7 +30,14 @@ def surround(user, count):
         + [Follow(follower=user, followed=each) for each in friends]
         + [Follow(follower=each, followed=user, state="pending") for each in askers]
     )
-    Activity.objects.bulk_create(Activity(owner=each, title="A run") for each in [*friends, *[user] * count])
+    runs = Activity.objects.bulk_create(
+        Activity(owner=each, title="A run") for each in [*friends, *[user] * count]
+    )
+    Comment.objects.bulk_create(
+        Comment(activity=run, author=each, text=f"Hi @{each.username}")
+        for each, own in zip(friends, runs, strict=False)
+        for run in (own, Activity.objects.earliest("pk"))
+    )
 
 
 def test_no_request_needs_more_queries_for_more_rows(cleo):
@@ -42,8 +49,13 @@ def test_no_request_needs_more_queries_for_more_rows(cleo):
         return len(captured)
 
     def measure(title):
-        reads = {path: queries(client.get, path) for path in PAGES + [f"/api{path}" for path in LISTS]}
-        return reads, queries(client.post, "/activities/new", {"title": title, "visibility": "public"})
+        discussed = Activity.objects.earliest("pk").get_absolute_url()
+        paths = [*PAGES, discussed, *(f"/api{path}" for path in [*LISTS, f"{discussed}/comments"])]
+        return (
+            {path: queries(client.get, path) for path in paths},
+            queries(client.post, "/activities/new", {"title": title, "visibility": "public"}),
+            queries(client.post, f"{discussed}/comments", {"text": title}),
+        )
 
     surround(cleo, 2)
     measure("To fill caches")
