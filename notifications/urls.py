@@ -1,11 +1,12 @@
 from django.apps import apps
 from django.urls import re_path
 
-import notifications.api.inbox  # These two declare their routes.
-import notifications.api.preferences  # noqa: F401
+import notifications.api.inbox  # These three declare their routes.
+import notifications.api.preferences
+import notifications.api.watches  # noqa: F401
 from notifications.api import routes
 from notifications.live.views import events
-from notifications.pages import export, inbox, preferences, push, unsubscribe, watching
+from notifications.pages import export, inbox, preferences, push, replies, unsubscribe, watching
 
 if apps.is_installed("drf_spectacular"):
     from notifications.api import openapi
@@ -22,6 +23,7 @@ urlpatterns = [
     re_path(rf"^notifications/{ID}/open/?$", inbox.open_page, name="open"),
     re_path(rf"^notifications/{ID}/answer/(?P<action>[^/]+)/?$", inbox.answer_page, name="answer"),
     re_path(rf"^notifications/{ID}/details/?$", inbox.details_page, name="details"),
+    re_path(rf"^notifications/{ID}/reply/?$", replies.reply_page, name="reply"),
     re_path(rf"^notifications/{ID}/unwatch/?$", watching.unwatch_page, name="unwatch"),
     re_path(r"^notifications/watch/?$", watching.watch_page, name="watch"),
     re_path(r"^notifications/preferences/?$", preferences.preferences_page, name="preferences"),

@@ -271,3 +271,38 @@ def act(call: Call, id: UUID, name: str) -> Answered:
     `name` is that of one of its `actions`. The notification is then read, and has an `answer`.
     """
     return {"notification": call.inbox.act(id, name).as_json(), **state(call)}
+
+
+# Strict, because a misspelt `key` would let a retry reply twice.
+class Reply(Strict):
+    text = serializers.CharField(
+        allow_blank=True,  # `Inbox` says that it is empty.
+        trim_whitespace=False,
+        help_text=f"Plain text, of {conf.MAX_REPLY_LENGTH:,} characters at most.",
+    )
+    key = serializers.CharField(
+        required=False,
+        allow_null=True,
+        allow_blank=True,
+        max_length=conf.MAX_KEY_LENGTH,
+        help_text="Make one up for each reply, and keep it for retries: a repeat then changes nothing.",
+    )
+    bundled = Flag(required=False, help_text="Also mark the older members of its bundle read.")
+
+
+@Route(
+    "post",
+    "/<id>/reply",
+    body=Reply,
+    examples={"Safe to retry": {"text": "Thanks, that fixes it.", "key": "5f0c2a9e"}},
+    statuses={422: (ErrorSerializer, "`refused`: show `detail` to the user, and keep their text.")},
+)
+def reply(call: Call, id: UUID, text: str, key: str | None = None, bundled: bool = False) -> Answered:
+    """Reply to one.
+
+    For a notification with `can_reply`. It is then read. The same `key` with another text is refused.
+    """
+    item = call.inbox.reply(id, text, key)
+    if bundled:
+        call.inbox.mark_read([id], bundled=True)
+    return {"notification": item.as_json(), **state(call)}

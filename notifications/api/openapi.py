@@ -20,7 +20,7 @@ from notifications.api.fields import Input, Raw, Strict
 from notifications.api.routes import Narrowing, Route, views
 from notifications.models.deliveries import BlockedAddressJson, DeviceJson
 from notifications.preferences.timing import Digest, QuietHours, Settings
-from notifications.types.items import ActorParty, Explanation, Item, Links, Mute, Party, json_fields
+from notifications.types.items import ActorParty, Explanation, Item, Links, Mute, Party, Watch, json_fields
 
 REFUSALS = {
     400: "Bad input. `errors` names the field and the cause, and nothing was changed.",
@@ -71,6 +71,7 @@ GLOSSARY: dict[type, Entry] = {
             "position": "The list is ordered by this, highest first.",
             "payload": "The type's own data.",
             "actions": "The buttons to show. Empty once it is answered.",
+            "can_reply": "Show a reply box, and post its text to `/{id}/reply`.",
             "snoozed_until": "It then returns on top, unread.",
             "expires_at": "It is removed within a minute of this time.",
             "bundle_key": "Notifications that share one may be shown as one.",
@@ -87,6 +88,16 @@ GLOSSARY: dict[type, Entry] = {
             "value": "The channel, the topic, or `app.model:id`. Empty for a whole tenant.",
             "name": "What to call it.",
             "tenant": "Where it holds. Null is everywhere.",
+        },
+    ),
+    Watch: Entry(
+        "Watch",
+        "Something that the user has chosen to hear of.",
+        {
+            "value": "`app.model:id`.",
+            "name": "What it was called when it was watched.",
+            "tenant": "Where it holds. Null is everywhere.",
+            "automatic": "The site made it, as when the user commented.",
         },
     ),
     Links: Entry(

@@ -137,6 +137,14 @@ def whole_number(name: str, text: str) -> int:
         raise InvalidInput(name, f"{name}: {error.messages[0]}") from None
 
 
+def gone(inbox: Inbox) -> Notice:
+    if inbox.tenant_id is None:
+        return Notice(_("That notification is no longer available."), failed=True)
+    # The same words whether or not another tenant holds it.
+    text = _("That notification is no longer available, or belongs to another workspace.")
+    return Notice(text, failed=True)
+
+
 def redirect_with(request: HttpRequest, notice: Notice | None, url: str) -> HttpResponseRedirect:
     if notice:
         level = messages.ERROR if notice.failed else messages.SUCCESS

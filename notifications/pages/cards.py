@@ -112,6 +112,8 @@ class Cards:
             # A bundle's card names only one of its actors.
             "mute_actor": "" if is_bundle else self.mute(item.actor),
             "mute_subject": self.mute(item.subject),
+            "reply_url": item.can_reply
+            and SafeString(f"{escape(self.root)}/{id}/reply{self.shared['query']}"),
         }
         if self.opened and item.read_at and milliseconds(item.read_at) >= self.opened:
             context["new_label"] = pgettext("notification", "New")

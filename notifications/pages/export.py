@@ -16,8 +16,9 @@ from notifications.db import sql
 from notifications.db.host import Key
 from notifications.delivery import addresses, devices
 from notifications.inbox import listing, reading
-from notifications.models import LIVE, Delivery, Preference, State
+from notifications.models import LIVE, Delivery, Preference, State, Watch
 from notifications.pages.base import signed_in
+from notifications.preferences.watches import shown
 from notifications.types import ids
 from notifications.types.items import timestamp
 
@@ -67,6 +68,8 @@ def chunks(user: Any, tenant: str | None = None) -> Iterator[str]:
         "gone_addresses": [address.as_json() for address in addresses.gone_for(user)],
     }
     yield encode(head).removesuffix("}")
+    yield from array("watches", watches(inbox.key, tenant, watching=True))
+    yield from array("unwatched", watches(inbox.key, tenant, watching=False))
     yield from array("notifications", notifications(inbox.key, tenant))
     yield from array("deliveries", deliveries(inbox.key, tenant))
     yield "}\n"
@@ -87,6 +90,18 @@ def array(name: str, batches: Iterable[list[dict[str, Any]]]) -> Iterator[str]:
         yield separator + ",\n".join(map(encode, batch))
         separator = ",\n"
     yield "\n]"
+
+
+def watches(user: Key, tenant: str | None, *, watching: bool) -> Iterator[list[dict[str, Any]]]:
+    """List the stored choices. A tenant gets only its own, as a general one may name another's object."""
+    mine = Watch.objects.filter(user=user, watching=watching).order_by("pk")
+    rest = mine = mine.filter(tenant=tenant) if tenant else mine
+    while found := list(rest[: batch_size()]):
+        yield [
+            shown(one).as_json() if watching else {"value": one.target, "tenant": one.tenant or None}
+            for one in found
+        ]
+        rest = mine.filter(pk__gt=found[-1].pk)
 
 
 def notifications(user: Key, tenant: str | None) -> Iterator[list[dict[str, Any]]]:

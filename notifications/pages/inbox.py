@@ -20,12 +20,12 @@ from rest_framework.fields import BooleanField
 
 from notifications import AlreadyAnswered, Inbox, InvalidInput, Item, NotificationNotFound, Refused
 from notifications.api.access import inbox_tag
-from notifications.pages import base
+from notifications.pages import base, replies
 from notifications.pages.base import LIST_ONLY, Notice, page_url, render_page, signed_in, tenant_query
 from notifications.pages.cards import Cards, action_label, milliseconds, short_name, state_of
 from notifications.pages.forms import channel_label
 from notifications.preferences import choices
-from notifications.public import muting
+from notifications.public import muting, unwatching
 from notifications.types import registry
 
 PAGE_SIZE = 25
@@ -65,6 +65,7 @@ class ListForm(forms.Form):
     limit = forms.IntegerField(required=False)
 
 
+@replies.keeps_replies
 @vary_on_headers(LIST_ONLY)
 @signed_in("POST")
 def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
@@ -73,7 +74,7 @@ def inbox_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         try:
             notice = press(inbox, request.POST)
         except NotificationNotFound:
-            notice = gone(inbox)
+            notice = base.gone(inbox)
         except InvalidInput as error:
             if not part:
                 raise
@@ -136,6 +137,7 @@ def listing(request: HttpRequest, inbox: Inbox, query: QueryDict, *, panel: bool
         "older": page.next_cursor and url(cursor=page.next_cursor),
         # On a later page or under a filter, the button would also read what the user has not been shown.
         "can_read_all": page.unread_count > 0 and tab in ("", "unread") and not (chosen or cursor),
+        **replies.form_context(inbox),
         **({} if panel else type_filter(inbox, chosen, url(types=[]))),
     }
 
@@ -250,14 +252,6 @@ def undo(inbox: Inbox, value: str) -> Notice:
     return Notice(_("Undone.")) if changed else Notice(_("That can no longer be undone."), failed=True)
 
 
-def gone(inbox: Inbox) -> Notice:
-    if inbox.tenant_id is None:
-        return Notice(_("That notification is no longer available."), failed=True)
-    # The same words whether or not another tenant holds it.
-    text = _("That notification is no longer available, or belongs to another workspace.")
-    return Notice(text, failed=True)
-
-
 # The pages of one notification
 
 
@@ -270,12 +264,13 @@ def of_one(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
             return view(request, inbox, inbox.peek(id), **arguments)
         except NotificationNotFound:
             return base.redirect_with(
-                request, gone(inbox), base.next_path(request) or page_url("inbox", inbox)
+                request, base.gone(inbox), base.next_path(request) or page_url("inbox", inbox)
             )
 
     return page
 
 
+@replies.keeps_replies
 @signed_in("POST")
 @of_one
 def open_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
@@ -362,6 +357,18 @@ def details_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse
             (channel_label(one.channel), one, one.link and link_to(one.link.partition("#")[2]))
             for one in inbox.explain(item.id)
         ],
+        **why_it_came(inbox, item),
     }
+    if item.can_reply:
+        context |= {"reply_url": page_url("reply", inbox, item.id), **replies.form_context(inbox)}
     with timezone.override(inbox.settings().zone_for_pages):
         return render_page(request, inbox, "details.html", context)
+
+
+def why_it_came(inbox: Inbox, item: Item) -> dict[str, Any]:
+    try:
+        targets = unwatching.targets_of(item)
+    except InvalidInput:
+        return {}
+    reason = unwatching.reason_for(inbox, item, targets)
+    return {"reason": reason, "earlier": unwatching.undo_token(inbox, item, reason, targets[0])}

@@ -31,7 +31,8 @@ from notifications.pages.base import LIST_ONLY, Notice, View, page_url, signed_i
 from notifications.pages.drafts import Draft
 from notifications.pages.forms import SettingsForm, Switch, channel_label
 from notifications.preferences import choices
-from notifications.public import muting
+from notifications.public import muting, unwatching
+from notifications.types import registry
 from notifications.types.items import Mute
 from notifications.types.text import isolate
 
@@ -110,6 +111,9 @@ def save(request: HttpRequest, inbox: Inbox) -> HttpResponse:
     switched_on = sorted({switch.channel for switch in changed if switch.enabled})
     hints = [forms.missing_address(inbox, channel) for channel in switched_on]
     saved = Notice(" ".join([_("Your preferences are saved."), *filter(None, hints)]))
+    if (cursor := request.POST.get("watches")) is not None:  # A button that turns the page of watches.
+        url = own_url(request, inbox, watches=cursor) + "#watches"
+        return base.redirect_with(request, saved if changed or form.edited() else None, url)
     return base.redirect_with(request, notice or saved, own_url(request, inbox) + section)
 
 
@@ -122,9 +126,10 @@ def device_buttons(request: HttpRequest, inbox: Inbox) -> HttpResponse:
     return base.redirect_with(request, notice, page_url("preferences", inbox) + "#devices")
 
 
-def own_url(request: HttpRequest, inbox: Inbox, page: object = None) -> str:
+def own_url(request: HttpRequest, inbox: Inbox, **changed: object) -> str:
     query = request.GET
-    return page_url("preferences", inbox, page=page or query.get("page"), topic=query.get("topic"))
+    kept = {"page": query.get("page"), "topic": query.get("topic"), "watches": query.get("watches")}
+    return page_url("preferences", inbox, **kept | changed)
 
 
 def read_shown(request: HttpRequest, inbox: Inbox | None = None) -> dict[str, Any]:
@@ -174,6 +179,9 @@ def press(inbox: Inbox, form: QueryDict) -> tuple[Notice | None, str]:
             return unmute(inbox, base.whole_number("unmute", id)), ""
         case {"resume": str(id)}:
             return unmute(inbox, base.whole_number("resume", id), only_pause=True), ""
+        case {"unwatch": str(id)}:
+            unwatching.unwatch_listed(inbox, base.whole_number("unwatch", id))
+            return Notice(_("You no longer watch that.")), "#watches"
         case {"mute-tenant": _value}:
             inbox.mute()
             return Notice(_("This workspace is muted.")), "#mutes"
@@ -273,8 +281,8 @@ def draw(
         "categories": categories,
         "page": page,
         "only_topic": only_topic,
-        "previous_topics": page.has_previous() and own_url(request, inbox, page.previous_page_number()),
-        "more_topics": page.has_next() and own_url(request, inbox, page.next_page_number()),
+        "previous_topics": page.has_previous() and own_url(request, inbox, page=page.previous_page_number()),
+        "more_topics": page.has_next() and own_url(request, inbox, page=page.next_page_number()),
         "form": form,
         "has_digests": any(one.digests for one in classes),
         "has_push": any(one.devices() is not None for one in classes),
@@ -282,6 +290,7 @@ def draw(
             (mute, *describe(inbox, mute, name_of, topic_labels)) for mute in mutes if mute.id not in in_rows
         ],
         "is_push_muted": any(one.mutes for one in whole if one.name == "push"),
+        **watch_list(inbox, request.GET.get("watches"), known_name),
         **push.device_list(inbox),
         "error": error,
     }
@@ -289,6 +298,18 @@ def draw(
         context["notice"] = None
     with timezone.override(inbox.settings().zone_for_pages):
         return base.render_page(request, inbox, "preferences.html", context, status=status)
+
+
+def watch_list(inbox: Inbox, cursor: str | None, known_name: Callable[[str], str]) -> dict[str, Any]:
+    page = inbox.watches(cursor)
+    return {
+        "has_watches": page.items or any(one.overrides("watched") for one in registry.declared.values()),
+        "watches": [
+            (one, one.tenant and not inbox.tenant_id and known_name(one.tenant)) for one in page.items
+        ],
+        "watches_cursor": cursor,
+        "older_watches": page.next_cursor,
+    }
 
 
 def overruling(inbox: Inbox, known_name: Callable[[str], str]) -> list[tuple[str, str]]:

@@ -24,7 +24,6 @@ from notifications.pages.inbox import of_one
 from notifications.preferences import watches
 from notifications.preferences.watches import Watchable
 from notifications.public import unwatching, watching
-from notifications.types import items
 
 SALT = "notifications.watch-link"
 # A link without a name tells the object's present one, which its holder may no longer be allowed to see.
@@ -137,36 +136,22 @@ def unwatch_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse
     """Ask for the click that stops a watch. A GET never does, because mail scanners follow links."""
     targets = unwatching.targets_of(item)
     if "undo" in request.POST:
-        undo(inbox, item, targets[0], request.POST["undo"])
+        unwatching.undo(inbox, item, targets[0], request.POST["undo"])
         return base.redirect_with(request, base.Notice(_("Undone.")), page_url("unwatch", inbox, item.id))
     reason = unwatching.reason_for(inbox, item, targets)
     # The form carries this too, since a second press no longer finds the watch.
-    earlier = request.POST.get("earlier") or (reason and token_if_replaced(inbox, reason.watch, targets[0]))
+    earlier = request.POST.get("earlier") or unwatching.undo_token(inbox, item, reason, targets[0])
     if stops := request.method == "POST":
         unwatching.unwatch(inbox, item, targets[0])
     wider = unwatching.reason_for(inbox, item, targets[1:])
     context = {
         "notification": item,
         "reason": reason,
-        "earlier": earlier or "",
+        "earlier": earlier,
+        # A notification with no tenant may have come for a watch that this tenant is not shown.
+        "may_watch": reason or (inbox.tenant_id and not item.tenant),
         "wider": wider,
         "stopped": stops,
         "watch_list_url": watch_list_url(inbox),
     }
     return base.render_page(request, inbox, "unwatch.html", context)
-
-
-def token_if_replaced(inbox: Inbox, watch: items.Watch, target: str) -> str:
-    """Keep a watch that an unwatch of `target` would take the place of, for Undo."""
-    return (
-        watching.token_for(inbox.key, Watchable(target, watch.name, watch.url))
-        if watch.value == target
-        else ""
-    )
-
-
-def undo(inbox: Inbox, item: Item, target: str, token: str) -> None:
-    if token:
-        watches.watch(inbox.key, unwatching.tenant_of(item), watching.read_token(inbox.key, token))
-    else:
-        unwatching.take_back(inbox, item, target)

@@ -9,6 +9,7 @@ from notifications.inbox.watch_reasons import WatchReason
 from notifications.models import Watch
 from notifications.preferences import watches
 from notifications.public.inbox import Inbox
+from notifications.public.watching import read_token, token_for
 from notifications.types import registry
 from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
@@ -16,14 +17,12 @@ from notifications.types.items import Item
 
 logger = logging.getLogger("notifications")
 
-
-def is_watchable(item: Item) -> bool:
-    return registry.declared.get(item.type, BaseType).overrides("watched")
+NOTHING_REPLACED = "none"
 
 
 def targets_of(item: Item) -> list[str]:
     """List what a notification is about, the narrowest first. Where there is nothing, the error says why."""
-    if not is_watchable(item):
+    if not registry.declared.get(item.type, BaseType).overrides("watched"):
         raise InvalidInput("id", _("Notifications of this type do not come from watching."))
     try:
         targets = watch_reasons.targets_of(item.type, item.event_id)
@@ -48,9 +47,23 @@ def unwatch(inbox: Inbox, item: Item, target: str) -> None:
     watches.unwatch(inbox.key, tenant_of(item), target)
 
 
-def take_back(inbox: Inbox, item: Item, target: str) -> None:
-    """Forget an unwatch, so that a wider watch decides again."""
-    Watch.objects.filter(user=inbox.key, tenant=tenant_of(item) or "", target=target, watching=False).delete()
+def undo_token(inbox: Inbox, item: Item, reason: WatchReason | None, target: str) -> str:
+    """Note what `undo` needs. An unwatch takes the place of a watch of the same object, and so loses its name."""
+    if reason is None:
+        return ""
+    watch = reason.watch
+    if watch.value != target or tenant_of(item) not in (None, watch.tenant):
+        return NOTHING_REPLACED
+    return token_for(inbox.key, watches.Watchable(target, watch.name, watch.url))
+
+
+def undo(inbox: Inbox, item: Item, target: str, token: str) -> None:
+    if token == NOTHING_REPLACED:
+        Watch.objects.filter(
+            user=inbox.key, tenant=tenant_of(item) or "", target=target, watching=False
+        ).delete()
+    else:
+        watches.watch(inbox.key, tenant_of(item), read_token(inbox.key, token))
 
 
 def unwatch_listed(inbox: Inbox, id: int) -> None:

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from django.test import Client
 
 from notifications.delivery import vapid
+from tests.pages.conversation import issue  # noqa: F401
 from tests.support.credentials import jwt_headers
 
 

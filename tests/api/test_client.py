@@ -9,11 +9,13 @@ import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from notifications import Actor, Inbox
+from notifications import Actor, Inbox, watch_token
+from tests.pages.conversation import comment
 from tests.support.credentials import cookies_for, jwt_headers
 from tests.support.processes import ROOT, output_of
 from tests.support.servers import require_program
 from tests.support.types.api import Petition
+from tests.support.types.conversations import Discussed, replies
 from tests.support.types.engine import Cheered, Hello, Nag
 from tests.support.waiting import wait_until
 
@@ -212,6 +214,25 @@ def test_store_keeps_nothing_of_a_user_who_has_left(store_for, web, ana, ben):
     Session.objects.all().delete()
     reconnect()
     store.until(status="signedOut", items=[], unreadCount=0)
+
+
+def test_retried_reply_is_taken_once_and_watches_are_made_and_ended(store_for, ana, issue):
+    late, item, token = comment(ana, issue, key="late"), comment(ana, issue), watch_token(ana, issue)
+    store = store_for(ana)
+    store.page.evaluate("answersToLose = 1")
+    assert store.finish("reply", str(item.id), "Hi") is None
+    assert store.finish("reply", str(item.id), "forbidden") == "refused"
+
+    Discussed.retract(key="late")
+    store.page.evaluate("answersToLose = 1")
+    assert store.finish("reply", str(late.id), "Too late") == "not_found"
+    assert replies() == ["ana: Hi"]
+
+    for method, argument in (("unwatch", token), ("unwatch", None), ("unwatchFrom", str(item.id))):
+        assert store.finish("watch", token) is None
+        [watch] = store.page.evaluate("inbox.watches({limit: 5})")["results"]
+        assert store.finish(method, argument or watch["id"]) is None
+        assert not Inbox(ana).is_watching(issue)
 
 
 def test_documented_react_example_passes_tsc_and_runs(page_for, node_modules, tmp_path, ana, ben):

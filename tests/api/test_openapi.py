@@ -21,9 +21,10 @@ from hypothesis import strategies as st
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from notifications import Actor, Inbox, conf
+from notifications import Actor, Inbox, conf, watch_token
 from tests.support.credentials import jwt_for, jwt_headers
 from tests.support.types.api import Petition
+from tests.support.types.conversations import Discussed
 from tests.support.types.engine import Cheered, Hello
 from tests.support.waiting import TIMEOUT
 
@@ -70,7 +71,7 @@ def test_file_describes_the_streams_and_every_field(schema_file, api, ana):
 
 
 def test_every_example_body_is_accepted_and_every_route_with_a_body_has_one(
-    schema_file, settings, db, caller
+    schema_file, settings, issue, caller
 ):
     settings.DEBUG = True  # The sample accounts then have the password that the examples give.
     call_command("load_samples", verbosity=0)
@@ -85,10 +86,15 @@ def test_every_example_body_is_accepted_and_every_route_with_a_body_has_one(
             user = accounts.get(username="sample-sensor" if "temperature" in path else "sample-ana")
             for example in examples.values():
                 with transaction.atomic():
-                    Hello.send(user, actor=accounts.exclude(pk=user.pk).first())
+                    actor, body = accounts.exclude(pk=user.pk).first(), example["value"]
+                    Discussed.send(user, actor=actor, subject=issue, payload={"words": "Hi"})
+                    if path.endswith(
+                        "/watches"
+                    ):  # A token is one user's, so the example only shows its place.
+                        body = {**body, "token": watch_token(user, actor)}
                     own = Inbox(user).page().items[0] if "notifications" in path else user.activities.first()
                     url = "http://testserver" + re.sub("{.*}", str(own and own.id), path)
-                    response = caller(user).request(method.upper(), url, example["value"])
+                    response = caller(user).request(method.upper(), url, body)
                     transaction.set_rollback(True)
                 assert response.status_code < 300, (method, path, response.text)
                 assert str(response.status_code) in operation["responses"], (method, path)

@@ -1,5 +1,8 @@
 import pytest
 
+from tests.pages.conversation import issue  # noqa: F401
+from tests.support.declaring import declare  # noqa: F401
+
 
 @pytest.fixture
 def signed_in(client, ana):

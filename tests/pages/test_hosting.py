@@ -20,7 +20,7 @@ from tests.support.types.pages import Letter, Proposal
 urlpatterns = [path("app/", include("notifications.urls"))]
 
 PAGES = ["", "/preferences", "/devices", "/export", "/push/state", f"/{uuid4()}/open", f"/{uuid4()}/details"]
-PAGES.append(f"/{uuid4()}/answer/accept")
+PAGES += [f"/{uuid4()}/answer/accept", f"/{uuid4()}/reply", f"/{uuid4()}/unwatch", "/watch"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.split("/")[-1])

@@ -36,6 +36,8 @@ export interface Notification {
   links: { web: string | null; mobile: string | null; email: string | null };
   actions: Action[];
   answer: Answer | null;
+  /** Whether `reply` takes a text for it. */
+  can_reply: boolean;
   /** The list is ordered by this, highest first. */
   position: number;
   created_at: string;
@@ -46,6 +48,22 @@ export interface Notification {
   bundle_key: string | null;
   /** Only with the filter `bundled`. */
   bundle_size?: number;
+}
+
+export interface Watch {
+  id: number;
+  /** As "app.model:id". */
+  value: string;
+  name: string;
+  url: string | null;
+  tenant: string | null;
+  automatic: boolean;
+}
+
+export interface Watches {
+  results: Watch[];
+  /** The URL of the next page, which holds its `cursor`. */
+  next: string | null;
 }
 
 /** A refusal. `status` is 0 and `code` is "offline" when no answer came. */
@@ -126,6 +144,16 @@ export interface Inbox {
   undo: (id: string) => Promise<void>;
   clear: () => Promise<void>;
   act: (id: string, action: string) => Promise<void>;
+  /** Replies once, however often the request is tried. Keep the user's text until the promise resolves. */
+  reply: (id: string, text: string, key?: string) => Promise<void>;
+  /** This and the next three are plain requests, which do not wait while offline. */
+  watches: (query?: { cursor?: string; limit?: number }) => Promise<Watches>;
+  /** Takes a token from the site's `watch_token(user, obj)`. */
+  watch: (token: string) => Promise<Watch>;
+  /** Takes a token, or the `id` of a listed watch. */
+  unwatch: (watch: string | number) => Promise<Watches>;
+  /** Stops watching what this notification is about. */
+  unwatchFrom: (id: string) => Promise<Watches>;
   /** Calls any other route, such as "/mutes", as this user and tenant. */
   request: <T = unknown>(method: string, path: string, input?: { query?: Query; body?: unknown }) => Promise<T>;
 }

@@ -24,6 +24,8 @@ export class ApiError extends Error {
 
 const isSignedOut = ({ status, code }) => status === 401 || code === "not_authenticated";
 const statusAfter = (error) => (isSignedOut(error) ? "signedOut" : "offline");
+// Not `randomUUID`, which a plain-http origin lacks.
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const backoffMs = (failures) => Math.min(1000 * 2 ** failures, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2);
 
 // Requests
@@ -353,6 +355,7 @@ const EFFECTS = {
   unarchive: (item) => ({ ...item, archived_at: null }),
   snooze: (item, now, { until }) => ({ ...item, read_at: null, archived_at: null, snoozed_until: until }),
   answer: (item, now) => ({ ...EFFECTS.read(item, now), actions: [] }),
+  reply: (item, now) => EFFECTS.read(item, now),
   remove: () => null,
   none: (item) => item,
 };
@@ -479,7 +482,8 @@ export function createInbox({ baseUrl = "", headers, credentials, tenant, filter
       if (TEMPORARY.includes(failure.status)) throw failure;
       // The first try may have been applied, and only its answer lost.
       const alreadyDone = repeated ? [404, 409].includes(failure.status) : failure.status === 404 && entry.effect === "remove";
-      if (alreadyDone) {
+      // A reply that may not have arrived must not pass for sent.
+      if (alreadyDone && entry.effect !== "reply") {
         entry.version = 0;
         entry.resolve();
       } else {
@@ -640,6 +644,11 @@ export function createInbox({ baseUrl = "", headers, credentials, tenant, filter
     clear: () => write("DELETE", "", "remove", { coversAll: true }),
     act: (id, action) =>
       write("POST", `/${encodeURIComponent(id)}/actions/${encodeURIComponent(action)}`, "answer", { ids: [id] }),
+    reply: (id, text, key) => writeOne("POST", id, "/reply", "reply", { text, key: key || newKey() }),
+    watches: (query) => call("GET", "/watches", { query }),
+    watch: (token) => call("POST", "/watches", { body: { token } }),
+    unwatch: (watch) => call("DELETE", "/watches", { body: typeof watch === "number" ? { id: watch } : { token: watch } }),
+    unwatchFrom: (id) => call("POST", `/${encodeURIComponent(id)}/unwatch`),
     request: call,
   };
 }

@@ -17,6 +17,8 @@ const badgeOf = ({ dataset }) => ({ count: Number(dataset.count), version: Numbe
 const cardsOf = (form) => [...form.querySelector(".belfry-cards").children];
 const keysOf = (form) => cardsOf(form).map((card) => card.dataset.key);
 const partsOf = (form) => new Map([...form.querySelectorAll("[data-key]")].map((part) => [part.dataset.key, part]));
+/** A card's reply box, if it holds a text or the caret. */
+const boxInUse = (card) => card.querySelector(":scope > .belfry-reply:has(textarea:is(:focus, :not(:placeholder-shown)))");
 
 /** The list or the whole panel, as an element. Throws the response if it is anything else. */
 async function fetchPart(part, url, options) {
@@ -55,6 +57,9 @@ class List {
     for (const type of ["pointermove", "pointerdown"]) root.addEventListener(type, (event) => this.#point(event));
     root.addEventListener("pointerleave", () => (this.#leaving = setTimeout(() => this.#point(null), LIFT_MS)));
     root.addEventListener("toggle", ({ target }) => placeMenu(target), true); // It doesn't bubble.
+    root.addEventListener("belfry:replied", (event) => this.#replied(event));
+    // The page names the file, so that a storage which hashes file names has no import to rewrite.
+    if (this.form.dataset.replyScript) import(this.form.dataset.replyScript);
   }
 
   // Staying fresh
@@ -115,13 +120,16 @@ class List {
     const isSameList = fresh.elements.next.value === this.form.elements.next.value;
     Object.assign(this.form.dataset, fresh.dataset);
     this.form.elements.csrfmiddlewaretoken.value = fresh.elements.csrfmiddlewaretoken.value;
+    // Another list gets its drafts from reply.js.
+    const inUse = isSameList ? cardsOf(this.form).filter(boxInUse) : [];
+    keepPlaces(this.form, fresh, inUse);
     const order = (isSameList && this.#pointedCard() && orderInPlace(this.form, fresh, pressed)) || keysOf(fresh);
     const hasUnseen = keysOf(fresh).some((key) => !order.includes(key)) || order[0] !== keysOf(fresh)[0];
     this.#heldBack = String(order) === String(keysOf(fresh)) ? null : fresh.cloneNode(true);
     // "Mark all read" must spare what is held back.
     const readAll = fresh.elements["read-all"];
     if (readAll && hasUnseen) readAll.value = this.form.elements["read-all"]?.value ?? 0;
-    const arrived = guardMoves(this.form, () => this.#update(fresh, order, pressed));
+    const arrived = guardMoves(this.form, () => this.#update(fresh, order, pressed, inUse));
     const waitsOnTop = this.#heldBack && !order.includes(keysOf(this.#heldBack)[0] ?? order[0]);
     this.form.querySelector(".belfry-toolbar").classList.toggle("belfry-holding", Boolean(waitsOnTop));
     this.#refreshedAt = Date.now();
@@ -191,6 +199,7 @@ class List {
 
   #key(event) {
     if (!["Control", "Meta", "Shift"].includes(event.key)) this.#point(null); // The mouse only lies there.
+    if (event.target.matches("textarea")) return; // Enter and Ctrl+Z belong to the text.
     // A key that is held down would act on card after card.
     if (event.repeat && event.key === "Enter") event.preventDefault();
     const undo = this.form.querySelector("button[name=undo]");
@@ -233,6 +242,13 @@ class List {
     }, this.#fail);
   }
 
+  #replied(event) {
+    event.preventDefault();
+    const card = event.target.closest(".belfry-card");
+    this.#say(event.detail);
+    this.#inTurn(async () => this.#show(await this.#fetch(this.#url()), card));
+  }
+
   #fail = (failure) => {
     // The login has ended or changed: loading the page leads to signing in, or to a new token.
     if (!failure.redirected && failure.status !== 403) this.#say(this.root.dataset.failed);
@@ -261,7 +277,7 @@ class List {
   }
 
   /** Shows the cards that `order` names, and returns the unread ones that have arrived on top. */
-  #update(fresh, order, pressed) {
+  #update(fresh, order, pressed, inUse) {
     const { form } = this;
     this.#remember(fresh);
     const restoreFocus = this.#holdFocus();
@@ -278,13 +294,17 @@ class List {
       else {
         if (part.querySelector("details[open]")) successor.querySelector("details")?.toggleAttribute("open", true);
         successor.classList.toggle("belfry-expanded", part.matches(".belfry-expanded"));
-        part.replaceWith(successor);
+        if (inUse.includes(part)) after.set(key, this.#redrawAroundBox(part, successor));
+        else part.replaceWith(successor);
       }
     }
 
     const list = form.querySelector(".belfry-cards");
     order.forEach((key, index) => {
-      if (list.children[index] !== after.get(key)) list.insertBefore(after.get(key), list.children[index] ?? null);
+      const card = after.get(key);
+      // A card that is moved loses the caret, and a word that is being composed, so the others go around it.
+      if (inUse.includes(card) && card.matches(":focus-within")) card.after(...cardsOf(form).slice(index, cardsOf(form).indexOf(card)));
+      else if (list.children[index] !== card) list.insertBefore(card, list.children[index] ?? null);
     });
     restoreHeights();
     restoreScroll();
@@ -294,6 +314,19 @@ class List {
     const firstKnown = order.findIndex((key) => before.has(key));
     const onTop = cardsOf(form).slice(0, firstKnown < 0 ? undefined : firstKnown);
     return onTop.filter((card) => card.matches(".belfry-unread"));
+  }
+
+  /** The box stays the same element, with its text, its undo history and the notification that it answers. */
+  #redrawAroundBox(card, successor) {
+    const box = boxInUse(card);
+    successor.querySelector(".belfry-reply")?.remove();
+    for (const node of [...card.childNodes]) if (node !== box) node.remove();
+    box.before(...successor.childNodes);
+    card.className = successor.className;
+    card.style.height = "";
+    // Not as drawn, so that the box is renewed once it is empty.
+    this.#drawn.delete(card);
+    return card;
   }
 
   /** A card that has gone may hold withdrawn text, so only its place stays. */
@@ -318,13 +351,26 @@ class List {
       const cards = cardsOf(form);
       const home = partsOf(form).get(part.dataset.key) ?? cards[place] ?? cards.at(-1);
       const controls = home?.querySelectorAll(CONTROLS) ?? [];
-      // Never another card's answer button, where a second Enter would answer what was not read.
-      const same = focused.name === "answer" && home?.dataset.key !== part.dataset.key ? null : controls[control];
+      // Never another card's answer or Send button, where a second Enter would answer what was not read.
+      const same = ["answer", "reply"].includes(focused.name) && home?.dataset.key !== part.dataset.key ? null : controls[control];
       for (const target of [same, controls[0], this.#heading()]) {
         target?.focus({ preventScroll: true });
         if (document.activeElement === target) return;
       }
     };
+  }
+}
+
+/** A reply that is being written keeps its place in the list, even when its card has gone. */
+function keepPlaces(form, fresh, inUse) {
+  for (const earlier of fresh.querySelectorAll(".belfry-unsent")) earlier.remove();
+  const shown = keysOf(form);
+  for (const { dataset: { key } } of inUse) {
+    if (keysOf(fresh).includes(key)) continue;
+    const place = Object.assign(document.createElement("li"), { className: "belfry-card belfry-unsent" });
+    place.dataset.key = key;
+    const next = cardsOf(fresh).find(({ dataset }) => dataset.key === shown[shown.indexOf(key) + 1]);
+    fresh.querySelector(".belfry-cards").insertBefore(place, next ?? null);
   }
 }
 

@@ -1,6 +1,7 @@
 // Makes watch buttons act in place, and fetches those that a cached fragment or an async view could not draw.
 
 const PART = "Notifications-List-Only";
+const REACTION_MS = 500; // The second click of a double click would find the opposite button.
 
 /** The button's form, as the server draws it. Throws the response if it is anything else. */
 async function fetchForm(url, options) {
@@ -19,6 +20,7 @@ async function press(holder, form, button) {
     const { value, childNodes } = fresh.querySelector("button");
     button.value = value;
     button.replaceChildren(...childNodes);
+    button.animate({ pointerEvents: ["none", "none"] }, REACTION_MS);
   } catch {
     // As without a script: the server's page says what is wrong, or leads to signing in.
     form.append(Object.assign(document.createElement("input"), { type: "hidden", name: button.name, value: button.value }));
@@ -29,10 +31,7 @@ async function press(holder, form, button) {
   }
 }
 
-// The second click of a double click would find the opposite button.
-document.addEventListener("click", (event) => {
-  if (event.detail > 1 && event.target.closest?.("[data-belfry-watch] button")) event.preventDefault();
-});
+// A key that is held down would switch back and forth.
 document.addEventListener("keydown", (event) => {
   if (event.repeat && event.key === "Enter" && event.target.closest?.("[data-belfry-watch]")) event.preventDefault();
 });

@@ -1,6 +1,7 @@
 """Types for the tests of the pages."""
 
 from notifications import ALWAYS, OFF, ON, Action, Links, NotificationType, Refused
+from tests.support.types.conversations import Discussed
 
 
 class Letter(NotificationType):
@@ -18,6 +19,11 @@ class Applause(Letter):
     name = "applause"
     text = "{actor} applauded"
     bundle_text = "{actor} and {others} more applauded"
+
+
+class Chatter(Discussed):
+    name = "chatter"
+    bundle_text = "{actor} and {others} more commented on {subject}"
 
 
 class Forecast(NotificationType):
