@@ -1,5 +1,6 @@
 """Whatever the order of sends, reads, quiet hours and digests, mail keeps to the rules of docs/delivery.md."""
 
+import random
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -7,10 +8,6 @@ from datetime import UTC, datetime, time, timedelta
 import pytest
 from django.contrib.auth.models import Group
 from django.core import mail
-from django.db import transaction
-from hypothesis import Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from notifications import ON, Inbox
 from notifications.testing import run_jobs
@@ -27,9 +24,6 @@ KINDS = {
     "invoice": {"email_context": lambda self, user, notification: {}},
     "emergency": {"urgent": True},
 }
-SEND = st.tuples(
-    st.sampled_from([*KINDS, "plain", "comment"]), st.integers(0, 1), st.sampled_from([None, None, "acme"])
-)
 
 
 @dataclass(eq=False)
@@ -43,39 +37,22 @@ class Sent:
     mailed: bool = False
 
 
-class Window(RuleBasedStateMachine):
-    def __init__(self, user, kinds, clock, configure):
-        super().__init__()
-        self.savepoint = transaction.get_connection().savepoint()
-        self.user, self.kinds, self.clock, self.configure = user, kinds, clock, configure
+class Window:
+    def __init__(self, user, kinds, clock, limit):
+        self.user, self.kinds, self.clock, self.limit = user, kinds, clock, limit
         self.subjects = [Group.objects.create(name=name) for name in ("First", "Second")]
         self.now, self.sent, self.mail_times = START, [], {True: [], False: []}
         self.quiet = self.digest = False
-        clock.traveller.move_to(START)
 
-    @initialize(limit=st.sampled_from([None, None, 2]))
-    def choose_limit(self, limit):
-        self.limit = limit
-        self.configure(LIMITS={"email": {"per_recipient": limit}})
+    def send(self, name, subject, tenant):
+        kind = self.kinds[name]
+        kind.send(self.user, subject=self.subjects[subject], tenant=tenant, payload={"n": len(self.sent)})
+        self.sent.append(Sent(kind, subject, tenant, self.now, Inbox(self.user).page(limit=1).items[0].id))
 
-    @rule(sends=st.lists(SEND, min_size=1, max_size=3), then=st.sampled_from([0, 1, 3]))
-    def send(self, sends, then):
-        for name, subject, tenant in sends:
-            kind = self.kinds[name]
-            kind.send(self.user, subject=self.subjects[subject], tenant=tenant, payload={"n": len(self.sent)})
-            self.sent.append(
-                Sent(kind, subject, tenant, self.now, Inbox(self.user).page(limit=1).items[0].id)
-            )
-        self.wait(then)
+    def read(self, one):
+        Inbox(self.user).mark_read([one.id])
+        one.read = not one.kind.urgent
 
-    @rule(pick=st.integers(0, 9))
-    def read(self, pick):
-        if waiting := self.waiting():
-            one = waiting[pick % len(waiting)]
-            Inbox(self.user).mark_read([one.id])
-            one.read = not one.kind.urgent
-
-    @rule(quiet=st.booleans(), digest=st.sampled_from([False, False, True]))
     def choose(self, quiet, digest):
         self.quiet, self.digest = quiet, digest
         Inbox(self.user).configure(
@@ -83,7 +60,6 @@ class Window(RuleBasedStateMachine):
             digest={"every": "daily", "hour": DIGEST_HOUR} if digest else None,
         )
 
-    @rule(minutes=st.sampled_from([2, 7, 10, 45, 60]))
     def wait(self, minutes):
         self.now += minutes * MINUTE
         self.clock.traveller.move_to(self.now)
@@ -93,18 +69,6 @@ class Window(RuleBasedStateMachine):
             self.check([self.sent[int(n)] for n in re.findall(r"Body (\d+)", one.body)])
         for one in filter(self.is_due, self.waiting()):
             assert self.recent(one.kind.urgent) == self.limit, "It is late, and the limit does not hold it."
-
-    def teardown(self):
-        try:
-            for minutes in [24 * 60] + [60] * 20:
-                if self.waiting():
-                    self.wait(minutes)
-            assert not any(map(self.is_due, self.waiting()))
-            self.choose(quiet=False, digest=False)
-            while self.waiting():
-                self.wait(60)
-        finally:
-            transaction.savepoint_rollback(self.savepoint)
 
     def waiting(self):
         return [one for one in self.sent if not (one.read or one.mailed)]
@@ -143,11 +107,23 @@ class Window(RuleBasedStateMachine):
         assert self.recent(held[0].kind.urgent) <= (self.limit or 1000)
 
 
-@pytest.mark.django_db
-def test_each_unread_notification_is_mailed_once_and_in_time(ana, declare, clock, configure, mailoutbox):
+@pytest.mark.parametrize("seed", range(9))
+def test_each_unread_notification_is_mailed_once_and_in_time(
+    ana, declare, clock, configure, mailoutbox, seed
+):
     shared = {"body": "Body {n}", "channels": {"inbox": ON, "email": ON}}
     kinds = {name: declare(name, **shared, **attributes) for name, attributes in KINDS.items()}
-    run_state_machine_as_test(
-        lambda: Window(ana, kinds, clock, configure),
-        settings=settings(max_examples=20, stateful_step_count=12, derandomize=True, phases=[Phase.generate]),
-    )
+    limit, pick = [None, 6, 2][seed % 3], random.Random(seed).choice
+    configure(LIMITS={"email": {"per_recipient": limit}})
+    window = Window(ana, kinds, clock, limit)
+    for step in map(pick, [["send"] * 9 + ["wait"] * 7 + ["read"] * 3 + ["choose"]] * 50):
+        if step == "send":
+            window.send(pick([*KINDS, "plain", "comment"]), pick([0, 0, 1]), pick([None, None, None, "acme"]))
+        elif step == "wait":
+            window.wait(pick([0, 1, 2, 3, 5, 8, 30]))
+        elif step == "read" and window.waiting():
+            window.read(pick(window.waiting()[-3:]))
+        elif step == "choose":
+            window.choose(quiet=pick([True, False]), digest=pick([True, False, False]))
+    while window.waiting():
+        window.wait(24 * 60 if window.digest and not any(map(window.is_due, window.waiting())) else 61)
