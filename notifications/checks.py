@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import fields
 from difflib import get_close_matches
 from importlib.metadata import distributions
+from importlib.util import find_spec
 from string import Formatter
 from typing import Any
 from uuid import UUID
@@ -31,6 +32,7 @@ from notifications import conf
 from notifications.db import sql
 from notifications.delivery import Channel
 from notifications.delivery.channels.base import channel_paths, make_channel
+from notifications.delivery.channels.email import reply_addresses
 from notifications.legacy import importing
 from notifications.models import InboxState
 from notifications.preferences import choices
@@ -217,6 +219,19 @@ def lane_limits() -> Problems:
                 yield mistake(f"has the unknown key {key!r} for {channel!r}")
             elif value is not None and not (type(value) is int and value > 0):
                 yield mistake(f"has {key} = {value!r} for {channel!r}")
+
+
+@check
+def replies_by_mail() -> Problems:
+    template = conf.setting("REPLY_TO")
+    if template in (None, ""):
+        return
+    if fault := reply_addresses.fault_of(template):
+        hint = 'Use a bare address whose mail reaches this site, as in "reply+{token}@in.example.com".'
+        yield problem("E040", f'NOTIFICATIONS["REPLY_TO"] is {template!r}, which {fault}.', hint)
+    if not all(map(find_spec, ("lxml", "quotequail"))):
+        message = 'NOTIFICATIONS["REPLY_TO"] is set, but the packages that read replies are not installed.'
+        yield problem("E041", message, 'Run: pip install "django-belfry[replies]"')
 
 
 @check

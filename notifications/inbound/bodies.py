@@ -1,9 +1,8 @@
-"""Finds a mail's text and its attachments among its MIME parts."""
+"""Finds a mail's text among its MIME parts."""
 
 from collections.abc import Iterator
 from email.message import Message
 from typing import Any
-from urllib.parse import unquote
 
 from notifications.inbound import html_lines, lines
 from notifications.inbound.lines import Line
@@ -11,20 +10,8 @@ from notifications.inbound.parsing import TooLarge, decoded
 
 MAX_TEXT_BYTES = 1024 * 1024
 MAX_TEXT_LINES = 20_000
-MAX_LOGO_BYTES = 20 * 1024
 
 PLAIN, HTML = "text/plain", "text/html"
-# What a mail client adds by itself.
-NO_ATTACHMENTS = {
-    "application/pgp-keys",
-    "application/pgp-signature",
-    "application/pkcs7-signature",
-    "application/x-pkcs7-signature",
-    "text/enriched",
-    "text/vnd.google.email-reaction+json",
-    "text/watch-html",
-    "text/x-amp-html",
-}
 
 
 def lines_of(mail: Message, preferred: str = PLAIN) -> list[Line]:
@@ -47,35 +34,17 @@ def text_parts(part: Message, preferred: str) -> list[Message]:
     return [text for texts in found for text in texts]
 
 
+def text_of(part: Message) -> str:
+    return decoded(content_of(part), parameter(part, "charset")).removeprefix("\ufeff")
+
+
 def lines_in(part: Message) -> list[Line]:
-    text = decoded(content_of(part), parameter(part, "charset")).removeprefix("\ufeff")
+    text = text_of(part)
     if part.get_content_type() == HTML:
         return html_lines.of_html(text)
     if parameter(part, "format") == "flowed":
         return lines.of_flowed(text, delete_space=parameter(part, "delsp") == "yes")
     return lines.of_plain(text)
-
-
-def attachments_of(mail: Message) -> list[Message]:
-    """List the parts that are not the text, nor a digital signature, nor a small picture within the text."""
-    return [
-        part
-        for part in leaves(mail)
-        if not is_text(part)
-        and part.get_content_type() not in NO_ATTACHMENTS
-        and not (is_embedded(part) and len(content_of(part)) <= MAX_LOGO_BYTES)
-    ]
-
-
-def is_embedded(part: Message) -> bool:
-    """Say whether a part is a picture that the HTML may show."""
-    is_picture = part.get_content_maintype() == "image"
-    return is_picture and "Content-ID" in part and part.get_content_disposition() != "attachment"
-
-
-def shows(text: str, picture: Message) -> bool:
-    """Say whether a text that was made from HTML has the place of an embedded picture."""
-    return f"[cid:{picture['Content-ID'].strip('<>')}]" in unquote(text)
 
 
 def leaves(part: Message) -> Iterator[Message]:

@@ -1,6 +1,5 @@
 """The mail that tells a user what became of their reply, if not all of it was taken."""
 
-from enum import StrEnum
 from typing import Any
 
 from django.utils.translation import gettext as _
@@ -8,6 +7,7 @@ from django.utils.translation import gettext_lazy
 
 from notifications import conf
 from notifications.db.host import Key
+from notifications.inbound.redacting import without_secrets
 from notifications.inbox import sending
 from notifications.types import registry
 from notifications.types.arguments import draft
@@ -17,11 +17,6 @@ from notifications.types.text import storable
 
 MAX_SUBJECT_LENGTH = 100
 MAX_REASON_LENGTH = 2_000
-
-
-class Taken(StrEnum):
-    NOTHING = "nothing"
-    TEXT = "text"
 
 
 class ReplyNotice(BaseType):
@@ -35,7 +30,7 @@ class ReplyNotice(BaseType):
 
     def render(self, notification: Item) -> str:
         subject = notification.payload.get("subject")
-        if notification.payload.get("taken") == Taken.TEXT:
+        if notification.payload.get("text_was_taken"):
             sentence = _("Your reply was posted without its attachments")
         else:
             sentence = _("Your reply was not posted")
@@ -51,12 +46,12 @@ def declare() -> None:
         registry.register(ReplyNotice)
 
 
-def send(user: Key, subject: str, reason: str, taken: Taken = Taken.NOTHING) -> None:
+def send(user: Key, subject: str, reason: str, *, text_was_taken: bool = False) -> None:
     """Queue the mail in the caller's transaction. `reason` is in the user's language already."""
     declare()  # A host's test may have set REPLY_TO after the start.
     payload = {
-        "subject": storable(subject[:MAX_SUBJECT_LENGTH]),
+        "subject": storable(without_secrets(subject)[:MAX_SUBJECT_LENGTH]),
         "reason": storable(reason[:MAX_REASON_LENGTH]),
-        "taken": taken.value,
+        "text_was_taken": text_was_taken,
     }
     sending.send([(draft(ReplyNotice, {"payload": payload}), [user])])

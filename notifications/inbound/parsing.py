@@ -8,6 +8,7 @@ from email.message import Message
 from email.parser import BytesParser
 from email.policy import Compat32
 from email.utils import getaddresses
+from hashlib import sha256
 from typing import Any
 
 MAX_BYTES = 25 * 1024 * 1024
@@ -75,6 +76,14 @@ def whole(raw: bytes) -> Message:
     if len(raw) > MAX_BYTES or raw.count(b"\n") + raw.count(b"\r") - raw.count(b"\r\n") > MAX_LINES:
         raise TooLarge
     return BytesParser(Part, policy=RawHeaders()).parsebytes(raw)
+
+
+def body_hash(raw: bytes, headers: Message) -> str:
+    """Hash a mail's body, apart from its line ends and its MIME boundaries, which a provider may write anew."""
+    body = raw.replace(b"\r", b"").partition(b"\n\n")[2]
+    if headers.get_content_maintype() == "multipart":
+        body = re.sub(rb"(?m)^--.*|boundary=.*", b"", body)
+    return sha256(body.strip()).hexdigest()
 
 
 def decoded(content: bytes, charset: str | None) -> str:

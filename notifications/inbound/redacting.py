@@ -2,17 +2,29 @@
 
 import re
 
-REMOVED = "[…]"
-WRAP = r"(?:[ ]?\n[> ]{0,8})?"  # A mail client may wrap a long word anywhere, and quote both halves.
+from notifications.delivery.channels.email import reply_addresses
 
-# Whatever has the form of a token, and is in an address.
-REPLY_TOKEN = re.compile(rf"(?:[a-z2-7]{WRAP}){{34,64}}(?=[\w.+=-]{{0,30}}{WRAP}(?:@|%40))", re.IGNORECASE)
-# The signature in a link to one of our pages, also where a mail filter has escaped the link inside its own.
-SIGNED_LINK = re.compile(
-    rf"notifications(?:/|%2F|_)(?:[\w./%-]{WRAP}){{1,1000}}?(?::|%3A|%253A|-3A)(?:{WRAP}[\w-]){{43}}",
+REMOVED = "[…]"
+WRAP = r"(?: ?\n[> ]{0,8})?"  # A mail client may wrap a long word anywhere, and quote both halves.
+
+# Also where a mail filter has escaped the link, to put it inside its own.
+UNSUBSCRIBE_LINK = re.compile(
+    rf"({WRAP.join('unsubscribe')}{WRAP}(?:/|%2F|_))(?:{WRAP}[\w.-]){{8,1000}}{WRAP}"
+    rf"(?::|%3A|%253A|-3A)(?:{WRAP}[\w-]){{43}}",
     re.IGNORECASE,
 )
 
 
 def without_secrets(text: str) -> str:
-    return SIGNED_LINK.sub(REMOVED, REPLY_TOKEN.sub(REMOVED, text))
+    before, after, domain = reply_addresses.around_token()
+    patterns = [rf"()(?:[a-z2-7]{WRAP}){{34,58}}(?={escaped(f'{after}@{domain}')})"]
+    if before:
+        patterns.insert(0, rf"({escaped(before)}){reply_addresses.TOKEN}")
+    for pattern in patterns:
+        text = re.sub(pattern, rf"\1{REMOVED}", text, flags=re.IGNORECASE)
+    return UNSUBSCRIBE_LINK.sub(rf"\1{REMOVED}", text)
+
+
+def escaped(text: str) -> str:
+    """Write a pattern for a piece of an address, as it is or as it stands in a URL."""
+    return "".join(f"(?:{re.escape(one)}|%{ord(one):02X}){WRAP}" for one in text)

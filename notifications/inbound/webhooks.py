@@ -23,7 +23,7 @@ def on_inbound_event(event: Any, **kwargs: Any) -> None:
     except RecursionError:
         logger.warning("A mail was dropped: its parts are nested too deeply.")
         return
-    if event.message.envelope_sender == "<>":
+    if event.message.envelope_sender in ("", "<>"):  # as of a bounce
         raw = b"Return-Path: <>\n" + raw
     receiving.receive(raw, event.message.envelope_recipient)
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.declaring import declare  # noqa: F401
 from tests.support.replying import REPLY_TO, notify
-from tests.support.types.conversations import new_issue, new_project
+from tests.support.types.conversations import Discussed, new_issue, new_project
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +20,11 @@ def issue(db):
 def sent(ana, ben, issue):
     """The mail that tells Ana of Ben's comment."""
     return notify(ana, ben, issue)
+
+
+@pytest.fixture
+def texts(monkeypatch):
+    """What `reply` is given, in full."""
+    given = []
+    monkeypatch.setattr(Discussed, "reply", lambda self, text, user, notification: given.append(text))
+    return given

@@ -7,17 +7,21 @@ with Postfix() as server:                               # `server.url` is an EMA
 
 `clients` and `senders` are checked at RCPT too, and `after_data` by the client's address after the final dot.
 Every mailbox at example.com exists unless its name starts with "unknown". Other domains are refused as relaying.
+With `Postfix(pipe=[program, argument, …])`, mail to in.example.com goes to that command's standard input, with the
+recipient as one more argument. `server.piped` lists each finished run.
 """
 
 import os
 import shutil
 import socketserver
+import subprocess
 import tempfile
+from base64 import b64decode
 from email import message_from_bytes, policy
 from pathlib import Path
 from threading import Thread
 
-from tests.support.processes import Process, free_port, output_of
+from tests.support.processes import ROOT, Process, free_port, output_of
 from tests.support.servers import require_program
 from tests.support.waiting import wait_until
 
@@ -58,6 +62,25 @@ smtpd_error_sleep_time = 0
 in_flow_delay = 0
 """
 
+# As docs/replies.md sets it up. A mail that is put off is tried again within seconds.
+PIPE_MAIN_CF = """\
+relay_domains = in.example.com
+transport_maps = inline:{ in.example.com=belfry }
+belfry_destination_recipient_limit = 1
+minimal_backoff_time = 1s
+maximal_backoff_time = 1s
+queue_run_delay = 1s
+"""
+PIPE_MASTER_CF = "belfry unix - n n - 4 pipe flags=R null_sender= user=nobody argv=/bin/bash {folder}/pipe ${{recipient}}\n"
+# Postfix runs no command as root, and another user may be unable to read the checkout or the database. So its command
+# is this script, which has the test's process run the real one, and ends with the same status.
+PIPE_SCRIPT = """\
+exec 3<>/dev/tcp/127.0.0.1/{port} || exit 75
+{{ echo "$1"; base64 --wrap=0; echo; }} >&3
+read -r status <&3
+exit "${{status:-75}}"
+"""
+
 # With no SMTP client among the services, no mail can leave the machine.
 MASTER_CF = """\
 127.0.0.1:{port} inet n - n - - smtpd
@@ -87,15 +110,29 @@ class Lookups(socketserver.StreamRequestHandler):
             self.wfile.write(b"%d:%s," % (len(answer), answer))
 
 
+class Pipe(socketserver.StreamRequestHandler):
+    def handle(self):
+        recipient, mail = self.rfile.readline().decode().strip(), b64decode(self.rfile.readline())
+        run = subprocess.run([*self.server.command, recipient], input=mail, capture_output=True, cwd=ROOT)
+        self.server.runs.append(run)
+        self.wfile.write(b"%d\n" % run.returncode)
+
+
+def serving(handler, **attributes):
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler)
+    vars(server).update(attributes, daemon_threads=True)
+    Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+    return server
+
+
 class Postfix(Process):
-    def __init__(self):
+    def __init__(self, pipe=()):
         self.folder, port = Path(tempfile.mkdtemp(prefix="belfry-postfix-")), free_port()
         self.url = f"smtp://127.0.0.1:{port}"
         self.tables = {name: {} for name in ("clients", "senders", "recipients", "after_data")}
         self.clients, self.senders, self.recipients, self.after_data = self.tables.values()
-        self.lookups = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Lookups)
-        self.lookups.tables, self.lookups.daemon_threads = self.tables, True
-        Thread(target=self.lookups.serve_forever, args=[0.05], daemon=True).start()
+        self.lookups, self.piped = serving(Lookups, tables=self.tables), []
+        self.pipe = serving(Pipe, command=pipe, runs=self.piped) if pipe else None
         self.make_folders()
         self.write_settings(port)
         daemons = output_of([require_program("postfix"), "-dh", "daemon_directory"]).strip()
@@ -120,8 +157,13 @@ class Postfix(Process):
             "master.cf": MASTER_CF.format(port=port),
             "mailboxes": "!/^unknown/ all/\n",
         }
+        if self.pipe:
+            files["pipe"] = PIPE_SCRIPT.format(port=self.pipe.server_address[1])
+            files["main.cf"] += PIPE_MAIN_CF
+            files["master.cf"] += PIPE_MASTER_CF.format(folder=self.folder)
         for name, text in files.items():
             (self.folder / name).write_text(text)
+            (self.folder / name).chmod(0o644)
             # Postfix waits for a configuration file that has only just been written.
             os.utime(self.folder / name, (0, 0))
 
@@ -150,6 +192,7 @@ class Postfix(Process):
 
     def close(self):
         super().close()
-        self.lookups.shutdown()
-        self.lookups.server_close()
+        for server in filter(None, [self.lookups, self.pipe]):
+            server.shutdown()
+            server.server_close()
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -33,6 +33,7 @@ from notifications.types.items import Item
 SALT = "notifications.reply"
 PLACEHOLDER = "{token}"
 HEAD_BYTES, KEY_BYTES, SIGNATURE_BYTES = 12, 16, 8
+MAX_MAILBOX_LENGTH = 64  # RFC 5321
 ID_END = 2**32 - 1
 TOKEN = "[a-z2-7]{34,58}"
 
@@ -97,22 +98,39 @@ def signature(content: bytes, secret: str | bytes) -> bytes:
     return salted_hmac(SALT, content, secret, algorithm="sha256").digest()[:SIGNATURE_BYTES]
 
 
-def longest_token() -> int:
-    """Count the characters that a token may take, with this site's user model."""
+def fault_of(template: object) -> str | None:
+    """Say why a value of REPLY_TO cannot work, for the system check."""
+    if (
+        not isinstance(template, str)
+        or template.count(PLACEHOLDER) != 1
+        or PLACEHOLDER not in template.split("@")[0]
+    ):
+        return "must have {token} once, before the @"
     key_bytes = 8 if isinstance(ids.root(get_user_model())._meta.pk, IntegerField) else KEY_BYTES
-    return ceil((HEAD_BYTES + key_bytes + SIGNATURE_BYTES) * 8 / 5)
+    longest = ceil((HEAD_BYTES + key_bytes + SIGNATURE_BYTES) * 8 / 5)
+    address = template.replace(PLACEHOLDER, "a" * longest)
+    if not re.fullmatch(r"[\w+=-]+(\.[\w+=-]+)*@[\w-]+(\.[\w-]+)*", address, re.ASCII):
+        return "is not a plain email address"
+    if address.index("@") > MAX_MAILBOX_LENGTH:
+        return f"has more than {MAX_MAILBOX_LENGTH - longest} characters beside the token before the @"
+    return None
+
+
+def around_token() -> tuple[str, str, str]:
+    """Split REPLY_TO into what is before the token, what is between it and the @, and the domain."""
+    mailbox, _, domain = conf.setting("REPLY_TO").lower().rpartition("@")
+    before, _, after = mailbox.partition(PLACEHOLDER)
+    return before, after, domain
 
 
 def read(address: str) -> Token | None:
     """Read the token in an address. None if this site did not sign it.
 
-    The rest of the address is not compared: a mail server may rewrite it, and REPLY_TO may have changed since.
+    The domain is not compared, since a mail server may rewrite it.
     """
-    before, _, after = conf.setting("REPLY_TO").lower().rpartition("@")[0].partition(PLACEHOLDER)
-    mailbox = address.lower().rpartition("@")[0]
-    found = re.search(
-        f"(?:^{re.escape(before)}|[^a-z0-9]|^)({TOKEN})(?:{re.escape(after)}$|[^a-z0-9]|$)", mailbox
-    )
+    before, after, _domain = around_token()
+    mailbox = address.lower().rpartition("@")[0].lstrip("< ")
+    found = re.fullmatch(f"{re.escape(before)}({TOKEN}){re.escape(after)}", mailbox)
     if not found or len(found[1]) % 8 in (1, 3, 6):  # No bytes give base32 of such a length.
         return None
     signed = b32decode(found[1] + "=" * (-len(found[1]) % 8), casefold=True)

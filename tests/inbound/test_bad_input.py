@@ -1,0 +1,112 @@
+"""Mail that is too large, too deep or malformed."""
+
+import random
+
+import pytest
+
+from notifications import receive_email
+from notifications.inbound import bodies, html_lines, parsing
+from tests.inbound.clients import CLIENTS, TYPED
+from tests.inbound.samples import SAMPLES
+from tests.support.replying import new_mails
+
+TEXT, HTML = b"Content-Type: text/plain\n\n", b"Content-Type: text/html\n\n"
+
+
+def head(sent, number=0):
+    return f"From: {sent.to[0]}\nTo: {sent.reply_to[0]}\nMessage-ID: <{number}@example.com>\n".encode()
+
+
+def nested(depth):
+    return (
+        b"".join(b"Content-Type: multipart/mixed; boundary=%d\n\n--%d\n" % (n, n) for n in range(depth))
+        + TEXT
+        + b"Hi"
+    )
+
+
+def parts(count):
+    return b"Content-Type: multipart/mixed; boundary=b\n\n" + b"--b\n\nHi\n" * count
+
+
+def test_mail_past_a_limit_is_refused_and_its_sender_told(sent, texts):
+    within = [nested(parsing.MAX_NESTING), parts(parsing.MAX_PARTS - 1), HTML + b"<div>" * 150 + b"Hi"]
+    past = [
+        TEXT + b"a" * parsing.MAX_BYTES,
+        TEXT + b"\r" * (parsing.MAX_LINES + 1),
+        TEXT + b"a" * (bodies.MAX_TEXT_BYTES + 1),
+        TEXT + b"Hi" + b"\n" * bodies.MAX_TEXT_LINES,
+        nested(parsing.MAX_NESTING + 1),
+        nested(5_000),
+        b"Content-Type: message/rfc822\n\n" * 5_000,
+        parts(parsing.MAX_PARTS),
+        HTML + b"<div>" * html_lines.MAX_NESTING + b"Hi",
+        HTML + b"<blockquote>" * 50_000 + b"Hi",
+    ]
+    for number, body in enumerate(past):
+        assert receive_email(head(sent, number) + body) == "refused"
+        [notice] = new_mails()
+        assert "too large or too complex" in notice.body
+    assert {receive_email(head(sent, f"within{n}") + body) for n, body in enumerate(within)} == {"accepted"}
+
+
+def test_body_of_a_strangers_mail_is_never_parsed(sent, monkeypatch):
+    monkeypatch.delattr(parsing, "whole")
+    assert receive_email(head(sent).replace(b"From: ", b"From: not.") + nested(5_000)) == "dropped"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"Cc: " + b"(" * 5_000,
+        b"Subject: =?unknown?b?####?= =?utf-8?b?a?= \xff\x00",
+        b"Subject: =?utf-8?q?a?= \\u12 \\ud800",
+        b"Content-Type: text/plain; charset=unknown",
+        b"Content-Type: text/plain; charset=hex",
+        b"Content-Type: text/plain; charset=punycode",
+        b"Content-Type: text/plain; charset*=a; charset*0=b",
+        b'Content-Type: text/plain; a="' + b";" * 50_000,
+        b"Content-Type: multipart/mixed",
+        b"Content-Type: multipart/mixed; boundary*=a; boundary*0=b",
+        b"Content-Type: multipart/mixed; boundary*=idna''b",
+    ],
+    ids=lambda header: ascii(header[:60]),
+)
+def test_malformed_header_costs_no_text(header, sent, texts):
+    assert (receive_email(head(sent) + header + b"\n\nHi"), texts) == ("accepted", ["Hi"])
+
+
+SCRAPS = [
+    *(b"\n", b"\n\n", b"\r", b"\x00", b"\xff\xfe", b"\xed\xa0\x80", b"=", b"=?utf-8?b?", b"?=", b'"', b";", b"*0*=", b"(", b"\\"),
+    *(b"\n> ", b"\n-- \n", b"\n--", b":\n", b"<blockquote>", b"</div>", b"<pre>", b"<li>", b"<!--", b"<![", b"&#xd800;", b"<img src=cid:>"),
+    b"\nContent-Type: text/html; charset=utf-16\n",
+    b"\nContent-Type: message/delivery-status\n",
+    b"\nContent-Transfer-Encoding: base64\n",
+    b"\nContent-Transfer-Encoding: uuencode\n",
+    b"\nFrom: Belfry <belfry@localhost>\nTo: a\nSubject: b\n",
+]  # fmt: skip
+
+
+def mangled(raw, chance):
+    for _ in range(chance.randint(1, 6)):
+        start = chance.randrange(min(len(raw), chance.choice([300, len(raw)])) + 1)
+        stop = start + chance.choice([0, 0, 1, 20, 400])
+        raw = raw[:start] + chance.choice([*SCRAPS, chance.randbytes(3), raw[start:stop] * 3]) + raw[stop:]
+    return raw
+
+
+def test_mangled_mail_never_crashes_and_never_gives_away_a_secret(sent, texts, rounds=250):
+    chance, secrets = (
+        random.Random(25),
+        [sent.reply_to[0], sent.extra_headers["List-Unsubscribe"].strip("<>")],
+    )
+    seeds = [sample.mail("", "").split(b"\n", 2)[2] for sample in SAMPLES.values()]
+    for client in CLIENTS * 4:
+        mail = client(sent, chance.choice(list(TYPED.values())))
+        del mail["From"], mail["To"], mail["Message-ID"]
+        if mail.is_multipart():
+            mail.set_boundary("sample")
+        seeds.append(bytes(mail))
+    outcomes = [receive_email(head(sent, n) + mangled(chance.choice(seeds), chance)) for n in range(rounds)]
+    assert outcomes.count("accepted") > rounds / 2
+    assert not any(secret in text for text in texts for secret in secrets)
