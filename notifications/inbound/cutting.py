@@ -22,6 +22,8 @@ APP_SIGNATURE = re.compile(
          ) (?:\ ?<https?://\S+>)?""",
     re.VERBOSE,
 )
+# The mail, written again, lacks these links and their words once the user has unwatched or answered.
+PASSING_LINK = re.compile(r"/notifications/[0-9a-f-]{36}/(?:unwatch|answer)\b")
 FOOTER_LINK = re.compile(r"/notifications/(?:unsubscribe|preferences)\b")
 
 
@@ -79,9 +81,18 @@ def added_lines(lines: Sequence[Line], ours: set[int], original: Original) -> se
     edges = sorted(ours)
     for start, stop in zip(edges, [*edges[1:], len(lines)], strict=True):
         between = range(start + 1, stop)
-        texts = [lines[index].text for index in between]
-        if any(words_of(text) or original.has_foreign_link(text) for text in texts):
-            added.update(index for index in between if not is_decoration(lines[index], original))
+        paragraphs = [list(run) for _, run in groupby(between, lambda index: bool(lines[index].content))]
+        typed = [
+            index
+            for paragraph in paragraphs
+            if not any(PASSING_LINK.search(unquote(lines[index].text)) for index in paragraph)
+            for index in paragraph
+            if not is_decoration(lines[index], original)
+        ]
+        if any(
+            words_of(lines[index].text) or original.has_foreign_link(lines[index].text) for index in typed
+        ):
+            added.update(typed)
     return added
 
 

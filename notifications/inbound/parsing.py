@@ -1,5 +1,6 @@
 """Parses a mail within fixed limits, and reads its headers."""
 
+import codecs
 import re
 from contextlib import suppress
 from email.errors import HeaderParseError
@@ -65,6 +66,12 @@ class Part(Message):
             raise TooLarge
         super().attach(payload)
 
+    def get_boundary(self, failobj: Any = None) -> Any:
+        try:
+            return super().get_boundary(failobj)
+        except (TypeError, ValueError):  # a parameter in a malformed encoding of RFC 2231
+            return failobj
+
 
 def headers_of(raw: bytes) -> Message:
     """Parse only the headers, which is all that a stranger's mail costs."""
@@ -88,10 +95,11 @@ def body_hash(raw: bytes, headers: Message) -> str:
 
 def decoded(content: bytes, charset: str | None) -> str:
     charset = (charset or "utf-8").lower()
-    try:
-        return content.decode(SUPERSETS.get(charset, charset), errors="replace")
-    except (LookupError, ValueError):  # a charset that Python does not know
-        return content.decode(errors="replace")
+    with suppress(LookupError, ValueError):  # a charset that Python does not know
+        codec = codecs.lookup(SUPERSETS.get(charset, charset)).name
+        if codec != "punycode":  # It is no charset, and takes quadratic time.
+            return content.decode(codec, errors="replace")
+    return content.decode(errors="replace")
 
 
 def addresses_in(headers: Message, *names: str) -> list[str]:

@@ -19,7 +19,7 @@ def without_secrets(text: str) -> str:
     before, after, domain = reply_addresses.around_token()
     patterns = [rf"()(?:[a-z2-7]{WRAP}){{34,58}}(?={escaped(f'{after}@{domain}')})"]
     if before:
-        patterns.insert(0, rf"({escaped(before)}){reply_addresses.TOKEN}")
+        patterns.insert(0, rf"({escaped(before)}){reply_addresses.TOKEN}(?={escaped(after)})")
     for pattern in patterns:
         text = re.sub(pattern, rf"\1{REMOVED}", text, flags=re.IGNORECASE)
     return UNSUBSCRIBE_LINK.sub(rf"\1{REMOVED}", text)

@@ -1,8 +1,9 @@
 import pytest
+from django.contrib.auth.models import Permission
 
 from tests.support.declaring import declare  # noqa: F401
 from tests.support.replying import REPLY_TO, notify
-from tests.support.types.conversations import Discussed, new_issue, new_project
+from tests.support.types.conversations import Discussed
 
 
 @pytest.fixture(autouse=True)
@@ -13,7 +14,8 @@ def _replies_by_mail(configure, declare):  # noqa: F811
 
 @pytest.fixture
 def issue(db):
-    return new_issue(new_project())
+    # A new permission would outlast a transactional test.
+    return Permission.objects.get(codename="view_group")
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def test_other_forms_of_address_work(template, ana, ben, issue, configure, texts
 
 def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_user_model):
     """A session stands for a user whose key is a text."""
-    [item] = Inbox(ana).list().items
+    [item] = Inbox(ana).page().items
 
     def through_address(user):
         address = reply_addresses.of(user, item)

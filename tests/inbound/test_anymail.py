@@ -7,13 +7,15 @@ from base64 import b64encode
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
+from django.urls import include, path
 
 from tests.inbound import clients
 from tests.inbound.test_bad_input import head, nested
 from tests.support.replying import answer, new_mails
 from tests.support.types.conversations import Discussed, replies
 
-pytestmark = pytest.mark.urls("anymail.urls")
+pytestmark = pytest.mark.urls(__name__)
+urlpatterns = [path("", include("anymail.urls")), path("", include("config.urls"))]
 
 KEY, LOGIN = "sample-key", "site:secret"
 TYPED = "Grüße, 金曜日で大丈夫です。"
@@ -32,8 +34,8 @@ def files_of(mail):
     return [part.get_content() for part in mail.iter_attachments()]
 
 
-def as_json(path, event, **headers):
-    return {"path": path, "data": json.dumps(event), "content_type": "application/json", "headers": headers}
+def as_json(url, event, **headers):
+    return {"path": url, "data": json.dumps(event), "content_type": "application/json", "headers": headers}
 
 
 def amazon_ses(mail, to, sender):
@@ -116,7 +118,6 @@ def sparkpost(mail, to, sender):
 @pytest.fixture
 def post(settings, sent):
     settings.ANYMAIL = {"WEBHOOK_SECRET": LOGIN, "MAILGUN_WEBHOOK_SIGNING_KEY": KEY}
-    settings.MIDDLEWARE = []
     client = Client(
         raise_request_exception=False,
         headers={"Authorization": f"Basic {b64encode(LOGIN.encode()).decode()}"},

@@ -66,14 +66,19 @@ def test_body_of_a_strangers_mail_is_never_parsed(sent, monkeypatch):
         b"Content-Type: text/plain; charset=punycode",
         b"Content-Type: text/plain; charset*=a; charset*0=b",
         b'Content-Type: text/plain; a="' + b";" * 50_000,
-        b"Content-Type: multipart/mixed",
-        b"Content-Type: multipart/mixed; boundary*=a; boundary*0=b",
-        b"Content-Type: multipart/mixed; boundary*=idna''b",
     ],
     ids=lambda header: ascii(header[:60]),
 )
 def test_malformed_header_costs_no_text(header, sent, texts):
     assert (receive_email(head(sent) + header + b"\n\nHi"), texts) == ("accepted", ["Hi"])
+
+
+@pytest.mark.parametrize("boundary", [b"", b"; boundary*=a; boundary*0=b", b"; boundary*=idna''b"])
+def test_mail_whose_parts_cannot_be_found_is_refused(boundary, sent):
+    assert (
+        receive_email(head(sent) + b"Content-Type: multipart/mixed" + boundary + b"\n\n--b\n\nHi")
+        == "refused"
+    )
 
 
 SCRAPS = [

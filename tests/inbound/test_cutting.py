@@ -1,15 +1,17 @@
 """What `reply` gets of a mail: all that the user typed, and nothing of the mail that they quote."""
 
 import re
+from datetime import timedelta
 from urllib.parse import quote
 
 import pytest
+from django.utils import timezone
 
-from notifications import receive_email
+from notifications import Inbox, receive_email
 from tests.inbound import clients
 from tests.inbound.clients import CLIENTS, TYPED
 from tests.inbound.samples import SAMPLES
-from tests.support.replying import WORDS, answer, notify
+from tests.support.replying import WORDS, answer, new_mails, notify
 from tests.support.types.conversations import Discussed
 
 FIRST, SECOND = WORDS.split("\n")
@@ -24,10 +26,6 @@ def cut(texts):
     return cut
 
 
-def as_html(sent, html):
-    return clients.html_only(sent, html)
-
-
 @pytest.mark.parametrize("client", CLIENTS)
 def test_reply_is_what_was_typed_above_within_and_below_the_quote(client, sent, cut):
     assert {name: cut(client(sent, above=typed)) for name, typed in TYPED.items()} == TYPED
@@ -39,6 +37,23 @@ def test_reply_is_what_was_typed_above_within_and_below_the_quote(client, sent, 
     )
     assert cut(client(sent, inline={FIRST: TYPED["code"]})) == TYPED["code"]
     assert cut(client(sent)) == "refused"
+
+
+@pytest.mark.parametrize(
+    "client", [clients.gmail, clients.outlook, clients.outlook_html, clients.thunderbird]
+)
+def test_answers_within_a_thread_stay_when_the_watch_is_gone(client, ana, ben, issue, cut, time_machine):
+    Inbox(ana).watch(issue)
+    for words in (FIRST, "Hello", SECOND):
+        Discussed.publish(actor=ben, subject=issue, payload={"words": words})
+    assert new_mails() == []
+    time_machine.move_to(timezone.now() + timedelta(minutes=11))
+    [sent] = new_mails()
+    assert "You watch" in sent.body
+    mail = client(sent, "See below.", {FIRST: "Yes.", SECOND: "I do."})
+    assert cut(mail) == "See below.\n\nYes.\n\nI do."
+    Inbox(ana).unwatch(issue)
+    assert cut(client(sent, "Leaving.", {FIRST: "No."})) == "Leaving.\n\nNo."
 
 
 def test_other_languages_and_charsets(ana, sent, cut):
@@ -105,7 +120,7 @@ def test_html_becomes_plain_text(sent, cut):
         <ol><li><p class="MsoNormal">one</p><li>two<ul><li>half</ul></ol><pre>if x:\n    y()</pre>
         <table><tr><td>a</td><td>b</td></tr></table>
         <blockquote style="margin:0 0 0 40px;border:none">indented</blockquote><blockquote>cited</blockquote>"""
-    assert cut(as_html(sent, html)).split("\n") == [
+    assert cut(clients.html_only(sent, html)).split("\n") == [
         "See the plan <https://example.org/plan> and example.org 👍",
         "",
         "1 < 2",

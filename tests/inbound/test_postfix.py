@@ -3,6 +3,7 @@
 import json
 import smtplib
 import sys
+from email import policy
 from urllib.parse import urlsplit
 
 import pytest
@@ -28,7 +29,7 @@ def postfix(monkeypatch):
 def test_reply_is_retried_after_an_error_taken_once_and_never_bounced(ana, sent, postfix):
     def send(mail, sender=ana.email):
         with smtplib.SMTP("127.0.0.1", urlsplit(postfix.url).port) as smtp:
-            smtp.send_message(mail, sender, [sent.reply_to[0].upper()])
+            smtp.sendmail(sender, [sent.reply_to[0].upper()], mail.as_bytes(policy=policy.SMTP))
 
     reply = clients.gmail(sent, "Grüße\n.\nFrom here on, yes.")
     reply.replace_header("To", "list@example.org")  # The token is in the envelope alone.

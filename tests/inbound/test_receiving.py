@@ -195,7 +195,7 @@ def test_one_mail_says_why_a_reply_was_not_posted(text, reason, ana, sent):
     assert notice.subject == "Your reply was not posted (Re: Grüße {0} <b>)"
     assert reason in notice.body
     assert "{0} <b>" not in notice.alternatives[0][0]
-    assert (replies(), [item.type for item in Inbox(ana).list().items], Inbox(ana).unread_count) == (
+    assert (replies(), [item.type for item in Inbox(ana).page().items], Inbox(ana).unread_count) == (
         [],
         ["discussed"],
         1,
@@ -211,7 +211,7 @@ def test_late_reply_is_told_so(how, ana, ben, issue, time_machine, monkeypatch):
     if how == "retracted":
         Discussed.retract(subject=issue)
     elif how == "deleted":
-        Inbox(ana).delete([Inbox(ana).list().items[0].id])
+        Inbox(ana).delete([Inbox(ana).page().items[0].id])
     elif how == "expired":
         time_machine.move_to(timezone.now() + timedelta(days=2))
     elif how == "purged":
