@@ -57,6 +57,22 @@ class Slow(AboutPost):
     channels = {"inbox": ON, "slow": ON}
 
 
+class ToTeam(NotificationType):
+    name = "to_team"
+    text = "{actor} commented on {subject}"
+    subject_model = Post
+
+    def audience(self, event: Any) -> QuerySet[User]:
+        return User.objects.filter(memberships__team=event.payload["team"])
+
+
+class ToWatchers(ToTeam):
+    name = "to_watchers"
+
+    def watched(self, event: Any) -> list[Post | Team]:
+        return [event.subject, Team.objects.get(pk=event.payload["team"])]
+
+
 class Hooked(NotificationType):
     name = "hooked"
     text = "Something happened"
