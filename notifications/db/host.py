@@ -88,7 +88,8 @@ def user_queryset(users: object, field: str) -> QuerySet[Any]:
 def refinable(users: QuerySet[Any]) -> QuerySet[Any]:
     """Select the same users, in a QuerySet that can be filtered and ordered again."""
     query = users.query
-    if query.is_sliced or query.combinator or query.distinct_fields:
+    # A further filter would apply before a window function, and so change each user's rank.
+    if query.is_sliced or query.combinator or query.distinct_fields or query.where.contains_over_clause:
         return get_user_model()._base_manager.using(users.db).filter(pk__in=users.values("pk"))
     return users
 

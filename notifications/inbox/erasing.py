@@ -81,10 +81,10 @@ def after_delete(sender: type[Model], instance: Model, using: str = DEFAULT_DB_A
 
 
 def forget(model: type[Model], database: str, keys: list[str]) -> None:
-    # Deleting a multi-table child also signals for its parent, unless the parent is kept.
     label = ids.label_of(model, database)
-    if ids.root(model) is ids.concrete(model):
-        watches.forget(label, keys)
+    # After the commit, so that the host's transaction locks none of them. The daily job makes up for a crash.
+    transactions.after_commit(partial(watches.prune, watches.on_rows(label, keys)))
+    # Deleting a multi-table child also signals for its parent, unless the parent is kept.
     if is_exactly(model, get_user_model()) and database == DEFAULT_DB_ALIAS:
         erase_users(sorted(map(host.key, host.primary_keys(keys))))
     if is_exactly(model, tenants.configured().model) and "@" not in label:
@@ -161,7 +161,7 @@ def users_step(job: Job) -> bool:
     counts.delete_unused_events(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
     mutes.forget(labels[0], as_text)
-    watches.forget(labels[0], as_text)
+    watches.on_rows(labels[0], as_text).delete()
     # A user who stays may have clients open, which must see the version rise.
     InboxState.objects.filter(sql.Among("user", gone := host.without(keys, present))).delete()
     counts.reset_clients(keys, unread_count=0, tenant_unread=0)

@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db import OperationalError
+from django.db import DEFAULT_DB_ALIAS, OperationalError
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
@@ -155,11 +155,7 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
         if not all(isinstance(one, Address) for one in listed.addresses):
             raise TypeError(f"{declared.__name__}.addresses() must return a list of Address objects.")
     if declared.audience is not BaseType.audience:
-        rows, user = reached_by(declared, published, event.tenant_id)
-        if isinstance(published.actor, get_user_model()):
-            rows = rows.exclude(**{user: published.actor.pk})
-        if job.cursor is not None:
-            rows = rows.filter(**{f"{user}__gt": job.cursor})
+        rows, user = reached_by(declared, published, event.tenant_id, job.cursor)
         last, room = job.cursor, CHUNKS_A_STEP * conf.chunk_size()
         for keys in host.chunks_of(rows.order_by(user)[:room], user):
             # A join can name a user twice, in a row.
@@ -169,16 +165,24 @@ def list_audience(job: Job, event: Event, published: Published | None) -> Listed
     return listed
 
 
-def reached_by(declared: type[BaseType], event: Published, tenant: str | None) -> tuple[QuerySet[Any], str]:
-    """Select rows for the users whom a publish reaches, and name the field that holds the user's key."""
-    audience = host.refinable(
-        host.user_queryset(declared().audience(event), f"{declared.__name__}.audience()")
-    )
+def reached_by(
+    declared: type[BaseType], event: Published, tenant: str | None, after: Key
+) -> tuple[QuerySet[Any], str]:
+    """Select rows for the users after a key whom a publish reaches, and name the field that holds the user's key."""
+    audience = host.user_queryset(declared().audience(event), f"{declared.__name__}.audience()")
+    user = "user_id" if declared.overrides("watched") else "pk"
+    wanted = Q() if after is None else Q(**{f"{user}__gt": after})
+    if isinstance(event.actor, get_user_model()):
+        wanted &= ~Q(**{user: event.actor.pk})
     if not declared.overrides("watched"):
-        return audience, "pk"
-    # From the watches' side, so that a few watchers cost the same in an audience of any size.
-    may_see = Exists(audience.filter(pk=OuterRef("user_id")))
-    return watches.in_force(watches.targets_of(declared, event), tenant).filter(may_see), "user_id"
+        return host.refinable(audience).filter(wanted), user
+    may_see = (
+        # From the watches' side, so that a few watchers cost the same in an audience of any size.
+        Exists(host.refinable(audience).filter(pk=OuterRef(user)))
+        if audience.db == DEFAULT_DB_ALIAS
+        else sql.Among("user", host.keys_of(audience))  # A subquery would read the wrong database.
+    )
+    return watches.watcher_keys(watches.targets_of(declared, event), tenant, wanted, may_see), user
 
 
 def queue_listed(listed: list[Listed]) -> None:

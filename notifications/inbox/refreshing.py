@@ -8,13 +8,13 @@ from django.contrib.auth import get_user_model
 from notifications import conf
 from notifications.db import host, locks, sql, transactions
 from notifications.inbox import counts
-from notifications.models import VISIBLE, Answer, Event, Job, Mute, Notification
-from notifications.preferences import mutes
+from notifications.models import VISIBLE, Answer, Event, Job, Mute, Notification, Watch
+from notifications.preferences import mutes, watches
 from notifications.types import arguments, ids, registry, tenants
 from notifications.types.base import BaseType
 from notifications.work import jobs
 
-TABLES: dict[str, Any] = {"event": Event, "answer": Answer, "mute": Mute}
+TABLES: dict[str, Any] = {"event": Event, "answer": Answer, "mute": Mute, "watch": Watch}
 
 
 class Update(NamedTuple):
@@ -47,13 +47,17 @@ def updates_for(instance: Any) -> Iterator[Update]:
                 del columns[f"{field}_model"], columns[f"{field}_id"]
                 names.add(columns[f"{field}_name"])
                 yield Update("event", filters | {"type": name}, columns)
-        # A mute of any other row keeps its name, since its owner may no longer be allowed to see the row.
+        # A mute or a watch of any other row keeps its name, since its owner may no longer be allowed to see the row.
         if is_user:
             yield from updates_of_mutes(field, instance, names)
     if is_user:
         for name, declared in types_among(Answer.objects.filter(by=instance.pk)).items():
             shown = arguments.name(declared().display_name(instance))
             yield Update("answer", {"by": host.key(instance.pk), "type": name}, {"by_name": shown})
+        watched = {"target": watches.target_of(instance), "watching": True}
+        if Watch.objects.filter(**watched).exists():
+            now = watches.describe(instance)
+            yield Update("watch", watched, {"name": now.name, "url": now.url})
     if (model := tenants.configured().model) and isinstance(instance, ids.concrete(model)):
         of_tenant = {"tenant_id": arguments.id_of_tenant(instance)}
         yield Update("event", of_tenant, {"tenant_name": arguments.name(instance)})

@@ -27,7 +27,7 @@ def reply(user: Any, scope: Scope, id: object, text: object, key: object = None)
         if key and (earlier := record(scope.user, row.id(scope.user), key, text=text)):
             if earlier.text_fingerprint != ids.fingerprint(text):
                 raise InvalidInput("key", _("This key has been used for another text."))
-            return row.item(scope.user)
+            return reading.get(scope, id, hidden=True)  # Again, as the first may have finished only now.
         item = answering.answerable(scope, id).item(scope.user)
         if not item.can_reply:
             raise InvalidInput("id", _("This notification cannot be replied to."))

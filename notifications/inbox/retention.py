@@ -118,19 +118,16 @@ def forget_answers() -> bool:
 
 
 def forget_replies() -> bool:
-    kept_for = max(
-        conf.MAX_ABSENCE, conf.retention()
-    )  # A mail server or an offline client may repeat one late.
+    # A mail server or an offline client may repeat one late.
+    kept_for = max(conf.MAX_ABSENCE, conf.retention())
     return sql.delete_chunk(Reply.objects.filter(at__lt=timezone.now() - kept_for))
 
 
 def prune_watches(job: Job) -> bool:
     """Check a chunk of the watched objects. Any model can be watched, so not every deletion is heard of."""
-    ahead = Watch.objects.filter(target__gt=job.cursor or "").order_by("target")
-    if targets := list(ahead.values_list("target", flat=True).distinct()[: conf.chunk_size()]):
-        Watch.objects.filter(sql.Among("target", watches.deleted_among(targets))).delete()
-        job.cursor = targets[-1]
-    return len(targets) == conf.chunk_size()
+    if checked := watches.prune(Watch.objects.filter(target__gt=job.cursor or ""), conf.chunk_size()):
+        job.cursor = checked[-1]
+    return len(checked) == conf.chunk_size()
 
 
 def forget_windows() -> bool:

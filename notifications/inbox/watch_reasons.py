@@ -27,10 +27,7 @@ def targets_of(type_name: str, event_id: int) -> list[str]:
 
 def find(user: Key, item: Item, targets: list[str], *, tenant: str | None = None) -> WatchReason | None:
     """Find the user's deciding watch among an item's `targets`. `tenant` is the reader's, for an item with none."""
-    if not targets:
-        return None
-    rows = watches.in_force(targets, item.tenant.id if item.tenant else tenant)
-    if (row := rows.filter(user=user).order_by(watches.rank(targets)).first()) is None:
+    if (row := watches.deciding_watch(user, targets, item.tenant.id if item.tenant else tenant)) is None:
         return None
     watch, label = watches.shown(row), item.subject.ref.partition(":")[0] if item.subject else ""
     if item.subject and targets[0] == f"{ids.identity(label)}:{item.subject.id}":

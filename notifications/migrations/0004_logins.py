@@ -505,15 +505,13 @@ class Migration(OnlineMigration):
                 "db_table": "belfry_watch",
                 "default_permissions": (),
                 "indexes": [
+                    models.Index(fields=["target", "user"], name="belfry_watch_of"),
                     models.Index(fields=["user", "id"], name="belfry_watch_list"),
                     models.Index(
                         condition=models.Q(("watching", False)),
                         fields=["target", "user"],
                         name="belfry_watch_ended",
                     ),
-                ],
-                "constraints": [
-                    models.UniqueConstraint(fields=("target", "user", "tenant"), name="belfry_watch_of")
                 ],
             },
         ),

@@ -47,15 +47,13 @@ class Mute(Table):
 
 
 class Watch(Table):
-    """A user's choice to watch an object, or not to."""
+    """A user's choice to watch an object, or not to. preferences/watches.py says which of several decides."""
 
     user = models.ForeignKey(USER, db_index=False, **LOOSE)
     tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")  # empty for all
     target = models.TextField()  # such as "tracker.issue:7"
     watching = models.BooleanField()
-    automatic = models.BooleanField(
-        default=False
-    )  # made by the host, so any choice of the user's outranks it
+    automatic = models.BooleanField(default=False)  # made by the host
     # As they were when the user watched it. Empty for an unwatch.
     name = models.TextField(default="")
     url = models.TextField(null=True)
@@ -63,10 +61,11 @@ class Watch(Table):
     class Meta:
         db_table = "belfry_watch"
         default_permissions = ()
-        constraints = (models.UniqueConstraint(name="belfry_watch_of", fields=["target", "user", "tenant"]),)
         indexes = (
+            # Not unique, or a host's transaction would wait for another that adds the same watch.
+            models.Index(name="belfry_watch_of", fields=["target", "user"]),
             models.Index(name="belfry_watch_list", fields=["user", "id"]),
-            # A publish asks of each watcher whether an unwatch outranks the watch, and few do unwatch.
+            # A publish asks whether an unwatch outranks each watch, and few do unwatch.
             models.Index(name="belfry_watch_ended", fields=["target", "user"], condition=Q(watching=False)),
         )
 

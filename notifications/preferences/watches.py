@@ -1,23 +1,28 @@
 """Watches: the objects that a user has chosen to hear of, or not to.
 
 Of a user's choices on an event's objects, that on the narrowest object decides. On one object, the user's own choice
-outranks an automatic one, and then a tenant's outranks the general one. Outside any tenant, all tenants' count.
+outranks an automatic one, and then the newest wins. A tenant counts its own choices and the general ones. Outside any
+tenant, all count.
+
+Choosing adds a row and waits for no other, since hosts do it in their own transactions, for several users in any order.
 """
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from django.db.models import Case, Exists, Model, OuterRef, Q, QuerySet, When
-from django.db.models.expressions import CombinedExpression
+from django.db.models import Case, Exists, F, Model, OuterRef, QuerySet, When
 from django.utils.translation import gettext as _
 
+from notifications import conf
 from notifications.db import host, sql, transactions
 from notifications.db.host import Key
 from notifications.models import Watch
 from notifications.types import arguments, ids, items, rendering
 from notifications.types.base import BaseType, Published
 from notifications.types.errors import InvalidInput
+
+ABOVE_ANY_ID = 2**44
 
 
 class Watchable(NamedTuple):
@@ -54,44 +59,60 @@ def describe(obj: Model) -> Watchable:
 # Who watches
 
 
-def choices_in(tenant: str | None) -> QuerySet[Watch]:
-    return Watch.objects.all() if tenant is None else Watch.objects.filter(tenant__in=["", tenant])
+def choices_in(tenant: str | None, narrowest_first: Sequence[str] = ()) -> QuerySet[Watch]:
+    """Select the choices that count in a tenant, each with a `rank`. Of a user's choices, the lowest decides."""
+    by_width = (When(target=one, then=2 * place * ABOVE_ANY_ID) for place, one in enumerate(narrowest_first))
+    rank = Case(*by_width, default=0) + Case(When(automatic=True, then=ABOVE_ANY_ID), default=0) - F("pk")
+    rows = Watch.objects.alias(rank=rank)
+    return rows if tenant is None else rows.filter(tenant__in=["", tenant])
 
 
-def rank(narrowest_first: Sequence[str] = ()) -> CombinedExpression:
-    """Rank a choice among those of its user. The lowest decides, and of two equal ones the watch."""
-    width = Case(*(When(target=one, then=place) for place, one in enumerate(narrowest_first)), default=0)
-    return (
-        4 * width + Case(When(automatic=True, then=2), default=0) + Case(When(tenant="", then=1), default=0)
-    )
+def choices_on(narrowest_first: Sequence[str], tenant: str | None) -> QuerySet[Watch]:
+    return choices_in(tenant, narrowest_first).filter(target__in=narrowest_first)
+
+
+def unless_outranked(rows: QuerySet[Watch], rivals: QuerySet[Watch]) -> QuerySet[Watch]:
+    return rows.filter(~Exists(rivals.filter(user=OuterRef("user"), rank__lt=OuterRef("rank"))))
+
+
+def deciding_watch(user: Key, narrowest_first: Sequence[str], tenant: str | None) -> Watch | None:
+    """Find the watch by which a user watches these objects, if they do."""
+    first = choices_on(narrowest_first, tenant).filter(user=user).order_by("rank").first()
+    return first if first and first.watching else None
 
 
 def in_force(narrowest_first: Sequence[str], tenant: str | None) -> QuerySet[Watch]:
     """Select the watches of these objects that no unwatch outranks. A user can have several."""
-    chosen = choices_in(tenant).filter(target__in=narrowest_first).annotate(rank=rank(narrowest_first))
-    outranking = chosen.filter(watching=False, user=OuterRef("user"), rank__lt=OuterRef("rank"))
-    return chosen.filter(~Exists(outranking), watching=True)
+    chosen = choices_on(narrowest_first, tenant)
+    return unless_outranked(chosen.filter(watching=True), chosen.filter(watching=False))
+
+
+def watcher_keys(narrowest_first: Sequence[str], tenant: str | None, *conditions: Any) -> QuerySet[Any]:
+    """Select each `user_id` of the watches in force that meet the conditions, once."""
+    if sql.is_postgresql():
+        return in_force(narrowest_first, tenant).filter(*conditions).values_list("user_id").distinct()
+    # SQLite would look up the unwatches of each watcher, which takes half as long again as starting from those few.
+    chosen = choices_on(narrowest_first, tenant)
+    watching = chosen.filter(watching=True)
+    ended = unless_outranked(chosen.filter(watching=False), watching)
+    return watching.filter(*conditions).values_list("user_id").difference(ended.values_list("user_id"))
 
 
 def page(user: Key, tenant: str | None, cursor: object, limit: int) -> items.WatchPage:
     """List each watched object once. A tenant sees only its own watches, as a general one may name another's object."""
-    own = (
-        Watch.objects.filter(user=user) if tenant is None else Watch.objects.filter(user=user, tenant=tenant)
-    )
-    same = choices_in(tenant).filter(user=user, target=OuterRef("target")).annotate(rank=rank())
-    outranking = same.filter(watching=False, rank__lt=OuterRef("rank"))
-    rows = own.annotate(rank=rank()).filter(~Exists(outranking), watching=True).order_by("-pk")
-    if tenant is None:
-        is_better = Q(rank__lt=OuterRef("rank")) | Q(rank=OuterRef("rank"), pk__gt=OuterRef("pk"))
-        rows = rows.filter(~Exists(same.filter(is_better, watching=True)))
+    chosen = choices_in(tenant).filter(user=user)
+    if tenant is not None:
+        chosen = chosen.exclude(tenant="", watching=True)
+    same_object = chosen.filter(target=OuterRef("target"))
+    rows = unless_outranked(chosen.filter(watching=True), same_object).order_by("-pk")
     found: list[Watch] = []
-    below = id_in(cursor)
-    while len(found) <= limit and (part := list((rows.filter(pk__lt=below) if below else rows)[: limit + 1])):
+    below, size = id_in(cursor), limit + 1
+    while len(found) <= limit and (part := list((rows.filter(pk__lt=below) if below else rows)[:size])):
         deleted = deleted_among({row.target for row in part})
         found += [row for row in part if row.target not in deleted]
-        below = part[-1].pk
-        if len(part) <= limit:
+        if len(part) < size:
             break
+        below, size = part[-1].pk, min(4 * size, conf.chunk_size())  # Objects are often deleted in bulk.
     next_cursor = str(found[limit - 1].pk) if len(found) > limit else None
     return items.WatchPage([shown(row) for row in found[:limit]], next_cursor)
 
@@ -120,11 +141,10 @@ def shown(row: Watch) -> items.Watch:
 
 def watch(user: Key, tenant: str | None, obj: Watchable, *, automatic: bool = False) -> None:
     row = Watch(user_id=user, tenant=tenant or "", watching=True, automatic=automatic, **obj._asdict())
-    if automatic:
-        # This is called in the host's transactions, so it locks no row that exists.
-        Watch.objects.bulk_create([row], ignore_conflicts=True)
-    else:
+    if not automatic:
         choose(row)
+    elif not Watch.objects.filter(user=user, tenant=row.tenant, target=obj.target).exists():
+        Watch.objects.bulk_create([row])
 
 
 def unwatch(user: Key, tenant: str | None, target: str) -> None:
@@ -132,22 +152,27 @@ def unwatch(user: Key, tenant: str | None, target: str) -> None:
 
 
 def choose(row: Watch) -> None:
-    """Store a user's own choice. A general one takes the place of those in tenants, which would outrank it."""
-    with transactions.atomic():
-        transactions.lock("watch", row.user_id, row.target)
-        if not row.tenant:
-            Watch.objects.filter(user=row.user_id, target=row.target).exclude(tenant="").delete()
-        sql.upsert(
-            [row], unique=["target", "user", "tenant"], update=["watching", "automatic", "name", "url"]
-        )
+    """Store a user's own choice, and delete those that it outranks wherever they count."""
+    older = Watch.objects.filter(user=row.user_id, target=row.target)
+    older = older.filter(tenant=row.tenant) if row.tenant else older
+    with transactions.atomic(savepoint=False):
+        sql.delete_chunk(older.select_for_update(skip_locked=True))
+        Watch.objects.bulk_create([row])
 
 
 # Deleted objects
 
 
-def forget(label: str, keys: Iterable[str]) -> None:
-    """Delete the choices on these rows."""
-    Watch.objects.filter(sql.Among("target", [f"{ids.identity(label)}:{key}" for key in keys])).delete()
+def on_rows(label: str, keys: Iterable[str]) -> QuerySet[Watch]:
+    return Watch.objects.filter(sql.Among("target", [f"{ids.identity(label)}:{key}" for key in keys]))
+
+
+def prune(rows: QuerySet[Watch], limit: int | None = None) -> list[str]:
+    """Delete all choices on those of these rows' objects that are gone. Returns the targets that it has checked."""
+    checked = list(rows.order_by("target").values_list("target", flat=True).distinct()[:limit])
+    if gone := deleted_among(checked):
+        Watch.objects.filter(sql.Among("target", gone)).delete()
+    return checked
 
 
 def deleted_among(some: Collection[str]) -> set[str]:

@@ -247,7 +247,7 @@ class Inbox:
 
     def is_watching(self, *objs: Model | None) -> bool:
         """Go by the first of the objects on which the user has made a choice."""
-        return watches.in_force(watches.targets(objs), self.tenant_id).filter(user=self.key).exists()
+        return watches.deciding_watch(self.key, watches.targets(objs), self.tenant_id) is not None
 
     def watches(self, cursor: str | None = None, limit: int = 25) -> WatchPage:
         """Read a page of what the user watches, newest first. Pass its `next_cursor` for the one after it."""

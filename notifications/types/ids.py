@@ -71,7 +71,7 @@ def reference(field: str, instance: object) -> tuple[str, str]:
     """Give the label and the key of a model instance."""
     if not isinstance(instance, Model):
         raise InvalidInput(field, f"{field} must be a model instance, not {type(instance).__name__}.")
-    if instance.pk is None:
+    if instance.pk is None or (instance._meta.is_composite_pk and None in instance.pk):
         name = instance._meta.object_name
         raise InvalidInput(field, f"{field} is a {name} that is not saved, or is already deleted.")
     return label_of(instance._meta.model, database_of(instance)), key_of(instance)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from difflib import get_close_matches
+from inspect import iscoroutinefunction
 from string import Formatter
 
 from django.core.exceptions import ImproperlyConfigured
@@ -18,7 +19,7 @@ from notifications.types.base import Action, BaseType, Default
 NAME = re.compile(rf"[A-Za-z0-9_.:-]{{1,{conf.MAX_NAME_LENGTH}}}")
 ACTION_NAME = re.compile(rf"[A-Za-z0-9_-]{{1,{conf.MAX_NAME_LENGTH}}}")
 # These differ from an attribute of BaseType by one letter, but are unlikely to be typing mistakes.
-OWN_NAMES = {"action", "images"}
+OWN_NAMES = {"action", "images", "replay"}
 
 declared: dict[str, type[BaseType]] = {}  # every type, by name
 
@@ -67,6 +68,11 @@ def mistakes(candidate: type[BaseType]) -> Iterator[str]:
                 list(Formatter().parse(text))
             except (TypeError, ValueError) as error:
                 yield f"has a {field} that is not a format string: {error}."
+
+    for name, parameters in (("watched", "event"), ("reply", "text, user, notification")):
+        # Nothing would await a coroutine, so a reply would count as taken and be lost.
+        if not callable(method := getattr(candidate, name)) or iscoroutinefunction(method):
+            yield f"needs {name} to be a method that is not async, as in def {name}(self, {parameters})."
 
     if not isinstance(candidate.channels, Mapping) or not candidate.channels:
         yield 'needs channels to be a dict, as in {"inbox": ON, "push": OFF}.'

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import pytest
 import time_machine
@@ -12,11 +13,13 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from notifications import Action, AlreadyAnswered, Inbox, retract
-from notifications.models import Notification, State
+from notifications import ON, Action, AlreadyAnswered, Inbox, retract, watchers
+from notifications.models import Notification, State, Watch
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
+from tests.support.types.conversations import Discussed, new_issue, new_project
 from tests.support.types.engine import Base, Cheered, Finished, Hello, Lapped, Leading, Nag, Started
+from tests.support.work import run_due_jobs
 
 DAY = timedelta(days=1)
 KINDS = st.sampled_from([Hello, Nag, Cheered, Cheered, Started, Lapped, Leading, Finished])
@@ -314,3 +317,155 @@ def test_app_follows_the_rules_through_any_sequence(monkeypatch):
                 max_examples=25, stateful_step_count=35, derandomize=True, phases=[Phase.generate]
             ),
         )
+
+
+# Watches
+
+WATCHER = st.sampled_from([0, 0, 1, 2])
+THING = st.sampled_from(["project", "project", "issue", "issue", "other issue"])
+ISSUE = st.sampled_from(["issue", "issue", "other issue"])
+CHOICE = st.sampled_from(["watch", "automatic", "unwatch"])
+
+
+@dataclass
+class Watcher:
+    user: object
+    may_see: bool = True
+    told: Counter = field(default_factory=Counter)  # by issue and actor's key
+    choices: list = field(
+        default_factory=list
+    )  # all that were ever made, each a thing, a tenant and a choice
+
+    def on(self, thing, view):
+        return [
+            (tenant, choice)
+            for one, tenant, choice in self.choices
+            if one == thing and view in (None, tenant or view)
+        ]
+
+    def is_watching(self, things, view):
+        for thing in things:
+            if made := [choice for _, choice in self.on(thing, view)]:
+                return ["watch", *(choice for choice in made if choice != "automatic")][-1] == "watch"
+        return False
+
+    def lists(self, thing, view):
+        """A tenant lists what was watched in it since the last general choice. No general watch may be named there."""
+        if view is None or not self.is_watching([thing], view):
+            return self.is_watching([thing], view)
+        own, general = None, None
+        for tenant, choice in self.on(thing, view):
+            if tenant is None and choice != "automatic":
+                own, general = None, choice
+            elif tenant and (choice != "automatic" or own is None):
+                own = choice
+        return own == "watch" or (own == "automatic" and general != "unwatch")
+
+
+class Watches(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.savepoint = transaction.get_connection().savepoint()
+        self.numbers = count()
+        self.people = [Watcher(UserFactory()) for _ in range(3)]
+        self.things = {}
+        self.replace_things("project", "issue", "other issue")
+
+    def teardown(self):
+        transaction.savepoint_rollback(self.savepoint)
+
+    def replace_things(self, *names):
+        for name in names:
+            title = f"{name} {next(self.numbers)}"
+            self.things[name] = (
+                new_project(title) if name == "project" else new_issue(self.things["project"], title)
+            )
+            self.forget(name)
+
+    def forget(self, gone):
+        for person in self.people:
+            person.choices = [choice for choice in person.choices if choice[0] != gone]
+            person.told = Counter({about: told for about, told in person.told.items() if gone not in about})
+
+    @rule(person=WATCHER, choices=st.lists(st.tuples(THING, TENANT, CHOICE), min_size=1, max_size=4))
+    def choose(self, person, choices):
+        for thing, tenant, choice in choices:
+            inbox = Inbox(self.people[person].user, tenant)
+            if choice == "unwatch":
+                inbox.unwatch(self.things[thing])
+            else:
+                inbox.watch(self.things[thing], automatic=choice == "automatic")
+            self.people[person].choices.append((thing, tenant, choice))
+        for view in TENANTS:
+            self.compare(self.people[person], view)
+            self.publish("issue", view, None)
+
+    @rule(person=WATCHER)
+    def gain_or_lose_access(self, person):
+        person = self.people[person]
+        person.may_see = not person.may_see
+        person.user.last_name = "" if person.may_see else "Outsider"
+        person.user.save()
+
+    @rule(issue=ISSUE, tenant=TENANT, actor=WATCHER | st.none())
+    def publish(self, issue, tenant, actor):
+        actor = None if actor is None else self.people[actor].user
+        Discussed.publish(actor=actor, subject=self.things[issue], payload={"words": ""}, tenant=tenant)
+        assert run_due_jobs() == []
+        watching = [person for person in self.people if person.is_watching([issue, "project"], tenant)]
+        found = watchers(self.things[issue], None, self.things["project"], tenant=tenant)
+        assert list(found.order_by("pk")) == sorted((one.user for one in watching), key=lambda user: user.pk)
+        for person in watching:
+            person.told[issue, actor and actor.pk] += person.may_see and person.user != actor
+        self.all_were_told()
+
+    @rule(person=WATCHER, issue=ISSUE, tenant=TENANT)
+    def send(self, person, issue, tenant):
+        person = self.people[person]
+        Discussed.send(person.user, subject=self.things[issue], payload={"words": ""}, tenant=tenant)
+        person.told[issue, None] += 1
+        self.all_were_told()
+
+    @rule(what=THING | WATCHER)
+    def delete(self, what):
+        if what in self.things:
+            self.things[what].delete()
+            self.replace_things(*(self.things if what == "project" else [what]))
+        else:
+            self.forget(self.people[what].user.pk)
+            self.people[what].user.delete()
+            self.people[what] = Watcher(UserFactory())
+        self.compare(self.people[0], None)
+        run_jobs()
+        assert set(Watch.objects.values_list("user", "target")) == {
+            (person.user.pk, self.value_of(thing)) for person in self.people for thing, _, _ in person.choices
+        }
+        self.all_were_told()
+
+    def value_of(self, name):
+        return f"{self.things[name]._meta.label_lower}:{self.things[name].pk}"
+
+    def all_were_told(self):
+        assert [Inbox(one.user).unread_count for one in self.people] == [
+            one.told.total() for one in self.people
+        ]
+
+    def compare(self, person, view):
+        inbox = Inbox(person.user, view)
+        for names in (["project"], ["issue", "project"], ["other issue", "issue"]):
+            assert inbox.is_watching(*map(self.things.get, names)) == person.is_watching(names, view)
+        first = inbox.watches(limit=2)
+        listed = first.items + (inbox.watches(first.next_cursor).items if first.next_cursor else [])
+        assert sorted(watch.value for watch in listed) == sorted(
+            self.value_of(name) for name in self.things if person.lists(name, view)
+        )
+
+
+@pytest.mark.django_db
+def test_watches_follow_the_rules_through_any_sequence(configure, monkeypatch):
+    configure(CHUNK_SIZE=2)
+    monkeypatch.setattr(Discussed, "channels", {"inbox": ON})
+    run_state_machine_as_test(
+        Watches,
+        settings=settings(max_examples=8, stateful_step_count=25, derandomize=True, phases=[Phase.generate]),
+    )

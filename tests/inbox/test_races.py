@@ -14,22 +14,12 @@ from notifications.db import sql
 from notifications.models import Event, Job
 from notifications.testing import run_jobs
 from tests.support.factories import UserFactory
+from tests.support.threads import together
 from tests.support.types.engine import Alarm, Cheered, Finished, Founded, Hello, Nag, Started
 from tests.support.waiting import wait_until
 from tests.support.work import run_due_jobs
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-
-def together(*actions):
-    def run(action):
-        try:
-            return action()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(len(actions)) as threads:
-        return list(threads.map(run, actions))
 
 
 def without_transaction_mode():

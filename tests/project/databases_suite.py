@@ -8,9 +8,10 @@ from django.core import mail
 from django.db import transaction
 from django.test import TransactionTestCase, override_settings
 from django.utils import timezone
-from people.models import Cafe, Favourite, Kiosk, Person, Place
+from people.models import Cafe, Favourite, Kiosk, Person, Place, Seat, Tag
 
-from notifications import ON, Inbox, InvalidInput, NotificationType, retract
+from notifications import ON, Inbox, InvalidInput, NotificationType, retract, watchers
+from notifications.models import Watch
 from notifications.testing import run_jobs
 
 asked_about = []
@@ -31,6 +32,13 @@ class Opened(NotificationType):
 class Starred(Opened):
     name = "starred"
     subject_model = Favourite
+
+
+class Reviewed(Opened):
+    name = "reviewed"
+
+    def watched(self, event):
+        return [event.subject, *Tag.objects.all()]
 
 
 class LaggingReplica:
@@ -188,6 +196,83 @@ class Inheritance(Base):
         Starred.publish(subject=Cafe.objects.create(name="Cafe"))
         run_jobs()
         self.assertEqual([type(place) for place in asked_about], [Favourite, Favourite])
+
+
+class Watching(Base):
+    def reached(self, place):
+        Reviewed.publish(subject=place)
+        run_jobs()
+        return [user.name for user in (self.ana, self.ben) if Inbox(user).mark_all_read()]
+
+    def test_any_class_with_the_same_key_is_the_same_object(self):
+        cafe = Cafe.objects.create(name="Cafe")
+        cafe.watchers.set([self.ana, self.ben])
+        self.inbox.watch(cafe)
+        Inbox(self.ben).watch(Favourite.objects.get(pk=cafe.pk))
+        self.assertEqual(self.reached(cafe.place_ptr), ["A", "B"])
+        self.inbox.unwatch(cafe.place_ptr)
+        self.assertEqual(self.reached(cafe), ["B"])
+        Cafe.objects.get().delete(keep_parents=True)
+        self.assertEqual(Watch.objects.count(), 2)
+        Favourite.objects.get(pk=cafe.pk).delete()
+        self.assertEqual(Watch.objects.count(), 0)
+
+    def test_text_uuid_and_composite_keys(self):
+        things = [Tag.objects.create(slug="a:b é"), Seat.objects.create(row="A:", number=7), self.ben]
+        for thing in (Tag(slug="a:b é"), Seat(row="A:", number="7"), Person(pk=self.ben.pk.hex.upper())):
+            self.inbox.watch(thing)
+        run_jobs()
+        self.assertEqual([list(watchers(thing)) for thing in things], [[self.ana]] * 3)
+        self.assertEqual(len(self.inbox.watches().items), 3)
+        with self.assertRaisesRegex(InvalidInput, "Seat that is not saved"):
+            self.inbox.watch(Seat(row="B"))
+        for thing in things:
+            thing.delete()
+        self.assertEqual(self.inbox.watches().items, [])
+        run_jobs()
+        self.assertEqual(Watch.objects.count(), 0)
+
+    @override_settings(NOTIFICATIONS={"CHUNK_SIZE": 1})
+    def test_more_users_with_uuids_and_a_rank_than_one_step_lists(self):
+        tag = Tag.objects.create(slug="all", rank=5)
+        people = Person.objects.bulk_create(Person(email=f"{n}@host.test", rank=n) for n in range(23))
+        self.place.watchers.set(people)
+        for person in people:
+            Inbox(person).watch(tag)
+        Inbox(people[1]).unwatch(self.place)
+        Reviewed.publish(subject=self.place, actor=people[0])
+        run_jobs()
+        self.assertEqual([Inbox(person).unread_count for person in people], [0, 0] + [1] * 21)
+        self.assertEqual(
+            [one.rank for one in watchers(self.place, tag).filter(rank__lt=3).order_by("rank")], [0, 2]
+        )
+
+    def test_object_of_another_database_is_apart_and_goes_with_its_commit(self):
+        archived = Place.objects.using("archive").create(pk=self.place.pk, name="Archived")
+        self.inbox.watch(archived)
+        self.assertEqual([self.inbox.is_watching(one) for one in (archived, self.place)], [True, False])
+        with transaction.atomic(using="archive"):
+            Place.objects.using("archive").delete()
+            transaction.set_rollback(True, using="archive")
+        self.place.delete()
+        self.assertEqual([watch.name for watch in self.inbox.watches().items], ["Archived"])
+        archived.delete()
+        self.assertEqual(Watch.objects.count(), 0)
+
+    def test_audience_of_another_database_is_read_there(self):
+        archived = Place.objects.using("archive").create(pk=self.place.pk, name="Archived")
+        archived.watchers.add(Person.objects.using("archive").create(pk=self.ben.pk))
+        self.place.watchers.add(self.ana)
+        for user in (self.ana, self.ben):
+            Inbox(user).watch(archived)
+        self.assertEqual(self.reached(archived), ["B"])
+
+    def test_nothing_is_read_from_a_replica(self):
+        self.place.watchers.add(self.ana)
+        with override_settings(DATABASE_ROUTERS=[LaggingReplica()]):
+            self.inbox.watch(self.place)
+            self.assertEqual(self.reached(self.place), ["A"])
+            self.assertEqual((list(watchers(self.place)), len(self.inbox.watches().items)), ([self.ana], 1))
 
 
 class SoftDeletion(Base):

@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 import sys
 from datetime import timedelta
@@ -39,11 +40,21 @@ from tests.support.types.engine import Base, Hello
         ({"actions": [Action("a", "A", done="{user")]}, "done that is not a format string"),
         ({"channels": {"push": ON}, "push_after": 5}, "push_after"),
         ({"payload_version": 0}, "payload_version"),
+        ({"thread_title": "{subject"}, "thread_title that is not a format string"),
+        ({"thread_title": lambda self, item: "Hi"}, "thread_title that is not a format string"),
+        ({"thread_tittle": "{subject}"}, "Did you mean thread_title"),
+        ({"watched": ["subject"]}, r"as in def watched\(self, event\)"),
+        ({"reply": None}, "reply to be a method"),
+        ({"reply": asyncio.sleep}, "reply to be a method that is not async"),
     ],
 )
 def test_mistake_fails_at_declaration_and_names_the_class(declared, complaint):
     with pytest.raises(ImproperlyConfigured, match=f"Mistaken .*{complaint}"):
         type("Mistaken", (NotificationType,), {"name": "mistaken", "text": "Hi", **declared})
+
+
+def test_type_may_have_attributes_of_its_own(declare):
+    assert declare(replay=True, watchers=()).replay
 
 
 def test_label_comes_from_the_name():
@@ -104,7 +115,15 @@ def test_preferences_list_a_built_in_type_only_once_it_is_used(declare, ana, ben
     assert listed(ana) == {"announcement"}
 
 
-@pytest.mark.parametrize("declared", [{"body": "{why}"}, {"actions": [Action("go", "Go", done="{why}")]}])
+@pytest.mark.parametrize(
+    "declared",
+    [{"body": "{why}"}, {"thread_title": "{why}"}, {"actions": [Action("go", "Go", done="{why}")]}],
+)
 def test_sender_hears_of_a_value_that_any_text_lacks(declare, ana, declared):
     with pytest.raises(InvalidInput, match=r"uses \{why\}"):
         declare(**declared).send(ana)
+
+
+def test_thread_title_that_names_the_subject_needs_one(declare, ana):
+    with pytest.raises(InvalidInput, match=r"thread_title uses \{subject\}, but no subject was given"):
+        declare(thread_title="{subject}").send(ana)

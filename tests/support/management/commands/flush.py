@@ -1,4 +1,6 @@
 from django.apps import apps
+from django.contrib.auth.models import Permission
+from django.contrib.contenttypes.models import ContentType
 from django.core.management.commands import flush
 from django.db import IntegrityError, OperationalError, connections, transaction
 from django.db.models.signals import post_migrate
@@ -26,5 +28,11 @@ class Command(flush.Command):
             return True
 
         wait_until(emptied)
+        # These stand for projects, in types/conversations.py. A raw delete, since that sends no signal.
+        for rows in (
+            Permission.objects.filter(content_type__app_label="tracker"),
+            ContentType.objects.filter(app_label="tracker"),
+        ):
+            rows._raw_delete(database)
         app = apps.get_app_config("notifications")
         post_migrate.send(app, app_config=app, verbosity=0, interactive=False, using=database)
