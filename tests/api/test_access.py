@@ -4,9 +4,10 @@ from importlib import import_module
 from uuid import uuid4
 
 import pytest
+from django.contrib.auth.models import Group
 from django.test import Client
 
-from notifications import Inbox
+from notifications import Inbox, watch_token
 from notifications.api import routes
 from notifications.delivery import devices
 from tests.support.credentials import cookie_headers
@@ -40,12 +41,16 @@ class Ana:
         self.inbox.set_preference("optional", "push", enabled=True, topic="secret")
         self.inbox.configure(timezone="Asia/Tokyo")
         self.mute = self.inbox.mute(topic="secret")
+        self.inbox.watch(Group.objects.create(name="secret"))
+        self.token = watch_token(user, user)
+        self.watch = self.inbox.watches().items[0]
         self.device = api.post(DEVICES, subscription("secret")).json()
 
     def state(self):
         inbox = self.inbox
         registered = [device.as_json() for device in devices.of(inbox.key)]
-        return inbox.changes(0), inbox.preferences(chosen=True), inbox.settings(), inbox.mutes(), registered
+        chosen = inbox.preferences(chosen=True), inbox.settings(), inbox.mutes(), inbox.watches()
+        return inbox.changes(0), chosen, registered
 
     def request(self, client, method, path, id):
         """A valid request that names as much of Ana's as it can."""
@@ -61,6 +66,9 @@ class Ana:
             ("POST", "/gone-addresses/restore"): {"id": 1},
             ("POST", "/mutes"): {"topic": "other"},
             ("DELETE", "/mutes"): {"id": self.mute.id},
+            ("POST", "/<id>/reply"): {"text": "Hello"},
+            ("POST", "/watches"): {"token": self.token},
+            ("DELETE", "/watches"): {"id": self.watch.id},
             ("PATCH", "/settings"): {"timezone": "UTC"},
             ("POST", DEVICES): {**self.subscription("other"), "replaces": self.device["endpoint"], **naming},
             ("DELETE", DEVICES): {"id": self.device["id"], **naming},
@@ -75,12 +83,13 @@ def hers(ana, api, subscription):
 
 
 def test_every_route_is_covered():
-    assert len(CALLS) == 30
+    assert len(CALLS) == 35
 
 
 def test_ben_neither_reads_nor_changes_what_is_anas(hers, caller, ben):
     Cheered.send(ben)  # The same bundle key as hers.
     before, client = hers.state(), caller(ben)
+    hers.token = watch_token(ben, hers.inbox.user)  # Her own token is refused outright.
     for method, path in CALLS:
         for id in hers.ids if "<id>" in path else hers.ids[:1]:
             response = hers.request(client, method, path, id)

@@ -40,6 +40,7 @@ def test_list_has_the_documented_shape(api, ana, ben):
         "tenant": None,
         "actions": [],
         "answer": None,
+        "can_reply": False,
         "position": 1,
         "topic": "east",
         "payload": {"n": 1},

@@ -12,7 +12,8 @@ from django.contrib.sessions.models import Session
 from django.urls import URLResolver, resolve
 from websockets.exceptions import InvalidStatus
 
-from notifications import Actor, Inbox, set_default, urls
+from notifications import Actor, Inbox, set_default, urls, watch_token
+from notifications.api.access import inbox_tag
 from notifications.delivery.channels.email.unsubscribing import Unsubscription
 from tests.live.clients import Events, Socket, uvicorn_in_a_thread
 from tests.support.credentials import cookie_headers, jwt_headers
@@ -161,6 +162,8 @@ class Walk:
         self.other.delete(self.ids[5:6])
         self.other.set_preference("optional", "push", enabled=True, topic="secret")
         self.mute = self.other.mute(topic="secret too")
+        self.other.watch(Group.objects.create(name="secret"))
+        [self.watch] = self.other.watches().items
         set_default(OTHER, "hello", "inbox", enabled=True)
         self.before = self.state_of_other()
 
@@ -172,6 +175,7 @@ class Walk:
             Inbox(self.ana).unread_by_tenant()[OTHER],
             self.other.preferences(chosen=True),
             self.other.mutes(),
+            self.other.watches(),
         )
 
     def assert_clean(self, text, *context, named=""):
@@ -198,7 +202,7 @@ def test_confined_request_finds_nothing_of_another_tenant_anywhere(server, ana, 
 
     # Reading: two notifications, whatever is asked for, and no ETag of the other tenant fits.
     lists = ["", "?bundled=1", "?archived=1", "?snoozed=1", f"?bundle={walk.bundle}", "?type=petition"]
-    for path in [*lists, "/changes?since=0", "/unread-count", "/preferences", "/mutes"]:
+    for path in [*lists, "/changes?since=0", "/unread-count", "/preferences", "/mutes", "/watches"]:
         tags = [walk.http.get(api + path, headers={"X-Workspace": OTHER}).headers["ETag"]]
         tags.append(httpx.get(server.url + api + path, headers=walk.login, timeout=TIMEOUT).headers["ETag"])
         body = call("GET", api + path, headers={"If-None-Match": ", ".join(tags)}).json()
@@ -222,10 +226,15 @@ def test_confined_request_finds_nothing_of_another_tenant_anywhere(server, ana, 
             ),
             ("POST", "/snooze", {"until": LATER}),
             ("POST", "/mute", {"what": "actor"}),
+            ("POST", "/reply", {"text": "Hello"}),
+            ("POST", "/unwatch", None),
             ("DELETE", "", None),
         ]:
             call(method, f"{api}/{id}{path}", json=body, status=[404])
-        for method, page in [("GET", "details"), *product(["GET", "POST"], ["open", "answer/grant"])]:
+        for method, page in [
+            ("GET", "details"),
+            *product(["GET", "POST"], ["open", "answer/grant", "reply", "unwatch"]),
+        ]:
             assert (
                 call(method, f"/notifications/{id}/{page}", status=[302])
                 .headers["Location"]
@@ -263,6 +272,9 @@ def test_confined_request_finds_nothing_of_another_tenant_anywhere(server, ana, 
     call("PATCH", f"{api}/settings", json={"timezone": "UTC"})
     call("POST", f"{api}/mutes", json={"channel": "email"})
     call("DELETE", f"{api}/mutes", json={"id": walk.mute.id})
+    call("POST", f"{api}/watches", json={"token": watch_token(ana, ana)})
+    call("DELETE", f"{api}/watches", json={"id": walk.watch.id})
+    call("POST", "/notifications/watch", data={"inbox": inbox_tag(ana.pk, OTHER)}, status=[403])
     device = call("POST", f"{api}/push/subscriptions", json=subscription(), status=[201]).json()
     call("POST", "/notifications/devices", data={"remove": device["id"]}, status=[302])
     call("POST", "/notifications", data={"undo": f"mute/{walk.mute.id}"}, status=[302])
