@@ -8,10 +8,9 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 
-from notifications import conf, models
+from notifications import conf
 from notifications.api.fields import Input, Strict, Text
 from notifications.api.routes import Call, Route
-from notifications.db import transactions
 from notifications.preferences import watches
 from notifications.public import unwatching
 from notifications.public.watching import read_token
@@ -63,11 +62,7 @@ def watch(call: Call, token: str) -> WatchJson:
     Safe to repeat. It gives no access: the user hears only of what they may see.
     """
     user, tenant = call.inbox.key, call.inbox.tenant_id
-    obj = read_token(user, token)
-    with transactions.atomic():  # The watch stays locked until it has been read.
-        watches.watch(user, tenant, obj)
-        row = models.Watch.objects.get(user=user, tenant=tenant or "", target=obj.target)
-    return watches.shown(row).as_json()
+    return watches.shown(watches.watch(user, tenant, read_token(user, token))).as_json()
 
 
 class WatchChoice(Strict):

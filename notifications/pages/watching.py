@@ -100,7 +100,7 @@ def watch_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         is_watching = press(inbox, obj, request.POST.get("choice"))
     elif "for" in request.GET:
         targets, obj = read_link(request.GET["for"])
-        is_watching = watches.in_force(targets, inbox.tenant_id).filter(user=inbox.key).exists()
+        is_watching = bool(watches.deciding_watch(inbox.key, targets, inbox.tenant_id))
         back = back or request.get_full_path()
     else:  # The login had ended when the button was pressed.
         return HttpResponseRedirect(back or watch_list_url(inbox))

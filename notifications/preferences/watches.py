@@ -139,25 +139,35 @@ def shown(row: Watch) -> items.Watch:
 # Choosing
 
 
-def watch(user: Key, tenant: str | None, obj: Watchable, *, automatic: bool = False) -> None:
-    row = Watch(user_id=user, tenant=tenant or "", watching=True, automatic=automatic, **obj._asdict())
+def watch(user: Key, tenant: str | None, obj: Watchable, *, automatic: bool = False) -> Watch:
+    choice = {
+        "tenant": tenant or "",
+        "watching": True,
+        "automatic": automatic,
+        "name": obj.name,
+        "url": obj.url,
+    }
     if not automatic:
-        choose(row)
-    elif not Watch.objects.filter(user=user, tenant=row.tenant, target=obj.target).exists():
-        Watch.objects.bulk_create([row])
+        return choose(user, obj.target, choice)
+    earlier = Watch.objects.filter(user=user, tenant=tenant or "", target=obj.target).first()
+    return earlier or Watch.objects.create(user_id=user, target=obj.target, **choice)
 
 
 def unwatch(user: Key, tenant: str | None, target: str) -> None:
-    choose(Watch(user_id=user, tenant=tenant or "", target=target, watching=False))
+    choose(user, target, {"tenant": tenant or "", "watching": False})
 
 
-def choose(row: Watch) -> None:
-    """Store a user's own choice, and delete those that it outranks wherever they count."""
-    older = Watch.objects.filter(user=row.user_id, target=row.target)
-    older = older.filter(tenant=row.tenant) if row.tenant else older
+def choose(user: Key, target: str, choice: dict[str, Any]) -> Watch:
+    """Store a user's own choice, unless it repeats their last. Delete those that it outranks wherever they count."""
+    older = Watch.objects.filter(user=user, target=target)
+    newest = max(older, key=lambda row: row.pk, default=None)
+    if newest and all(getattr(newest, name) == value for name, value in choice.items()):
+        return newest
+    older = older.filter(tenant=choice["tenant"]) if choice["tenant"] else older
     with transactions.atomic(savepoint=False):
-        sql.delete_chunk(older.select_for_update(skip_locked=True))
-        Watch.objects.bulk_create([row])
+        if newest:
+            sql.delete_chunk(older.select_for_update(skip_locked=True))
+        return Watch.objects.create(user_id=user, target=target, **choice)
 
 
 # Deleted objects

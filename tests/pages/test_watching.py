@@ -208,7 +208,7 @@ def test_link_from_a_mail_only_asks_and_a_stop_can_be_undone(signed_in, ana, iss
         assert not inbox.is_watching(issue, issue.content_type)
     assert "You do not watch this" in signed_in.get(url).text
     assert notice(press(signed_in, url, stopped, "undo", follow=True)) == "Undone."
-    assert list(Watch.objects.values()) == before
+    assert [row | {"id": 0} for row in Watch.objects.values()] == [row | {"id": 0} for row in before]
 
 
 def test_details_say_why_it_came_and_name_nothing_that_was_not_shown(signed_in, ana, issue, declare):
