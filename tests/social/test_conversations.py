@@ -154,6 +154,16 @@ def test_losing_access_withdraws_cards_and_waiting_mail(
     )
 
 
+def test_former_viewer_never_learns_a_later_title(run, ana, ben):
+    say(ben, run, "Hi")
+    say(ana, run, "Hello")
+    activities.edit(ana, run.pk, visibility="private")
+    activities.edit(ana, run.pk, title="A secret")
+    run_jobs()
+    assert [watch.name for watch in Inbox(ben).watches().items] == ["A run"]
+    assert b"A secret" not in browser(ben).get("/notifications/export").getvalue()
+
+
 def test_unfollowing_keeps_the_comments_of_a_public_activity(run, ana, ben):
     follows.follow(ben, ana)
     say(ana, run, "Hi @ben")
