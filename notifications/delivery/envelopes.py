@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.conf import settings as django_settings
@@ -161,8 +162,9 @@ class Batch:
             due.id if due.position is None else due.position: due for due in members if not due.purpose
         }
         lines = defaultdict[object, Line](list)
-        for place, due in sorted(distinct.items(), reverse=True):
-            lines[place if is_thread else due.line].append(due)
+        newest_first = [due for _place, due in sorted(distinct.items(), reverse=True)]
+        for due in sorted(newest_first, key=time_sent, reverse=True) if is_thread else newest_first:
+            lines[due.id if is_thread else due.line].append(due)
         shown = cut(list(lines.values()), MAX_THREAD_LINES if is_thread else limit)
         return shown, len(distinct) - sum(map(len, shown))
 
@@ -201,7 +203,7 @@ class Batch:
         sizes = (max(len(line), self.bundle_sizes.get((envelope.key, line[0].bundle), 0)) for line in shown)
         message[:] = [self.item(line[0], size) for line, size in zip(shown, sizes, strict=True)]
         message.members = {
-            item.id: [self.item(due) for due in reversed(self.listed_members(line))]
+            item.id: [self.item(due) for due in sorted(self.listed_members(line), key=time_sent)]
             for item, line in zip(message, shown, strict=True)
             if item.bundle_size > 1
         }
@@ -211,6 +213,11 @@ class Batch:
         message.in_inbox = any(due.state in VISIBLE for due in members)
         if message and (digest := self.facts.digest_of(members[0])):
             message.digest = digest.every
+
+
+def time_sent(due: Due) -> tuple[datetime, int]:
+    """Order a conversation. The inbox's order will not do: a `send` overtakes a `publish` that waits for a worker."""
+    return sql.moment(due.created_at or due.queued_at), due.event or 0
 
 
 def cut(lines: list[Line], limit: int | None) -> list[Line]:

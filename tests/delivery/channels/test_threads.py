@@ -82,6 +82,17 @@ def test_thread_holds_one_subject_of_all_its_types_oldest_first(
     assert preview(ana, Inbox(ana).page().items[0]).subject == "Broken link"
 
 
+@pytest.mark.parametrize("digest", [None, {"every": "daily"}])
+def test_thread_is_in_the_order_of_the_calls(ana, issue, mailoutbox, clock, digest):
+    Inbox(ana).configure(digest=digest)
+    Inbox(ana).watch(issue)
+    Discussed.publish(subject=issue, payload={"words": "Word published"})
+    comment(ana, issue, "Word sent")
+    clock.run_after()
+    clock.run_after(days=1)
+    assert said(mailoutbox[0].body) == ["Word published", "Word sent"]
+
+
 def test_very_long_thread_counts_its_oldest(ana, issue, mailoutbox, clock, monkeypatch):
     monkeypatch.setattr(envelopes, "MAX_THREAD_LINES", 2)
     for n in range(5):

@@ -104,8 +104,9 @@ def with_threads_together(lines: list[Line]) -> list[Line]:
         else:
             others.append(line)
     for thread in threads.values():
-        thread[-1]["heading"] = rendering.thread_title(thread[0]["notification"])
-    return others + [line for thread in threads.values() for line in reversed(thread)]
+        thread.sort(key=lambda line: (line["notification"].created_at, line["notification"].event_id))
+        thread[0]["heading"] = rendering.thread_title(thread[-1]["notification"])
+    return others + [line for thread in threads.values() for line in thread]
 
 
 def subject_of(item: Item) -> str | None:
