@@ -10,13 +10,13 @@ from chaos.journal import Expected, allowed_marks
 from chaos.load import Load
 
 UNREAD, ARCHIVED = 0, 2  # The stored states from the one to the other are those that a user sees.
-PERSONAL_TABLES = ("inbox", "notification", "bundle", "device", "delivery", "preference", "settings")
+PERSONAL_TABLES = ("inbox", "notification", "bundle", "device", "delivery", "preference", "settings", "watch")
 
 
 class Checker:
     def __init__(self, load: Load, clients: list[Client]) -> None:
         self.stack, self.clients, self.report, self.accepted = load.stack, clients, load.report, load.answers
-        self.violation = self.report.violation
+        self.violation, self.acknowledged = self.report.violation, load.replies
         self.expected = Expected(self.stack)
         self.readers = {client.user: client for client in clients if isinstance(client, Poller)}
 
@@ -28,6 +28,7 @@ class Checker:
         self.convergence(lists)
         self.tenants()
         self.answers()
+        self.replies()
         arrivals.check(self.stack, self.expected, self.report)
         for kind, error in self.stack.query("SELECT kind, error FROM belfry_job WHERE due_at IS NULL"):
             self.violation("gave up", f"{kind}: {error}")
@@ -35,9 +36,8 @@ class Checker:
             self.violation("deadlock", "PostgreSQL logged one")
 
     def inboxes(self) -> None:
-        events = {
-            id: json.loads(text) for id, text in self.stack.query("SELECT id, payload FROM belfry_event")
-        }
+        sent = self.stack.query("SELECT id, payload FROM belfry_event WHERE type <> 'reply_notice'")
+        events = {id: json.loads(text) for id, text in sent}
         self.no_phantoms("an event", {event["mark"] for event in events.values()})
         held: dict[tuple[str, int], list[str]] = defaultdict(list)
         unread: Counter[int] = Counter()
@@ -66,7 +66,9 @@ class Checker:
                 elif marks and marks[0] not in allowed_marks(sends, maybe_read=place in read):
                     self.violation("stale", f"user {user} holds {marks[0]} after {[s.mark for s in sends]}")
         for story, user in held:
-            self.violation("not withdrawn", f"user {user} holds {story}")
+            never_due = story in self.expected.to_watchers and story not in self.expected.unsettled
+            self.violation("wrongly told" if never_due else "not withdrawn", f"user {user} holds {story}")
+        self.report.counts["publishes to watchers"] = len(self.expected.to_watchers)
 
     def tried(self, effect: str) -> set[tuple[str, int]]:
         return {(story, user) for user, reader in self.readers.items() for _, story in reader.tried[effect]}
@@ -132,6 +134,22 @@ class Checker:
                 self.violation(
                     "not answered once", f"{place}: {ran[place]} ran, and user {user} holds {answer}"
                 )
+
+    def replies(self) -> None:
+        """Compare the runs of `reply` that committed with the acknowledgements. Each reply has a text of its own."""
+        ran = Counter(text for (text,) in self.stack.query("SELECT text FROM comments"))
+        self.report.counts["replies"] = ran.total()
+        for text in ran.keys() | self.acknowledged.keys():
+            outcomes, (word, story, *_) = self.acknowledged.get(text, []), text.split()
+            found = f"{text}: {ran[text]} ran, and was answered with {outcomes}"
+            if ran[text] > 1 or outcomes.count("accepted") > 1:
+                self.violation("reply repeated", found)
+            if ran[text] and (word != "Hello" or "refused" in outcomes):
+                self.violation("reply not refused", found)
+            # A mail that was refused, with an answer that was cut off, is "repeated" too.
+            may_be_refused = word != "Hello" or story in self.expected.unsettled
+            if not ran[text] and {"ok", "accepted", *([] if may_be_refused else ["repeated"])} & {*outcomes}:
+                self.violation("reply lost", found)
 
     def reading(self, lists: dict[int, dict[str, Any]]) -> None:
         for user, reader in self.readers.items():

@@ -5,7 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 from chaos.load import Step
-from chaos.stack import REACHABLE, STANDING_TEAMS, Stack
+from chaos.stack import REACHABLE, STANDING_TEAMS, STANDING_THING, Stack
+
+CHOICES = ("watch", "watch automatically", "unwatch")
 
 
 class Expected:
@@ -19,11 +21,17 @@ class Expected:
         self.members = dict.fromkeys(STANDING_TEAMS, REACHABLE)
         self.tenants: dict[str, str] = {}  # by mark
         self.deleted_tenants: set[str] = set()
+        # By thing and user, each choice with its tenant, oldest first.
+        self.choices: dict[tuple[str, int], list[tuple[str, str]]] = defaultdict(list)
+        self.choices.update({(STANDING_THING, user): [("watch", "")] for user in stack.standing_watchers})
+        self.to_watchers: set[str] = set()  # the stories that were published to watchers
         recorded = {
             json.loads(payload).get("mark") for (payload,) in stack.query("SELECT payload FROM belfry_event")
         }
         for steps, finished in stack.query("SELECT steps, finished FROM journal ORDER BY id"):
-            for step in (Step(**fields) for fields in json.loads(steps)):
+            # Choices first: the audience is listed after the commit, so it has all of the transaction's.
+            taken = (Step(**fields) for fields in json.loads(steps))
+            for step in sorted(taken, key=lambda step: step.do not in CHOICES):
                 # A call outside a transaction that was cut off may have happened or not, but not in part.
                 if finished or step.mark in recorded:
                     self.replay(step)
@@ -38,7 +46,10 @@ class Expected:
             self.replay_send(step)
         elif step.do == "add tenant":
             self.members[step.tenant] = range(step.span[0], step.span[1] + 1)
-        else:
+        elif step.do in CHOICES:
+            for user in step.to:
+                self.choices[step.things[0], user].append((step.do, step.tenant))
+        elif step.do != "add things":
             self.unsettled.add(step.story)
             if step.do == "delete user" and step.actor:
                 self.deleted.add(step.actor)
@@ -56,9 +67,20 @@ class Expected:
             self.unsettled.add(step.story)
         if step.timed == "expires" or step.addresses:
             return
-        for user in step.to or range(step.span[0], step.span[1] + 1):
+        users = step.to or range(step.span[0], step.span[1] + 1)
+        if step.things and step.do == "publish":
+            self.to_watchers.add(step.story)
+            users = [user for user in users if self.is_watching(user, step)]
+        for user in users:
             if user != step.actor and (not step.tenant or user in self.members[step.tenant]):
                 self.sends[step.story].setdefault(user, []).append(step)
+
+    def is_watching(self, user: int, step: Step) -> bool:
+        for thing in step.things:
+            made = self.choices.get((thing, user), [])
+            if counted := [do for do, tenant in made if not step.tenant or tenant in ("", step.tenant)]:
+                return ["watch", *(do for do in counted if do != "watch automatically")][-1] == "watch"
+        return False
 
 
 def allowed_marks(sends: list[Step], *, maybe_read: bool) -> set[str]:

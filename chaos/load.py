@@ -3,15 +3,17 @@
 import asyncio
 import itertools
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from random import Random
 
 import aiohttp
 
+from chaos.clients import API
 from chaos.report import Report
-from chaos.stack import BUSY, REACHABLE, STANDING_TEAMS, Stack
+from chaos.stack import BUSY, REACHABLE, STANDING_TEAMS, STANDING_THING, Stack
 from tests.support.site import Web
 
 # A user gets three marks in each tenant at most: a push shows four lines, and the checker must read each mark.
@@ -34,6 +36,7 @@ class Step:
     key: str = ""  # in place of the story's name, for stories in different tenants that share a key
     tenant: str = ""
     addresses: Sequence[tuple[str, str]] = ()  # bare ones, as a channel and a value
+    things: Sequence[str] = ()  # the names of what is watched, the narrowest first
 
 
 class Load:
@@ -43,9 +46,11 @@ class Load:
         self.reachable = list(REACHABLE) * ALERTS_EACH
         self.tenants = itertools.cycle(["", *STANDING_TEAMS])
         self.endings = itertools.cycle(["leave", "delete tenant", "retract", "", "", "", ""])
+        self.to_watchers = itertools.cycle([False, True, False])
         self.fanned_out = 0
         self.avoided: Web | None = None
         self.answers: Counter[tuple[str, int]] = Counter()  # that were accepted, by story and user
+        self.replies: dict[str, list[str]] = defaultdict(list)  # by text, how each delivery was acknowledged
 
     def begin(self, to: Sequence[int] = ()) -> Step:
         story = f"s{next(self.numbers)}"
@@ -85,6 +90,18 @@ class Load:
             self.report.counts["rolled back" if manner.get("roll_back") else "transactions"] += 1
         return error is None
 
+    async def find(self, step: Step, user: int) -> str | None:
+        """Find the id of a step's notification, as the user's client would."""
+        url, headers = (
+            f"{self.next_web().url}{API}?type={step.type}",
+            {"Authorization": f"Token token{user}"},
+        )
+        with suppress(aiohttp.ClientError):
+            async with self.http.get(url, headers=headers, raise_for_status=True) as response:
+                items = (await response.json())["results"]
+            return next((item["id"] for item in items if item["text"] == step.mark), None)
+        return None
+
     async def fan_out(self, random: Random) -> None:
         """Notify nearly everyone. Some fan-outs lose their key, their tenant or some members while they run."""
         users = self.stack.options.users
@@ -95,6 +112,12 @@ class Load:
         if ending in ("leave", "delete tenant"):
             step = replace(step, tenant=step.story)
             if not await self.act(replace(step, do="add tenant", span=(3, users * 3 // 4))):
+                return
+        if next(self.to_watchers):
+            step = replace(step, type="watched", things=[step.story, STANDING_THING])
+            some = [*random.sample(BUSY, 5), *range(random.randint(500, 600), users, 211)]
+            choices = [("add things", []), ("unwatch", some[0::2]), ("watch", some[1::2])]
+            if not await self.act(*(replace(step, do=do, things=[step.story], to=to) for do, to in choices)):
                 return
         if not await self.act(replace(step, do="send" if random.random() < 0.2 else "publish")):
             return

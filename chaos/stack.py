@@ -35,6 +35,7 @@ ASKED = range(13, 41)  # they race to answer
 DOOMED = range(41, 241)  # deleted, one after another
 REACHABLE = range(241, 541)  # each has a browser and gets mail, and two in three have a phone
 STANDING_TEAMS = ("north", "south")  # of all who are reachable
+STANDING_THING = "everything"  # four in five users watch it
 
 # NOTIFICATIONS["WORKER"], by pace.
 PACES: dict[str, dict[str, float]] = {
@@ -167,10 +168,20 @@ class Stack(ExitStack):
         wanted = self.scratch / "users.json"
         wanted.write_text(
             json.dumps(
-                {"users": self.options.users, "signed_in": [*BUSY], "devices": devices, "teams": teams}
+                {
+                    "users": self.options.users,
+                    "signed_in": [*BUSY],
+                    "devices": devices,
+                    "teams": teams,
+                    "watchers": {STANDING_THING: self.standing_watchers},
+                }
             )
         )
         output_of([sys.executable, "-m", "chaos.host.populate", str(wanted)], env=self.env)
+
+    @property
+    def standing_watchers(self) -> list[int]:
+        return [user for user in range(1, self.options.users + 1) if user % 5]
 
     @property
     def lease(self) -> float:

@@ -15,6 +15,7 @@ from random import Random
 import aiohttp
 
 from chaos.clients import API
+from chaos.conversations import Conversations
 from chaos.load import Load, Step
 from chaos.stack import ASKED, BUSY, DOOMED, REACHABLE
 
@@ -25,6 +26,7 @@ class Stories:
     def __init__(self, load: Load) -> None:
         self.load, self.act, self.begin = load, load.act, load.begin
         self.doomed = list(DOOMED)
+        self.conversations = Conversations(load)
         self.ending = False
 
     async def tell(self, teller: int) -> None:
@@ -32,6 +34,7 @@ class Stories:
             *[self.single, self.crossed, self.keyed] * 2,
             *[self.rolled_back, self.repeated, self.ranked, self.subject, self.erased, self.timed],
             *[self.many, self.addressed, self.two_tenants, self.asked],
+            *[self.conversations.watched, self.conversations.replied],
         ]
         random = Random(f"{self.load.stack.options.seed} teller {teller}")
         for turn in itertools.count():
@@ -128,7 +131,7 @@ class Stories:
         """Ask a question, and answer it at once in every way, in both web processes."""
         step = replace(step, to=random.sample(ASKED, 2), type=random.choice(["question", "first_question"]))
         await self.act(step)
-        ids = await asyncio.gather(*(self.find(step, user) for user in step.to))
+        ids = await asyncio.gather(*(self.load.find(step, user) for user in step.to))
         answers = [
             self.answer(step, user, id, way, random.choice(["yes", "no", "fail"]))
             for user, id in zip(step.to, ids, strict=True)
@@ -136,17 +139,6 @@ class Stories:
             if id
         ]
         await asyncio.gather(*random.sample(answers, len(answers)))
-
-    async def find(self, step: Step, user: int) -> str | None:
-        url, headers = (
-            f"{self.load.next_web().url}{API}?type={step.type}",
-            {"Authorization": f"Token token{user}"},
-        )
-        with suppress(aiohttp.ClientError):
-            async with self.load.http.get(url, headers=headers, raise_for_status=True) as response:
-                items = (await response.json())["results"]
-            return next((item["id"] for item in items if item["text"] == step.mark), None)
-        return None
 
     async def answer(self, step: Step, user: int, id: str, way: str, action: str) -> None:
         """Make the request that this way of answering makes. A push's button calls the API as the signed-in user."""

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from django.db import transaction
+
 from notifications.db import host, transactions
 from notifications.delivery import Retry, results
-from notifications.inbox import counts, erasing, retracting, sending, write
+from notifications.inbox import counts, erasing, reading, replying, retracting, sending, write
 from notifications.live import hub
-from notifications.models import Job
+from notifications.models import Job, State
+from notifications.preferences import watches
 
 
 def replace(owner: Any, name: str, broken: Callable[..., Any]) -> None:
@@ -65,6 +68,57 @@ def racing_answers() -> None:
     replace(transactions, "lock", lambda sound, *name: name[0] == "answer" or sound(*name))
 
 
+def ignored_unwatches() -> None:
+    replace(watches, "unwatch", lambda sound, *args: None)
+
+
+def open_audiences() -> None:
+    """Let a watch grant access."""
+    replace(
+        watches,
+        "watcher_keys",
+        lambda sound, targets, tenant, wanted, may_see: sound(targets, tenant, wanted),
+    )
+
+
+def narrow_watches() -> None:
+    """Count only the watches of the narrowest object."""
+    replace(watches, "targets_of", lambda sound, *args: sound(*args)[:1])
+
+
+def forgotten_keys() -> None:
+    replace(
+        replying,
+        "record",
+        lambda sound, user, way, *name, **text: sound(user, way, *name) if way == "mail" else None,
+    )
+
+
+def forgotten_mails() -> None:
+    replace(
+        replying,
+        "record",
+        lambda sound, user, way, *name, **text: None if way == "mail" else sound(user, way, *name, **text),
+    )
+
+
+def lost_replies() -> None:
+    """Acknowledge a reply, and roll it back."""
+
+    @transaction.atomic
+    def broken(sound: Any, *args: Any) -> Any:
+        item = sound(*args)
+        transaction.set_rollback(True)
+        return item
+
+    replace(replying, "reply", broken)
+
+
+def late_replies() -> None:
+    """Find a notification whatever has become of it."""
+    replace(reading, "find", lambda sound, scope, id, *states: sound(scope, id, tuple(State)))
+
+
 def no_retries() -> None:
     """Record every message as sent."""
 
@@ -114,6 +168,13 @@ BREAKS = {
         no_erasure,
         open_tenants,
         racing_answers,
+        ignored_unwatches,
+        open_audiences,
+        narrow_watches,
+        forgotten_keys,
+        forgotten_mails,
+        lost_replies,
+        late_replies,
         no_retries,
         needless_retries,
         deaf_streams,

@@ -38,3 +38,12 @@ class Act(models.Model):
 
     class Meta:
         db_table = "acts"
+
+
+class Comment(models.Model):
+    """One run of a type's `reply` that committed."""
+
+    text = models.TextField()
+
+    class Meta:
+        db_table = "comments"

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
-from chaos.host.models import Act, Leaver, Team, Thing
+from chaos.host.models import Act, Comment, Leaver, Team, Thing
 from notifications import ON, Action, Address, Item, NotificationType, Refused, Tenants
 from notifications.delivery import Twilio, Webhook
 from notifications.types.base import Published
@@ -82,6 +82,23 @@ class Question(Marked):
 class FirstQuestion(Question):
     name = "first_question"
     first_answer_settles = True
+
+
+class Watched(Marked):
+    name = "watched"
+
+    def watched(self, event: Published) -> list[Thing]:
+        return [Thing(name=name) for name in event.payload["things"]]
+
+
+class Discussion(Marked):
+    name = "discussion"
+
+    def reply(self, text: str, user: User, notification: Item) -> None:
+        Comment.objects.create(text=text)
+        time.sleep(0.02)  # So that the other deliveries, and the retraction, get as far.
+        if text.startswith("Refuse"):
+            raise Refused("This reply is always refused.")
 
 
 class First(Marked):

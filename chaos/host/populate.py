@@ -1,4 +1,4 @@
-"""Makes the tables, users, tokens and devices. Takes the path of a JSON file that describes them."""
+"""Makes the tables, users, tokens, devices and watches. Takes the path of a JSON file that describes them."""
 
 import json
 import sys
@@ -13,8 +13,10 @@ def main() -> None:
     from django.db import transaction
     from rest_framework.authtoken.models import Token
 
-    from chaos.host.models import Team
+    from chaos.host.models import Team, Thing
     from notifications.delivery import devices
+    from notifications.models import Watch
+    from notifications.preferences.watches import target_of
 
     wanted = json.loads(Path(sys.argv[1]).read_text())
     call_command("migrate", run_syncdb=True, verbosity=0)
@@ -27,6 +29,9 @@ def main() -> None:
         Team.objects.bulk_create(Team(*fields) for fields in wanted["teams"])
         for pk, subscription in wanted["devices"]:
             devices.register(pk, subscription)
+        for name, users in wanted["watchers"].items():
+            target = target_of(Thing.objects.create(name=name))
+            Watch.objects.bulk_create(Watch(user_id=pk, target=target, watching=True) for pk in users)
 
 
 if __name__ == "__main__":

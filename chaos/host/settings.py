@@ -42,6 +42,7 @@ REST_FRAMEWORK = {
 
 NOTIFICATIONS |= json.loads(os.environ["CHAOS_NOTIFICATIONS"])
 NOTIFICATIONS["TENANTS"] = "chaos.host.notifications.Teams"
+NOTIFICATIONS["REPLY_TO"] = "reply+{token}@in.example.com"
 NOTIFICATIONS["DELIVERY_CHANNELS"] = {
     "poisoned": "chaos.host.poisons.PoisonedChannel",
     "webhook": "chaos.host.notifications.Hooks",

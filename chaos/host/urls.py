@@ -5,6 +5,8 @@ from chaos.host import views
 
 urlpatterns = [
     path("act", views.act),
+    path("mail", views.mail),
+    path("reply-address/<int:user>/<id>", views.reply_address),
     path("sweep", views.sweep),
     path("mail-pause", views.mail_pause),
     path("admin/", admin.site.urls),

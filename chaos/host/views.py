@@ -16,7 +16,8 @@ from rest_framework.authtoken.models import Token
 import notifications
 from chaos.host import dying
 from chaos.host.models import Entry, Leaver, Team, Thing
-from notifications import Address
+from notifications import Address, Inbox
+from notifications.delivery.channels.email import reply_addresses
 from notifications.types import registry
 from notifications.work import queue
 
@@ -78,6 +79,10 @@ def take(step: dict[str, Any]) -> None:
         case "retract":
             key = step["key"] or step["story"]
             type_of(step).retract(key=key, to=recipients(step) or None, tenant=tenant_of(step))
+        case "add things":
+            Thing.objects.bulk_create(Thing(name=name) for name in step["things"])
+        case "watch" | "watch automatically" | "unwatch":
+            choose(step)
         case "delete subject":
             Thing.objects.filter(name=step["story"]).delete()
         case "delete user":
@@ -89,6 +94,15 @@ def take(step: dict[str, Any]) -> None:
             notifications.retract(tenant=tenant_of(step), to=recipients(step))
         case "delete tenant":
             Team.objects.filter(name=step["tenant"]).delete()
+
+
+def choose(step: dict[str, Any]) -> None:
+    thing, tenant = Thing.objects.get(name=step["things"][0]), tenant_of(step)
+    for user in recipients(step):
+        if step["do"] == "unwatch":
+            Inbox(user, tenant).unwatch(thing)
+        else:
+            Inbox(user, tenant).watch(thing, automatic=step["do"] != "watch")
 
 
 def type_of(step: dict[str, Any]) -> Any:
@@ -106,7 +120,7 @@ def tenant_of(step: dict[str, Any]) -> Team | None:
 def options(step: dict[str, Any]) -> Any:
     soon = timezone.now() + timedelta(seconds=2)
     return {
-        "payload": {name: step[name] for name in ("story", "mark", "span", "addresses")},
+        "payload": {name: step[name] for name in ("story", "mark", "span", "addresses", "things")},
         "key": (step["key"] or step["story"]) if step["keyed"] else None,
         "actor": User(pk=step["actor"]) if step["actor"] else None,
         "subject": Thing.objects.get_or_create(name=step["story"])[0] if step["subject"] else None,
@@ -114,6 +128,17 @@ def options(step: dict[str, Any]) -> Any:
         "send_at": soon if step["timed"] == "later" else None,
         "expires_at": soon if step["timed"] == "expires" else None,
     }
+
+
+def mail(request: HttpRequest) -> HttpResponse:
+    """Take a mail, as from a mail server, and say what became of it."""
+    return HttpResponse(notifications.receive_email(request.body))
+
+
+def reply_address(request: HttpRequest, user: int, id: str) -> HttpResponse:
+    """Give the Reply-To that a mail would have, so that a story need not wait for the mail server."""
+    inbox = Inbox(User(pk=user))
+    return HttpResponse(reply_addresses.of(inbox.user, inbox.get(id)))
 
 
 def sweep(request: HttpRequest) -> HttpResponse:
