@@ -23,7 +23,7 @@ class Conversations:
         A worker reads the watches at a moment of its own, so the story stops if a choice may still be on its way.
         """
         tenant = random.choice(["", STANDING_TEAMS[0]])
-        users = list((REACHABLE if tenant else BUSY)[:10])
+        users = list((REACHABLE if tenant else BUSY)[-10:])  # No reader, who might delete the evidence.
         issue, project = things = step.story, f"{step.story} project"
 
         def choice(do: str, thing: str, to: list[int]) -> Step:
@@ -41,7 +41,7 @@ class Conversations:
         if not await self.act(choice("watch", project, users[:4] + users[-1:]), any_choice(), any_choice()):
             return
         # In opposite orders and with users' rows locked. Whichever commits last, the unwatch stands.
-        pair = random.sample(users, 2)
+        pair = random.sample(users[:4], 2)
         racing = [
             self.act(*(choice(do, issue, [user]) for user in order), lock=order[0])
             for do, order in (

@@ -46,7 +46,7 @@ class Load:
         self.reachable = list(REACHABLE) * ALERTS_EACH
         self.tenants = itertools.cycle(["", *STANDING_TEAMS])
         self.endings = itertools.cycle(["leave", "delete tenant", "retract", "", "", "", ""])
-        self.to_watchers = itertools.cycle([False, True, False])
+        self.to_watchers = itertools.cycle([False, False, False, True])
         self.fanned_out = 0
         self.avoided: Web | None = None
         self.answers: Counter[tuple[str, int]] = Counter()  # that were accepted, by story and user
