@@ -8,11 +8,12 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from rest_framework import serializers
 
-from notifications import conf
+from notifications import conf, models
 from notifications.api.fields import Input, Strict, Text
 from notifications.api.routes import Call, Route
 from notifications.preferences import watches
 from notifications.public import unwatching
+from notifications.public.inbox import Inbox
 from notifications.public.watching import read_token
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Watch
@@ -80,10 +81,18 @@ def unwatch(call: Call, token: str | None = None, id: int | None = None) -> Watc
     if token is not None and id is None:
         watches.unwatch(call.inbox.key, call.inbox.tenant_id, read_token(call.inbox.key, token).target)
     elif id is not None and token is None:
-        unwatching.unwatch_listed(call.inbox, id)
+        unwatch_listed(call.inbox, id)
     else:
         raise InvalidInput("token", _("Give either a token or the id of a watch."))
     return list_watches(call)
+
+
+def unwatch_listed(inbox: Inbox, id: int) -> None:
+    """Unwatch an entry of `inbox.watches()`. Any other id is ignored."""
+    own = models.Watch.objects.filter(user=inbox.key, pk=id)
+    if row := (own.filter(tenant=inbox.tenant_id) if inbox.tenant_id else own).first():
+        # Outside any tenant, the entry stands for the object's watches in all of them.
+        watches.unwatch(inbox.key, inbox.tenant_id, row.target)
 
 
 @Route("post", "/<id>/unwatch", url_name="unwatch")

@@ -30,8 +30,9 @@ from notifications.pages import base, drafts, forms, push
 from notifications.pages.base import LIST_ONLY, Notice, View, page_url, signed_in
 from notifications.pages.drafts import Draft
 from notifications.pages.forms import SettingsForm, Switch, channel_label
-from notifications.preferences import choices
-from notifications.public import muting, unwatching
+from notifications.preferences import choices, watches
+from notifications.public import muting
+from notifications.public.watching import read_token, token_for
 from notifications.types import registry
 from notifications.types.items import Mute
 from notifications.types.text import isolate
@@ -179,8 +180,8 @@ def press(inbox: Inbox, form: QueryDict) -> tuple[Notice | None, str]:
             return unmute(inbox, base.whole_number("unmute", id)), ""
         case {"resume": str(id)}:
             return unmute(inbox, base.whole_number("resume", id), only_pause=True), ""
-        case {"unwatch": str(id)}:
-            unwatching.unwatch_listed(inbox, base.whole_number("unwatch", id))
+        case {"unwatch": str(token)}:
+            watches.unwatch(inbox.key, inbox.tenant_id, read_token(inbox.key, token).target)
             return Notice(_("You no longer watch that.")), "#watches"
         case {"mute-tenant": _value}:
             inbox.mute()
@@ -305,7 +306,13 @@ def watch_list(inbox: Inbox, cursor: str | None, known_name: Callable[[str], str
     return {
         "has_watches": page.items or any(one.overrides("watched") for one in registry.declared.values()),
         "watches": [
-            (one, one.tenant and not inbox.tenant_id and known_name(one.tenant)) for one in page.items
+            (
+                one,
+                one.tenant and not inbox.tenant_id and known_name(one.tenant),
+                # Not its id, which is gone once another choice has replaced the watch that this page shows.
+                token_for(inbox.key, watches.Watchable(one.value, "", None)),
+            )
+            for one in page.items
         ],
         "watches_cursor": cursor,
         "older_watches": page.next_cursor,

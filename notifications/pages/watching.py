@@ -6,11 +6,13 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlencode
 
+from django.conf import settings
 from django.core import signing
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.middleware.csrf import get_token
 from django.urls import reverse
+from django.utils import translation
 from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.vary import vary_on_headers
@@ -39,7 +41,7 @@ def button(
     """Give the context of watch_form.html."""
     return {
         # `next` is in the query, so that it outlasts a sign-in.
-        "action": page_url("watch", inbox, next=back),
+        "action": page_url("watch", inbox, next=back, language=translation.get_language()),
         "csrf_token": get_token(request),
         "inbox_tag": inbox_tag(inbox.key, inbox.tenant_id),
         "token": watching.token_for(inbox.key, obj),
@@ -53,6 +55,7 @@ def link(objs: Sequence[Model | None], obj: Watchable | None, tenant_id: str | N
     query = {
         "for": signing.dumps([watches.targets(objs), obj], salt=SALT, compress=True),
         "tenant": tenant_id,
+        "language": translation.get_language(),
     }
     return f"{reverse('notifications:watch')}?{urlencode({name: one for name, one in query.items() if one})}"
 
@@ -104,11 +107,18 @@ def watch_page(request: HttpRequest, inbox: Inbox) -> HttpResponse:
         back = back or request.get_full_path()
     else:  # The login had ended when the button was pressed.
         return HttpResponseRedirect(back or watch_list_url(inbox))
-    context = button(request, inbox, obj, is_watching, back or "")
     if LIST_ONLY in request.headers:
-        return base.render_list(request, "watch_form.html", context)
+        # That of the host's page, which may not be the request's.
+        language = request.GET.get("language")
+        with translation.override(
+            language if language in dict(settings.LANGUAGES) else translation.get_language()
+        ):
+            return base.render_list(
+                request, "watch_form.html", button(request, inbox, obj, is_watching, back or "")
+            )
     if request.method == "POST":
         return HttpResponseRedirect(back or watch_list_url(inbox))
+    context = button(request, inbox, obj, is_watching, back or "")
     return base.render_page(request, inbox, "watch.html", {**context, "url": obj.url})
 
 

@@ -1,4 +1,4 @@
-"""Unwatching as the pages and the API offer it: from a notification, or from the list of watches."""
+"""Unwatching as the pages and the API offer it: from a notification."""
 
 import logging
 
@@ -64,11 +64,3 @@ def undo(inbox: Inbox, item: Item, target: str, token: str) -> None:
         ).delete()
     else:
         watches.watch(inbox.key, tenant_of(item), read_token(inbox.key, token))
-
-
-def unwatch_listed(inbox: Inbox, id: int) -> None:
-    """Unwatch an entry of `inbox.watches()`. Any other id is ignored."""
-    own = Watch.objects.filter(user=inbox.key, pk=id)
-    if row := (own.filter(tenant=inbox.tenant_id) if inbox.tenant_id else own).first():
-        # Outside any tenant, the entry stands for the object's watches in all of them.
-        watches.unwatch(inbox.key, inbox.tenant_id, row.target)

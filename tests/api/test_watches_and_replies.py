@@ -17,7 +17,7 @@ def test_watch_is_made_and_ended_by_token_or_id(api, ana, issue):
     for choice in ("token", "id"):
         made = api.post("/watches", {"token": token}).json()
         assert api.form("/watches", f"token={token}").json() == made
-        assert (made["name"], api.get("/watches").json()["results"][0]) == (str(issue), made)
+        assert (made["name"], api.get("/watches").json()["results"][:-1]) == (str(issue), [made])
         for _ in range(2):
             left = api.delete("/watches", {choice: {"token": token, **made}[choice]}).json()
         assert [one["name"] for one in left["results"]] == ["intranet"]

@@ -77,6 +77,10 @@ def press(client, url, page, name, **options):
     return client.post(url, {**filled(page), name: find(page, "button", name=name)[0]["value"]}, **options)
 
 
+def stored():
+    return list(Watch.objects.values_list("target", "tenant", "watching", "name"))
+
+
 # The button
 
 
@@ -105,6 +109,12 @@ def test_button_is_not_cached_and_a_visitor_gets_none(client, ana, ben, issue):
         page = client.get(f"/cached/{issue.pk}")
         assert [one["value"] for one in find(page, "button")] == offered
     assert "belfry" not in page.text
+
+
+def test_button_that_is_fetched_keeps_the_language_of_its_page(signed_in, issue):
+    page = signed_in.get(f"/plain/{issue.pk}", headers={"Accept-Language": "fr"})
+    fetched = submit(signed_in, page, headers={"Accept-Language": "de", "Notifications-List-Only": "true"})
+    assert "language=fr" in find(fetched, "form")[0]["action"]
 
 
 def test_misspelt_object_is_named():
@@ -155,7 +165,7 @@ def test_markup_that_can_name_no_user_links_to_a_button(client, ana, issue, kind
     [link] = find(page, "a")
     submit(client, client.get(link["href"]))
     assert [one.name for one in Inbox(ana).watches().items] == [str(issue)]
-    assert client.get(link["href"] + "x").status_code == 400
+    assert client.get(link["href"].replace("for=", "for=x")).status_code == 400
 
     # A link never tells a name from long after it was drawn.
     Permission.objects.filter(pk=issue.pk).update(name="Secret")
@@ -197,18 +207,18 @@ def test_button_in_a_browser(new_context, live_server, ana, issue):
 def test_link_from_a_mail_only_asks_and_a_stop_can_be_undone(signed_in, ana, issue, watched, tenant):
     inbox = Inbox(ana, tenant)
     Inbox(ana).watch(issue if watched == "issue" else issue.content_type)
-    before = list(Watch.objects.values())
+    before = stored()
     url = f"/notifications/{comment(ana, issue, tenant=tenant).id}/unwatch"
     asking = signed_in.get(url)
     assert "Stop watching <bdi>Broken link</bdi>?" in asking.text
-    assert list(Watch.objects.values()) == before
+    assert stored() == before
 
     for _press in range(2):
         stopped = press(signed_in, url, asking, "earlier")
         assert not inbox.is_watching(issue, issue.content_type)
     assert "You do not watch this" in signed_in.get(url).text
     assert notice(press(signed_in, url, stopped, "undo", follow=True)) == "Undone."
-    assert [row | {"id": 0} for row in Watch.objects.values()] == [row | {"id": 0} for row in before]
+    assert stored() == before
 
 
 def test_details_say_why_it_came_and_name_nothing_that_was_not_shown(signed_in, ana, issue, declare):
@@ -283,7 +293,7 @@ def test_confined_request_sees_no_other_tenants_watch(signed_in, settings, ana, 
         assert "intranet" not in one.text
     data = json.loads(red.get("/notifications/export").getvalue())
     assert (data["watches"], data["unwatched"]) == ([], [])
-    red.post(PREFERENCES, filled(page) | {"unwatch": blues.id})
+    assert red.post(PREFERENCES, filled(page) | {"unwatch": blues.id}).status_code == 400
     assert Watch.objects.count() == 3
 
     # The notification has no tenant, so it came for that watch, and can be stopped from here.
