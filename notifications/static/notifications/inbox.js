@@ -58,8 +58,7 @@ class List {
     root.addEventListener("pointerleave", () => (this.#leaving = setTimeout(() => this.#point(null), LIFT_MS)));
     root.addEventListener("toggle", ({ target }) => placeMenu(target), true); // It doesn't bubble.
     root.addEventListener("belfry:replied", (event) => this.#replied(event));
-    // The page names the file, so that a storage which hashes file names has no import to rewrite.
-    if (this.form.dataset.replyScript) import(this.form.dataset.replyScript);
+    loadReplyScript(this.form);
   }
 
   // Staying fresh
@@ -134,6 +133,7 @@ class List {
     this.form.querySelector(".belfry-toolbar").classList.toggle("belfry-holding", Boolean(waitsOnTop));
     this.#refreshedAt = Date.now();
     this.#tellBell();
+    loadReplyScript(this.form);
     if (!isSameList || !arrived.length) return;
     for (const card of arrived) card.classList.add("belfry-arrived");
     const text = (arrived[0].querySelector(".belfry-text") ?? arrived[0]).textContent;
@@ -359,6 +359,15 @@ class List {
       }
     };
   }
+}
+
+// Replies that are being written
+
+/** Only a list with a reply box, or a tab with a draft, needs reply.js. */
+function loadReplyScript(form) {
+  const { replyScript } = form.dataset; // The page names the file, as a storage may have hashed its name.
+  const hasDraft = () => Object.keys(sessionStorage).some((name) => name.startsWith("belfry:reply:"));
+  if (replyScript && (form.querySelector("[data-reply]") || hasDraft())) import(replyScript);
 }
 
 /** A reply that is being written keeps its place in the list, even when its card has gone. */
