@@ -100,7 +100,7 @@ class Facts:
         device_ids = {due.device for due in batch if due.device}
         devices = Device.objects.filter(sql.Among("id", device_ids)) if device_ids else ()
         self.devices: dict[int | None, Device] = {device.pk: device for device in devices}
-        self.merged_by: Callable[[type[BaseType]], str] = cache(channel_class.merged_by)
+        self.merged_by: Callable[..., str] = cache(channel_class.merged_by)
 
     def including(self, more: list[Due]) -> "Facts":
         """Read the facts of further deliveries. What is known of the others stays, even if it is deleted by now."""

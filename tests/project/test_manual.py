@@ -22,10 +22,17 @@ COMMANDS = [name for name, app in get_commands().items() if app == "notification
 # What only the app itself calls or sets.
 INTERNAL = {
     Inbox: set(),
-    NotificationType: {"action_named", "fills_in_text", "format_strings", "sendable"},
+    NotificationType: {
+        "action_named",
+        "fills_in_text",
+        "format_strings",
+        "has_threads",
+        "overrides",
+        "sendable",
+    },
     Tenants: set(),
     work.Runner: {"register"},
-    delivery.Channel: {"devices", "finished", "replaces_bundles"},
+    delivery.Channel: {"devices", "finished", "merged_by", "replaces_bundles"},
 }
 
 
