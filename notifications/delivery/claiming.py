@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import timedelta
+from typing import Any
 
 from notifications import conf
 from notifications.db import sql
@@ -18,6 +19,7 @@ from notifications.work.backlog import round_robin
 from notifications.work.leases import Leases, Pick, select
 
 MAX_CRASHES = 8
+REPEATS = "CASE WHEN in_doubt THEN coalesce(message, 0) ELSE 0 END"  # the message that a row must go in again
 
 
 class Claim:
@@ -74,12 +76,12 @@ class Claim:
         if not self.channel_class.merges:
             return select(Delivery, picks)
         # With the lock, two workers cannot each take a part of one user's digest.
-        columns = "id, lane, user_id, address_key, urgent, tenant, flow, held_at"
+        columns = "id, lane, user_id, address_key, urgent, tenant, flow, held_at, in_doubt, message"
         picked, params = select(Delivery, picks, columns, lock=self.channel)
-        # Quarantined deliveries go alone, and so do a bare address's, unless its limit has held them back.
-        merging = {"user_id": "user_id IS NOT NULL AND flow > 0"}
+        # A quarantined delivery goes alone, unless it is a part of a message that may have arrived.
+        merging = {"user_id": "user_id IS NOT NULL AND (flow > 0 OR in_doubt)"}
         if floods.limit_of(self.channel, self.channel_class):
-            merging["address_key"] = "user_id IS NULL AND held_at IS NOT NULL AND flow > 0"
+            merging["address_key"] = "user_id IS NULL AND held_at IS NOT NULL AND (flow > 0 OR in_doubt)"
         alone = f"SELECT id FROM picked WHERE NOT ({' OR '.join(merging.values())})"
         parts = " UNION ALL ".join([alone, *(joining(*pair) for pair in merging.items())])
         return f"WITH picked AS MATERIALIZED ({picked}) {parts}", [*params, *[self.now] * 2 * len(merging)]
@@ -87,14 +89,20 @@ class Claim:
     def remove(self, due: Due, facts: Facts) -> bool:
         """Drop, give up or postpone a delivery that must not leave now. Says whether it did."""
         may_be_sent_twice = due.crashes and due.in_doubt and not self.channel_class.repeat_unknown
-        if reason := facts.why_drop(due):
-            self.changes.drop(due, reason)
+        # The rest of a refused message may yet leave under its id, so what parts from it must forget that id.
+        parted: dict[str, Any] = {} if due.in_doubt or facts.is_alone(due) else {"message": None}
+        reason, not_before = facts.why_drop(due), facts.not_before(due)
+        # One that went along early and came back may be unread again by its own time.
+        if reason and not (
+            reason in (Reason.READ, Reason.SNOOZED) and not_before.reason == Reason.EMAIL_AFTER
+        ):
+            self.changes.drop(due, reason, **parted)
         elif may_be_sent_twice or due.crashes >= MAX_CRASHES:
             self.changes.fail(due, facts.type_of(due), Reason.INTERRUPTED, "Its worker was stopped, or hung.")
         elif not self.is_known or not (facts.type_of(due) or due.purpose):
             self.wait_for_other_code(due, facts)
-        elif (not_before := facts.not_before(due)).reason != Reason.QUEUED and not_before.at > self.now:
-            self.changes.postpone(due, not_before.at, not_before.reason)
+        elif not_before.reason != Reason.QUEUED and not_before.at > self.now:
+            self.changes.postpone(due, not_before.at, not_before.reason, **parted)
         else:
             return False
         self.has_removed = True
@@ -162,7 +170,7 @@ class Claim:
 def joining(recipient: str, merges: str) -> str:
     """Write the query for what is due for the recipients of `picked`. It takes the time twice."""
     # The lane as an expression, or the planner would walk the lane's whole queue to find a few recipients.
-    message = f"lane || '', {recipient}, urgent, coalesce(tenant, '')"
+    message = f"lane || '', {recipient}, urgent, coalesce(tenant, ''), {REPEATS}"
     theirs = sql.in_query(recipient, f"SELECT {recipient} FROM picked WHERE {merges}")
     due = f"""FROM belfry_delivery WHERE {theirs} AND {recipient} IS NOT NULL
               AND finished_at IS NULL AND leased_until IS NULL AND (ready OR due_at <= %s) AND {merges}
@@ -179,12 +187,11 @@ def mark_as_sending(envelopes: list[Envelope], leases: Leases) -> set[int]:
     if not pairs:
         return set()
     given, params = sql.table(pairs, delivery="bigint", number="bigint")
-    where, packed = sql.among("id", [id for id, _ in pairs], "bigint")
     marked = sql.run(
         f"""UPDATE belfry_delivery
             SET state = {Delivery.State.SENDING:d}, attempts = attempts + 1, in_doubt = TRUE, message = k.number
-            FROM {given} k WHERE {where} AND id = k.delivery AND holder = {leases.holder:d} AND NOT ready
+            FROM {given} k WHERE id = k.delivery AND holder = {leases.holder:d} AND NOT ready
             RETURNING id""",
-        [*params, packed],
+        params,
     )
     return {id for (id,) in marked}

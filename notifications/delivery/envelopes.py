@@ -12,7 +12,7 @@ from django.utils import timezone, translation
 
 from notifications.db import host, sql
 from notifications.db.host import Key
-from notifications.delivery.channels.base import DeliveryError, Message, redact_text
+from notifications.delivery.channels.base import DeliveryError, Message, OutcomeUnknown, redact_text
 from notifications.delivery.lanes import Scopes
 from notifications.delivery.messages import Due, Facts, Group
 from notifications.inbox import reading
@@ -22,7 +22,7 @@ from notifications.types import rendering
 from notifications.types.base import BaseType
 from notifications.types.items import Item
 
-MAX_THREAD_LINES = 200
+MAX_LINES = 200  # of a thread, and of a message to a bare address, which show more than `max_items`
 
 Line = list[Due]  # a notification, or the members of a bundle, newest first
 
@@ -72,6 +72,13 @@ class Envelope:
     @property
     def was_accepted(self) -> bool:
         return self.was_called and self.error is None
+
+    @property
+    def may_have_arrived(self) -> bool:
+        if self.error is None or isinstance(self.error, OutcomeUnknown):
+            return self.was_called or self.error is not None
+        # An error that nobody expected may have come after the message had left.
+        return self.was_called and reason_of(self.error) == Reason.ERROR
 
     @property
     def has_due_items(self) -> bool:
@@ -165,16 +172,30 @@ class Batch:
         newest_first = [due for _place, due in sorted(distinct.items(), reverse=True)]
         for due in sorted(newest_first, key=time_sent, reverse=True) if is_thread else newest_first:
             lines[due.id if is_thread else due.line].append(due)
-        shown = cut(list(lines.values()), MAX_THREAD_LINES if is_thread else limit)
+        every = list(lines.values())
+        shown = (
+            every[:MAX_LINES]
+            if members[0].user is None
+            else self.cut(every, MAX_LINES if is_thread else limit)
+        )
         return shown, len(distinct) - sum(map(len, shown))
 
     def listed_members(self, line: Line) -> list[Due]:
         """Choose the notifications of a line that are rendered one by one, if it is shown as a bundle."""
-        declared = self.facts.type_of(line[0]) or BaseType
-        if declared.overrides("prepare_email") and self.facts.channel_class.digests:
-            return line  # Each may have an attachment.
-        singly = [[due] for due in line if declared.body]
-        return [due for [due] in cut(singly, self.facts.channel_class.max_items)]
+        if not ((self.facts.type_of(line[0]) or BaseType).body or self.may_attach(line[0])):
+            return []
+        return [due for [due] in self.cut([[due] for due in line], self.facts.channel_class.max_items)]
+
+    def cut(self, lines: list[Line], limit: int | None) -> list[Line]:
+        """Keep the first lines, and those of the rest that cannot be read in the inbox."""
+        rest = lines[limit or len(lines) :]
+        return lines[:limit] + [
+            line for line in rest if line[0].state not in VISIBLE or self.may_attach(line[0])
+        ]
+
+    def may_attach(self, due: Due) -> bool:
+        declared = self.facts.type_of(due) or BaseType
+        return declared.overrides("prepare_email") and self.facts.merged_by(declared) != "recipient"
 
     def item(self, due: Due, size: int = 1) -> Item:
         """Render a notification in the active language and zone. Raises what its type's code raises."""
@@ -218,11 +239,6 @@ class Batch:
 def time_sent(due: Due) -> tuple[datetime, int]:
     """Order a conversation. The inbox's order will not do: a `send` overtakes a `publish` that waits for a worker."""
     return sql.moment(due.created_at or due.queued_at), due.event or 0
-
-
-def cut(lines: list[Line], limit: int | None) -> list[Line]:
-    """Keep the first lines. The rest can be read in the inbox, so whatever is not there is kept too."""
-    return lines[:limit] + [line for line in lines[limit or len(lines) :] if line[0].state not in VISIBLE]
 
 
 def load_events(event_ids: Collection[int | None]) -> dict[int | None, dict[str, Any]]:

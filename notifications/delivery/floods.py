@@ -9,17 +9,20 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import count
 
+from django.db.models import Q
 from django.utils import timezone
 
 from notifications import conf
 from notifications.db import sql
-from notifications.delivery.channels.base import Channel, OutcomeUnknown
+from notifications.delivery import addresses
+from notifications.delivery.channels.base import Channel
 from notifications.delivery.envelopes import Envelope
 from notifications.delivery.messages import Due, Facts, Group
-from notifications.models import RecentMessage
+from notifications.models import Delivery, Reason, RecentMessage
 from notifications.types import ids
 
 HOUR = timedelta(hours=1)
+LOOK_AGAIN_AFTER = timedelta(minutes=1)  # a refund. Not at once, since each look reads all that is held.
 
 
 def limit_of(channel: str, channel_class: type[Channel]) -> int | None:
@@ -32,13 +35,12 @@ class Limit:
     def __init__(self, groups: dict[Group, list[Due]], facts: Facts) -> None:
         self.groups, self.now = groups, facts.now
         self.limit = limit_of(facts.channel, facts.channel_class) or 0
-        # A repeat was counted the first time, and a test or a badge is no news.
         self.recipients = {
             group: ids.fingerprint(
                 facts.channel, group.user, group.device, group.address, facts.is_urgent(first)
             )
             for group, (first, *_) in groups.items()
-            if self.limit and not (first.in_doubt or first.purpose)
+            if self.limit and not first.purpose
         }
         self.taken = defaultdict[int, dict[int, datetime]](dict)  # when each recipient's places were taken
         if self.recipients:
@@ -92,14 +94,18 @@ class Limit:
 
 
 def refund(finished: list[Envelope]) -> None:
-    """Free the places of the messages that surely did not arrive."""
-    unsent = [
-        one.counted_as
-        for one in finished
-        if one.counted_as and not (one.was_accepted or isinstance(one.error, OutcomeUnknown))
-    ]
-    if unsent:
-        RecentMessage.objects.filter(sql.Among("id", unsent)).delete()
+    """Free the places of the messages that surely did not arrive, for themselves or for what they have held back."""
+    if not (unsent := [one for one in finished if one.counted_as and not one.may_have_arrived]):
+        return
+    RecentMessage.objects.filter(sql.Among("id", [one.counted_as for one in unsent])).delete()
+    if failed := [one for one in unsent if one.error]:
+        soon, channel = timezone.now() + LOOK_AGAIN_AFTER, failed[0].channel
+        bare = {addresses.key_of(channel, str(one.group.address)) for one in failed if one.group.user is None}
+        theirs = Q(sql.Among("user", {one.group.user for one in failed} - {None})) | Q(
+            sql.Among("address_key", bare)
+        )
+        held = Q(reason=Reason.PER_RECIPIENT, finished_at=None, leased_until=None, due_at__gt=soon)
+        Delivery.objects.filter(theirs, held, channel=channel).update(due_at=soon)
 
 
 def prune() -> bool:

@@ -124,6 +124,11 @@ class Facts:
         is_digested = self.channel_class.digests and not self.is_urgent(due)
         return self.settings[due.user].digest if is_digested else None
 
+    def is_alone(self, due: Due) -> bool:
+        """Say whether it is always a message by itself. A bare address's is, until its limit has held it back."""
+        is_single_event = due.user is None and due.held_at is None
+        return not self.channel_class.merges or is_single_event or due.purpose is not None
+
     def merge_key(self, due: Due) -> tuple[str, Hashable] | None:
         """Give what a delivery must have in common with others to share a message, beyond its recipient."""
         declared = self.type_of(due)
@@ -132,7 +137,8 @@ class Facts:
         event = self.events[due.event]
         if by == "line" or not event.subject_model:
             return by, due.line
-        return by, (ids.identity(event.subject_model), event.subject_id)
+        # By `prepare_email` too, or a Cc that one type adds would get another's lines.
+        return by, (ids.identity(event.subject_model), event.subject_id, declared.prepare_email)
 
     def why_drop(self, due: Due) -> str | None:
         """Give the reason why a delivery should no longer leave, if there is one."""
@@ -167,8 +173,9 @@ class Facts:
         if due.user is None or (declared := self.type_of(due)) is None:
             return timing.NotBefore(self.now, Reason.QUEUED)
         chosen, digests = self.settings[due.user], self.channel_class.digests
-        # What went along early in a message that may have arrived must be repeated with that message.
-        queued_at = sql.moment(due.queued_at) - (self.delay_of(due) if due.in_doubt else timedelta())
+        queued_at = sql.moment(due.queued_at)
+        if due.in_doubt:  # It may have gone along early, and must be repeated with the rest of its message.
+            queued_at, digests = queued_at - self.delay_of(due), False
         return timing.not_before(declared, self.channel, chosen, queued_at, self.now, digests=digests)
 
 
@@ -209,21 +216,17 @@ def group(leaving: list[Due], facts: Facts) -> dict[Group, list[Due]]:
     """Group deliveries into messages. One that may have arrived is repeated as it was, and gains no new items."""
     new_id = secrets.randbits(60)
 
-    def is_alone(due: Due) -> bool:
-        is_single_event = due.user is None and due.held_at is None
-        return not facts.channel_class.merges or is_single_event or due.purpose is not None
-
     def shared(due: Due) -> tuple[str, Key, int | None, str | None, str | None, bool]:
-        return *recipient_of(due), facts.is_urgent(due) and not is_alone(due)
+        return *recipient_of(due), facts.is_urgent(due) and not facts.is_alone(due)
 
     turned_away = {
         shared(due): due.message
         for due in leaving
-        if due.message and not (due.in_doubt or is_alone(due) or facts.merge_key(due))
+        if due.message and not (due.in_doubt or facts.is_alone(due) or facts.merge_key(due))
     }
     groups = defaultdict(list)
     for due in leaving:
-        alone, common = is_alone(due), shared(due)
+        alone, common = facts.is_alone(due), shared(due)
         if alone or due.in_doubt:
             message = due.message
         elif key := facts.merge_key(due):

@@ -63,15 +63,17 @@ class Changes:
         for due in members:
             self.set(due)
 
-    def postpone(self, due: Due, until: datetime, reason: str) -> None:
+    def postpone(self, due: Due, until: datetime, reason: str, **columns: Any) -> None:
         # The wait for a weekly digest would use up all the time that it has for retries.
-        afresh = {"first_failed_at": None} if until - self.now > timedelta(days=1) else {}
-        self.set(due, due_at=until, reason=reason, **afresh)
+        afresh = {"first_failed_at": None, "held_at": None} if until - self.now > timedelta(days=1) else {}
+        self.set(due, due_at=until, reason=reason, **afresh, **columns)
 
     def hold(self, due: Due, declared: Declared, until: datetime) -> None:
         """Keep a delivery back for its recipient's hourly limit. One that has been held for too long fails."""
         since, reason = sql.moment(due.held_at), Reason.PER_RECIPIENT
-        if since and (self.now - since).total_seconds() >= self.leases.timings.patience:
+        if due.in_doubt:  # With `held_at`, a bare address's repeat would be merged, and lose its id.
+            self.retry(due, declared, until, reason, due.detail)
+        elif since and (self.now - since).total_seconds() >= self.leases.timings.patience:
             self.fail(due, declared, reason, "Its recipient stayed over the limit per_recipient.")
         else:
             self.set(due, due_at=until, reason=reason, **({} if since else {"held_at": self.now}))
@@ -169,8 +171,7 @@ def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, 
     retry_at = changes.now + retry_delay(envelope.deliveries, error.after, changes.leases)
     for due in envelope.deliveries:
         declared, attempts = facts.type_of(due), due.attempts + 1
-        # An error that nobody expected may have come after the message had left.
-        in_doubt = bool(due.in_doubt) or is_unknown or (envelope.was_called and reason == Reason.ERROR)
+        in_doubt = bool(due.in_doubt) or envelope.may_have_arrived
         if isinstance(error, Dropped):
             changes.drop(due, reason, detail, attempts=attempts)
         elif is_paused and may_be_ours and blame.can_wait_with_pause(error):

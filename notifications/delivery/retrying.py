@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, Value, When
 from django.utils import timezone
 
 from notifications.db import host, sql, transactions
@@ -19,10 +19,11 @@ STOPPED_BY_ADDRESS = Q(reason=Reason.ADDRESS_GONE, finished_at__isnull=False)
 def retry(deliveries: QuerySet[Delivery]) -> int:
     """Give those that are `retriable` a new start."""
     rows = retriable(deliveries)
+    held_anew = Case(When(held_at__isnull=False, then=Value(timezone.now())))
     with transactions.atomic():
         queue.wake()
         forget_message_ids(rows)
-        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None, held_at=None)
+        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None, held_at=held_anew)
 
 
 def retriable(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:

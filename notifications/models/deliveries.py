@@ -172,7 +172,8 @@ class Delivery(Work):
     due_at = models.DateTimeField(null=True)  # NULL once finished
     # When it first failed, or was first held up by its recipient's pause. It is given up `patience` later.
     first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
-    held_at = models.DateTimeField(null=True)  # when its recipient's hourly limit first held it back
+    # When its recipient's hourly limit first held it back. From then on, a bare address's may be merged.
+    held_at = models.DateTimeField(null=True)
     withdrawn_at = models.DateTimeField(null=True)  # for a bare address, when its event was retracted
     finished_at = models.DateTimeField(null=True)
 

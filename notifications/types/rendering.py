@@ -79,7 +79,9 @@ def word(declared: BaseType, item: Item, answered_by: str | None) -> None:
 def thread_title(item: Item) -> str:
     """Fill in the title of the thread that a rendered item belongs to. Empty if its type has none."""
     declared = registry.declared.get(item.type, BaseType)()
-    return plain(declared.fill(declared.thread_title or "", item)) if declared.has_threads() else ""
+    if not declared.has_threads():
+        return ""
+    return plain(declared.fill(declared.thread_title or "", item)).strip() or item.text
 
 
 def plain(value: object) -> str:

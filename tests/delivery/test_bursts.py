@@ -6,10 +6,11 @@ import pytest
 from django.contrib.auth.models import Group
 
 from notifications import Actor, Inbox
-from notifications.delivery import Message, Retry
+from notifications.delivery import Message, OutcomeUnknown, Retry
+from notifications.delivery.channels.email import Email
 from notifications.models import Delivery
 from tests.support.mail_server import ACCEPT_AND_HANG_UP
-from tests.support.pager import Pager, refuse, tell
+from tests.support.pager import Pager, raising, refuse, tell
 from tests.support.types.delivery import Applauded, Everywhere, Mailed, Paged, Translated
 from tests.support.work import lease_deliveries
 
@@ -176,3 +177,47 @@ def test_text_gives_up_bodies_before_lines(ana):
     assert message.text_within(lambda text: True) == f"New\n{'x' * 1000}\nOld\nSays Old"
     assert message.text_within(lambda text: len(text) < 200) == f"New\n{'x' * 99}…\nOld\nSays Old"
     assert message.text_within(lambda text: len(text) < 50) == "2 new notifications\nNew\nOld"
+
+
+@pytest.fixture
+def fails_once(monkeypatch):
+    def fail(error):
+        real, errors = Email.deliver, [error]
+        monkeypatch.setattr(
+            Email, "deliver", lambda *given: raising(errors.pop())(None, None) if errors else real(*given)
+        )
+
+    return fail
+
+
+def ids_of(mails):
+    return {mail.extra_headers["Message-Id"] for mail in mails}
+
+
+@pytest.mark.parametrize(("error", "mails"), [(Retry(), 2), (OutcomeUnknown(), 1)])
+def test_no_two_digests_share_an_id(ana, mailoutbox, clock, fails_once, error, mails):
+    Inbox(ana).configure(digest={"every": "daily", "hour": 13})
+    tell(ana, Mailed, "Item one")
+    clock.run_at("2027-03-01T12:55")
+    clock.set("2027-03-01T13:00:05")
+    tell(ana, Mailed, "Item two")
+    fails_once(error)
+    for moment in ("01T13:00:10", "01T13:01", "02T13:00"):
+        clock.run_at(f"2027-03-{moment}")
+    assert len(ids_of(mailoutbox)) == len(mailoutbox) == mails
+    assert sum(mail.body.count("Item") for mail in mailoutbox) == 2
+
+
+@pytest.mark.parametrize("how", ["read", "retracted"])
+def test_what_parts_from_a_refused_mail_comes_later_under_its_own_id(ana, mailoutbox, clock, fails_once, how):
+    tell(ana, Mailed, "First")
+    clock.run_after(minutes=9)
+    tell(ana, Mailed, "Second", key="second")
+    second = Inbox(ana).page().items[0]
+    fails_once(Retry())
+    clock.run_after(minutes=1)
+    Inbox(ana).mark_read([second.id]) if how == "read" else Mailed.retract(key="second")
+    clock.run_after(minutes=1)
+    Inbox(ana).mark_unread([second.id]) if how == "read" else tell(ana, Mailed, "Second", key="second")
+    clock.run_after(minutes=10)
+    assert ([mail.subject for mail in mailoutbox], len(ids_of(mailoutbox))) == (["First", "Second"], 2)

@@ -6,14 +6,15 @@ import pytest
 from django.core.checks import run_checks
 
 from notifications import Address, Inbox
-from notifications.delivery import OutcomeUnknown, Retry, Twilio, floods
+from notifications.delivery import OutcomeUnknown, Retry, Twilio, envelopes, floods, retrying
 from notifications.delivery.channels.email import Email
 from notifications.models import Delivery, RecentMessage
 from notifications.testing import run_jobs
-from tests.support.pager import Pager, accept, fates, in_threads, refuse, sent, tell
+from notifications.work.leases import CRASHES_BEFORE_QUARANTINE
+from tests.support.pager import Costly, Pager, accept, fates, in_threads, refuse, sent, tell
 from tests.support.types.delivery import Mailed, Paged, Receipt, Siren, Translated
 from tests.support.waiting import wait_until
-from tests.support.work import workers
+from tests.support.work import lease_deliveries, workers
 
 NUMBER = Address("pager", "555")
 
@@ -138,6 +139,60 @@ def test_bare_address_gets_only_the_types_that_it_still_wants(db, mailoutbox, cl
     clock.run_after(hours=1)
     assert [mail.subject for mail in mailoutbox] == ["First", "Urgent", "2 new notifications"]
     assert "Unwanted" not in mailoutbox[-1].body
+
+
+def test_admins_retry_of_a_merged_message_is_one_message(use, clock):
+    use(Costly, per_recipient=3)
+    flood(NUMBER, 20)
+    run_jobs()
+    refuse(OutcomeUnknown())
+    clock.run_after(hours=1)
+    accept()
+    assert retrying.retry(Delivery.objects.all()) == 17
+    run_jobs()
+    assert (len(Pager.calls), sent()) == (5, 20)
+
+
+def test_repeats_keep_to_the_limit_and_to_their_ids(use, clock):
+    use(Pager, per_recipient=3)
+    refuse(ConnectionError())
+    flood(NUMBER, 3)
+    run_jobs()
+    accept()
+    clock.run_after(minutes=59)
+    assert len(Pager.calls) == 3
+    clock.run_after(minutes=1)
+    assert (sent(), list(Counter(Pager.ended).values())) == (3, [2, 2, 2])
+
+
+def test_merged_message_stays_whole_in_quarantine(sizes, clock):
+    flood(NUMBER, 20)
+    run_jobs()
+    clock.shift(hours=1)
+    for _ in range(CRASHES_BEFORE_QUARANTINE):
+        [envelope] = lease_deliveries("pager")
+        clock.shift(minutes=1)
+    clock.run_after(hours=1)
+    assert not Delivery.objects.filter(held_at__isnull=False, flow__gt=0).exists()
+    assert (sizes[3:], Pager.ended[3:]) == ([17], [envelope.message.id])
+
+
+def test_message_that_is_turned_down_gives_its_place_to_one_that_is_held(ana, sizes, clock, monkeypatch):
+    monkeypatch.setattr(Pager, "merges", False)
+    monkeypatch.setattr(Paged, "should_deliver", lambda self, user, item: item.text == "Item 3")
+    flood(ana, 4)
+    run_jobs()
+    clock.run_after(minutes=1)
+    assert sizes == [1]
+
+
+def test_long_mail_to_a_bare_address_counts_its_oldest(db, mailoutbox, clock, configure, monkeypatch):
+    configure(LIMITS={"email": {"per_recipient": 1}})
+    monkeypatch.setattr(envelopes, "MAX_LINES", 25)
+    flood(Address("email", "guest@example.com"), 30, Mailed)
+    for hours in (0, 1):
+        clock.run_after(hours=hours)
+    assert (mailoutbox[1].body.count("Item"), "\nand 4 more\n" in mailoutbox[1].body) == (25, True)
 
 
 @in_threads

@@ -57,7 +57,7 @@ address_ended = Signal()
 class Message(list[Item]):
     """The notifications that leave together for one address, newest first, with each bundle as one item."""
 
-    id: str = ""  # the same on each retry
+    id: str = ""  # the same whenever a message that may have arrived is repeated
     address: str | None = None
     address_key: int | None = None  # stands for the address where that must not be shown, as in a link
     unread_count: int = 0

@@ -94,7 +94,7 @@ def test_thread_is_in_the_order_of_the_calls(ana, issue, mailoutbox, clock, dige
 
 
 def test_very_long_thread_counts_its_oldest(ana, issue, mailoutbox, clock, monkeypatch):
-    monkeypatch.setattr(envelopes, "MAX_THREAD_LINES", 2)
+    monkeypatch.setattr(envelopes, "MAX_LINES", 2)
     for n in range(5):
         comment(ana, issue, f"Word {n}")
     clock.run_after(minutes=10)
@@ -171,11 +171,20 @@ def test_digest_takes_attachments_and_goes_to_nobody_else(ana, smtp, clock, decl
     Inbox(ana).configure(digest={"every": "daily"})
     for name in ("first", "second"):
         tell(ana, declare(name, prepare_email=invoice, **MAILED), name)
-    tell(ana, Mailed, "Private")
+    for _ in range(20):
+        tell(ana, Mailed, "Private")
     clock.run_after(days=1)
     [mail] = smtp.mails
     assert (attached(mail), mail["Cc"]) == (["first.pdf", "second.pdf"], None)
-    assert mail["Subject"] == "Your daily digest: 3 new notifications"
+    assert mail["Subject"] == "Your daily digest: 22 new notifications"
+
+
+def test_cc_gets_no_line_of_another_type(ana, issue, mailoutbox, clock, declare):
+    copied = declare(text="Word public", thread_title="{subject}", prepare_email=invoice, **MAILED)
+    comment(ana, issue, "Word internal")
+    tell(ana, copied, subject=issue)
+    clock.run_after(minutes=10)
+    assert {said(mail.body)[0]: len(mail.cc) for mail in mailoutbox} == {"Word internal": 0, "Word public": 1}
 
 
 def test_footer_names_the_watch_and_offers_to_stop(ana, issue, mailoutbox, clock, client):
