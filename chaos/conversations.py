@@ -1,6 +1,7 @@
 """The stories of watches and replies."""
 
 import asyncio
+import itertools
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +17,7 @@ from chaos.stack import ASKED, BUSY, REACHABLE, STANDING_TEAMS
 class Conversations:
     def __init__(self, load: Load) -> None:
         self.load, self.act = load, load.act
+        self.retractions = itertools.cycle([True, False])
 
     async def watched(self, random: Random, step: Step) -> None:
         """Watch and unwatch an issue and its project, and then publish to an audience that leaves some watchers out.
@@ -74,7 +76,7 @@ class Conversations:
             await asyncio.sleep(random.uniform(0, 0.1))
             return await self.act(replace(step, do="retract"))
 
-        words, retracted = ["Hello"] * 3 + ["Refuse"], random.random() < 0.5
+        words, retracted = ["Hello"] * 3 + ["Refuse"], next(self.retractions)
         racing = [
             deliver(way, word, random.choice([0, 0, 0.05])) for way in ("api", "mail") for word in words
         ]

@@ -22,7 +22,7 @@ from notifications.types import arguments, ids, items, rendering
 from notifications.types.base import BaseType, Published
 from notifications.types.errors import InvalidInput
 
-ABOVE_ANY_ID = 2**44
+ABOVE_ANY_ID = 2**44  # so that in a rank, the id only breaks ties
 
 
 class Watchable(NamedTuple):
@@ -67,11 +67,11 @@ def choices_in(tenant: str | None, narrowest_first: Sequence[str] = ()) -> Query
     return rows if tenant is None else rows.filter(tenant__in=["", tenant])
 
 
-def choices_on(narrowest_first: Sequence[str], tenant: str | None) -> QuerySet[Watch]:
+def choices_on(narrowest_first: Sequence[str], tenant: str | None) -> QuerySet[Any]:
     return choices_in(tenant, narrowest_first).filter(target__in=narrowest_first)
 
 
-def unless_outranked(rows: QuerySet[Watch], rivals: QuerySet[Watch]) -> QuerySet[Watch]:
+def unless_outranked(rows: QuerySet[Watch], rivals: QuerySet[Any]) -> QuerySet[Watch]:
     return rows.filter(~Exists(rivals.filter(user=OuterRef("user"), rank__lt=OuterRef("rank"))))
 
 
