@@ -228,10 +228,10 @@ def replies_by_mail() -> Problems:
         return
     if fault := reply_addresses.fault_of(template):
         hint = 'Use a bare address whose mail reaches this site, as in "reply+{token}@in.example.com".'
-        yield problem("E040", f'NOTIFICATIONS["REPLY_TO"] is {template!r}, which {fault}.', hint)
+        yield problem("E046", f'NOTIFICATIONS["REPLY_TO"] is {template!r}, which {fault}.', hint)
     if not all(map(find_spec, ("lxml", "quotequail"))):
         message = 'NOTIFICATIONS["REPLY_TO"] is set, but the packages that read replies are not installed.'
-        yield problem("E041", message, 'Run: pip install "django-belfry[replies]"')
+        yield problem("E047", message, 'Run: pip install "django-belfry[replies]"')
 
 
 @check

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from urllib.parse import unquote
 
-from notifications.inbound import headings
+from notifications.inbound import headings, links
 from notifications.inbound.lines import SIGNATURE_MARK, Line
 from notifications.inbound.original import Original, words_of
 
@@ -22,9 +21,6 @@ APP_SIGNATURE = re.compile(
          ) (?:\ ?<https?://\S+>)?""",
     re.VERBOSE,
 )
-# The mail, written again, lacks these links and their words once the user has unwatched or answered.
-PASSING_LINK = re.compile(r"/notifications/[0-9a-f-]{36}/(?:unwatch|answer)\b")
-FOOTER_LINK = re.compile(r"/notifications/(?:unsubscribe|preferences)\b")
 
 
 def typed_text(lines: Sequence[Line], original: Original) -> str:
@@ -61,8 +57,8 @@ def unmarked_quote(lines: Sequence[Line], original: Original) -> set[int]:
     everything, ours = set(range(len(lines))), known_lines(lines, original)
     if ours and original.is_whole_in(words_of(line.text) for line in lines):
         return everything - added_lines(lines, ours, original)
-    links = footer_links(lines)
-    return set(range(max(links) + 1)) | ours if links else everything
+    footer = footer_links(lines)
+    return set(range(max(footer) + 1)) | ours if footer else everything
 
 
 def known_lines(lines: Sequence[Line], original: Original) -> set[int]:
@@ -85,7 +81,7 @@ def added_lines(lines: Sequence[Line], ours: set[int], original: Original) -> se
         typed = [
             index
             for paragraph in paragraphs
-            if not any(PASSING_LINK.search(unquote(lines[index].text)) for index in paragraph)
+            if not any(links.has_passing_link(lines[index].text) for index in paragraph)
             for index in paragraph
             if not is_decoration(lines[index], original)
         ]
@@ -103,7 +99,7 @@ def is_decoration(line: Line, original: Original) -> bool:
 
 
 def footer_links(lines: Sequence[Line]) -> set[int]:
-    return {index for index, line in enumerate(lines) if FOOTER_LINK.search(unquote(line.text))}
+    return {index for index, line in enumerate(lines) if links.has_footer_link(line.text)}
 
 
 def passages_between(lines: Sequence[Line], dropped: set[int]) -> Iterator[list[str]]:

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from notifications.inbound import links
+
 SIGNATURE_MARK = "-- "  # RFC 3676
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
@@ -17,7 +19,8 @@ class Line(NamedTuple):
 
 
 def of_plain(text: str) -> list[Line]:
-    return [Line(line, line.startswith(">")) for line in LINE_BREAK.split(text)]
+    unwrapped = links.rejoined(LINE_BREAK.sub("\n", text))
+    return [Line(line, line.startswith(">")) for line in unwrapped.split("\n")]
 
 
 def of_flowed(text: str, delete_space: bool) -> list[Line]:

@@ -66,6 +66,12 @@ class Part(Message):
             raise TooLarge
         super().attach(payload)
 
+    def set_payload(self, payload: Any, charset: Any = None) -> None:
+        if self.get("Content-Transfer-Encoding", "").lower() == "quoted-printable":
+            # RFC 2045 lets a server pad lines with spaces. Python then misses the "=" that joins two of them.
+            payload = re.sub(r"=[ \t]*(\r\n|\r|\n)", "=\n", payload)
+        super().set_payload(payload, charset)
+
     def get_boundary(self, failobj: Any = None) -> Any:
         try:
             return super().get_boundary(failobj)

@@ -3,15 +3,12 @@
 import re
 
 from notifications.delivery.channels.email import reply_addresses
+from notifications.inbound.links import UNSUBSCRIBE_TOKEN, WRAP, wrapped
 
 REMOVED = "[…]"
-WRAP = r"(?: ?\n[> ]{0,8})?"  # A mail client may wrap a long word anywhere, and quote both halves.
-
 # Also where a mail filter has escaped the link, to put it inside its own.
 UNSUBSCRIBE_LINK = re.compile(
-    rf"({WRAP.join('unsubscribe')}{WRAP}(?:/|%2F|_))(?:{WRAP}[\w.-]){{8,1000}}{WRAP}"
-    rf"(?::|%3A|%253A|-3A)(?:{WRAP}[\w-]){{43}}",
-    re.IGNORECASE,
+    f"({wrapped('unsubscribe')}(?:/|%2F|_){WRAP}){UNSUBSCRIBE_TOKEN}", re.IGNORECASE
 )
 
 

@@ -87,18 +87,20 @@ def gmail_html(sent, above="", inline=(), below=""):
     )
 
 
+def outlook_heading(sent):
+    return f"From: {sent.from_email}\nSent: {DATE}\nTo: {sent.to[0]}\nSubject: {sent.subject}"
+
+
 def outlook(sent, above="", inline=(), below="", mark=""):
     def safe_link(url):
         return f"<https://safelinks.example.net/?url={quote(url, safe='')}&data=05%7C02>"
 
-    heading = f"From: {sent.from_email}\nSent: {DATE}\nTo: {sent.to[0]}\nSubject: {sent.subject}"
     body = quoted("CAUTION: This came from outside.\n\n" + as_text(html_of(sent), safe_link), inline, mark)
-    return answer(sent, f"{above}\n\n{'_' * 32}\n{heading}\n\n{body}\n\n{below}")
+    return answer(sent, f"{above}\n\n{'_' * 32}\n{outlook_heading(sent)}\n\n{body}\n\n{below}")
 
 
 def outlook_with_prefix(sent, above="", inline=(), below=""):
-    heading = f"-----Original Message-----\nFrom: {sent.from_email}\nSent: {DATE}\nTo: {sent.to[0]}\nSubject: {sent.subject}"
-    body = quoted(f"{heading}\n\n{wrapped(sent.body)}", inline)
+    body = quoted(f"-----Original Message-----\n{outlook_heading(sent)}\n\n{wrapped(sent.body)}", inline)
     return answer(sent, f"{above}\n\n{body}\n\n{below}")
 
 
@@ -143,8 +145,8 @@ def thunderbird(sent, above="", inline=(), below=""):
         sent.body.partition("\n-- \n")[0].strip(), {line: flowed(text) for line, text in dict(inline).items()}
     )
     mail = answer(sent)
-    text = f"{flowed(above)}\n\nOn 1/4/27 10:00, {name} wrote:\n{body}\n\n{flowed(below)}\n\n-- \nAna Sample\nSample Ltd\n"
-    mail.set_content(text, params={"format": "flowed"}, cte="8bit")
+    text = f"{flowed(above)}\n\nOn 1/4/27 10:00, {name} wrote:\n{body}\n\n{flowed(below)}\n\n"
+    mail.set_content(f"{text}-- \nAna\nSample Ltd", params={"format": "flowed"}, cte="8bit")
     return mail
 
 
@@ -170,6 +172,6 @@ TYPED = {
     "own quote": "The guide says:\n> Never on a Friday.\n\nSo Monday.\n\n> Nor in August.",
     "own attribution": "On Sunday, Cleo wrote:\n> The build is red.\n\nIs it still?",
     "one header": "The route:\nFrom: Lisbon\nTo: Porto\n\nSent from my desk, where it rains.",
-    "pasted headers": "I got this:\n\nFrom: cleo@example.org\nDate: 3 Jan 2027\nTo: me\nSubject: Red build\n\nIs it true?",
+    "pasted headers": "I got this:\n\nFrom: c@example.org\nDate: 3 Jan\nTo: me\nSubject: Red build\n\nIs it true?",
     "other scripts": "Grüße, ¿qué tal? 金曜日で大丈夫です。Хорошо 👍",
 }

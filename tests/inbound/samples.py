@@ -103,7 +103,8 @@ SAMPLES = {
     "thunderbird html": Sample(
         "windows-1251",
         RU,
-        f'<div class="moz-cite-prefix">04.01.2027 10:00, Belfry пишет:<br></div><blockquote type="cite">{QUOTE}</blockquote>'
+        f'<div class="moz-cite-prefix">04.01.2027 10:00, Belfry пишет:<br></div>'
+        f'<blockquote type="cite">{QUOTE}</blockquote>'
         '<pre class="moz-signature">-- \nAna</pre>',
         subtype="html",
     ),

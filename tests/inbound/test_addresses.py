@@ -7,6 +7,7 @@ import pytest
 from django.contrib.sessions.models import Session
 from django.core import checks
 from django.utils import timezone
+from django_tasks_db.models import DBTaskResult
 
 from notifications import ON, Address, Inbox, receive_email
 from notifications.db import host
@@ -46,7 +47,7 @@ def test_other_forms_of_address_work(template, ana, ben, issue, configure, texts
 
 
 def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_user_model):
-    """A session stands for a user whose key is a text."""
+    """A session stands for a user whose key is a text, and a task for one with a UUID."""
     [item] = Inbox(ana).page().items
 
     def through_address(user):
@@ -56,11 +57,13 @@ def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_
 
     largest = django_user_model.objects.create(pk=2**31 - 1, username="last")
     assert through_address(largest).user() == largest
-    assert reply_addresses.packed(UUID(int=2**128 - 1))[1] == b"\xff" * 16
     keys = ["Ana", "ana", "sixteen-letters.", "provider|0000000001", "provider|0000000002", "ü" * 20]
     users = [Session.objects.create(pk=key, expire_date=timezone.now()) for key in keys]
     monkeypatch.setattr(host, "get_user_model", lambda: Session)
     assert [through_address(user).user() for user in users] == users
+    task = DBTaskResult.objects.create(pk=UUID(int=2**128 - 1), args_kwargs={}, run_after=timezone.now())
+    monkeypatch.setattr(host, "get_user_model", lambda: DBTaskResult)
+    assert through_address(task).user() == task
 
 
 @pytest.mark.parametrize(
@@ -77,13 +80,13 @@ def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_
 )
 def test_check_refuses_an_address_that_cannot_work(template, configure):
     configure(REPLY_TO=template)
-    assert problems() == ["notifications.E040"]
+    assert problems() == ["notifications.E046"]
 
 
 def test_check_asks_for_the_extra_only_with_the_setting(monkeypatch, configure):
     monkeypatch.setattr(
         "notifications.checks.find_spec", lambda name: name != "quotequail" and find_spec(name)
     )
-    assert problems() == ["notifications.E041"]
+    assert problems() == ["notifications.E047"]
     configure(REPLY_TO=None)
     assert problems() == []

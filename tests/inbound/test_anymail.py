@@ -73,7 +73,8 @@ def mailgun_raw(mail, to, sender):
 def mailgun_parsed(mail, to, sender):
     form = {"message-headers": json.dumps(headers_of(mail)), "attachment-count": len(files_of(mail))}
     form |= {"body-plain": body_of(mail, "plain"), "body-html": body_of(mail, "html")}
-    form |= {"attachment-1": SimpleUploadedFile("photo.png", file, "image/png") for file in files_of(mail)}
+    for file in files_of(mail):
+        form["attachment-1"] = SimpleUploadedFile("photo.png", file, "image/png")
     return {"path": "/mailgun/inbound/", "data": mailgun_form(to, sender) | form}
 
 

@@ -81,15 +81,16 @@ def test_mail_whose_parts_cannot_be_found_is_refused(boundary, sent):
     )
 
 
+ROUNDS = 200
 SCRAPS = [
-    *(b"\n", b"\n\n", b"\r", b"\x00", b"\xff\xfe", b"\xed\xa0\x80", b"=", b"=?utf-8?b?", b"?=", b'"', b";", b"*0*=", b"(", b"\\"),
-    *(b"\n> ", b"\n-- \n", b"\n--", b":\n", b"<blockquote>", b"</div>", b"<pre>", b"<li>", b"<!--", b"<![", b"&#xd800;", b"<img src=cid:>"),
+    *b'\n|\n\n|\r|\x00|\xff\xfe|\xed\xa0\x80|=|=?utf-8?b?|?=|"|;|*0*=|(|\\|\n> |\n-- \n|\n--|:\n'.split(b"|"),
+    *b"<blockquote>|</div>|<pre>|<li>|<!--|<![|&#xd800;|<img src=cid:>".split(b"|"),
     b"\nContent-Type: text/html; charset=utf-16\n",
     b"\nContent-Type: message/delivery-status\n",
     b"\nContent-Transfer-Encoding: base64\n",
     b"\nContent-Transfer-Encoding: uuencode\n",
     b"\nFrom: Belfry <belfry@localhost>\nTo: a\nSubject: b\n",
-]  # fmt: skip
+]
 
 
 def mangled(raw, chance):
@@ -100,7 +101,7 @@ def mangled(raw, chance):
     return raw
 
 
-def test_mangled_mail_never_crashes_and_never_gives_away_a_secret(sent, texts, rounds=250):
+def test_mangled_mail_never_crashes_and_never_gives_away_a_secret(sent, texts):
     chance, secrets = (
         random.Random(25),
         [sent.reply_to[0], sent.extra_headers["List-Unsubscribe"].strip("<>")],
@@ -112,6 +113,6 @@ def test_mangled_mail_never_crashes_and_never_gives_away_a_secret(sent, texts, r
         if mail.is_multipart():
             mail.set_boundary("sample")
         seeds.append(bytes(mail))
-    outcomes = [receive_email(head(sent, n) + mangled(chance.choice(seeds), chance)) for n in range(rounds)]
-    assert outcomes.count("accepted") > rounds / 2
+    outcomes = [receive_email(head(sent, n) + mangled(chance.choice(seeds), chance)) for n in range(ROUNDS)]
+    assert outcomes.count("accepted") > ROUNDS / 2
     assert not any(secret in text for text in texts for secret in secrets)

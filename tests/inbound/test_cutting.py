@@ -2,12 +2,15 @@
 
 import re
 from datetime import timedelta
+from itertools import product
+from textwrap import wrap
 from urllib.parse import quote
 
 import pytest
 from django.utils import timezone
 
 from notifications import Inbox, receive_email
+from notifications.models import Delivery
 from tests.inbound import clients
 from tests.inbound.clients import CLIENTS, TYPED
 from tests.inbound.samples import SAMPLES
@@ -103,6 +106,23 @@ def test_what_email_context_added_never_passes_for_typed(ana, ben, issue, cut, m
 )
 def test_only_a_marked_signature_is_cut(text, kept, sent, cut):
     assert cut(answer(sent, text)) == (kept or text)
+
+
+@pytest.mark.parametrize("can_be_written_again", [True, False])
+def test_halves_of_wrapped_links_do_not_pass_for_typed(can_be_written_again, sent, cut):
+    if not can_be_written_again:
+        Delivery.objects.all().delete()
+    heading = f"From: {sent.from_email}\nSent: Monday\nSubject: {sent.subject}"
+    filtered = re.sub(r"http\S+", lambda link: f"<https://filter.example.net/?u={quote(link[0])}>", sent.body)
+    for body, width in product([sent.body, filtered], [40, 57]):
+        wrapped = re.sub(r"\S*http\S+", lambda link, n=width: "\n".join(wrap(link[0], n)), body)
+        assert cut(answer(sent, f"Fine.\n\n{heading}\n\n{wrapped}\nBye")) == "Fine.\n\nBye"
+
+
+def test_padded_quoted_printable_is_joined(sent, cut):
+    mail = answer(sent)
+    mail.set_content(long := "Grüße " * 30 + "Ana", cte="quoted-printable")
+    assert cut(bytes(mail).replace(b"=\n", b"= \t\r\n")) == long
 
 
 def test_flowed_text_is_joined_with_or_without_its_spaces(sent, cut):

@@ -43,6 +43,7 @@ def test_reply_is_retried_after_an_error_taken_once_and_never_bounced(ana, sent,
     send(answer(sent, "I am away."), sender="<>")
     send(answer(sent, "Not Ana.", From="cleo@example.com"), sender="cleo@example.com")
 
+    wait_until(lambda: sum(run.returncode == 0 for run in postfix.piped) == 4)
     assert postfix.delivered() == []  # A bounce would be in a mailbox at example.com.
     outcomes = sorted(run.stdout.decode().strip() for run in postfix.piped if run.returncode == 0)
     assert outcomes == ["accepted", "dropped", "dropped", "repeated"]

@@ -62,16 +62,21 @@ smtpd_error_sleep_time = 0
 in_flow_delay = 0
 """
 
-# As docs/replies.md sets it up. A mail that is put off is tried again within seconds.
+# As docs/replies.md sets it up. A deferred mail is tried again after 3 seconds: any sooner, and Postfix may find
+# it still locked, and wait a minute.
 PIPE_MAIN_CF = """\
 relay_domains = in.example.com
 transport_maps = inline:{ in.example.com=belfry }
 belfry_destination_recipient_limit = 1
-minimal_backoff_time = 1s
-maximal_backoff_time = 1s
+minimal_backoff_time = 3s
+maximal_backoff_time = 3s
 queue_run_delay = 1s
+fast_flush_domains =
 """
-PIPE_MASTER_CF = "belfry unix - n n - 4 pipe flags=R null_sender= user=nobody argv=/bin/bash {folder}/pipe ${{recipient}}\n"
+PIPE_MASTER_CF = """\
+belfry unix - n n - 4 pipe
+  flags=R null_sender= user=nobody argv=/bin/bash {folder}/pipe ${{recipient}}
+"""
 # Postfix runs no command as root, and another user may be unable to read the checkout or the database. So its command
 # is this script, which has the test's process run the real one, and ends with the same status.
 PIPE_SCRIPT = """\
