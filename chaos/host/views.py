@@ -17,7 +17,8 @@ import notifications
 from chaos.host import dying
 from chaos.host.models import Entry, Leaver, Team, Thing
 from notifications import Address, Inbox
-from notifications.delivery.channels.email import reply_addresses
+from notifications.delivery import Message
+from notifications.delivery.channels.email import Email
 from notifications.types import registry
 from notifications.work import queue
 
@@ -138,7 +139,7 @@ def mail(request: HttpRequest) -> HttpResponse:
 def reply_address(request: HttpRequest, user: int, id: str) -> HttpResponse:
     """Give the Reply-To that a mail would have, so that a story need not wait for the mail server."""
     inbox = Inbox(User(pk=user))
-    return HttpResponse(reply_addresses.of(inbox.user, inbox.get(id)))
+    return HttpResponse(Email().prepare(inbox.user, Message.of(inbox.get(id))).reply_to[0])
 
 
 def sweep(request: HttpRequest) -> HttpResponse:

@@ -13,17 +13,19 @@ import quotequail
 
 from notifications import conf
 from notifications.inbound.lines import Line
-from notifications.inbound.original import Original, words_of
+from notifications.inbound.original import Original
 
 MAX_LINE_LENGTH = 300  # of a heading. The library's patterns are slow on long lines.
 MAX_WRAPPED_LINES = 3
 MIN_WRAPPED_LENGTH = 30
 MIN_HEADERS, MAX_HEADER_LINES = 3, 12
-SAMPLED_LINES = 20
+MAX_BLANK_LINES = 5
 
 HEADER = re.compile(r"\*?[^\W\d][\w -]{0,24}[:：](?!//)\*?(.*)")
 RULE = re.compile(r"_{20,}|-{20,}|-{5} ?[^-]{2,40}-{5}")
 ADDRESS = re.compile(r"<\s?[^\s<>@]+@[^\s<>]+")
+RUNS_ON = re.compile(r"@[^\s<>]+> ?[^\W\d][^\d:]{0,40}:")
+DIRECTION_MARKS = re.compile("[\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 TIME = re.compile(r"\b\d{1,2}[:.h]\d\d|\d:\d\d|\b20\d\d\b")
 
 
@@ -48,42 +50,52 @@ def candidates(lines: Sequence[Line], original: Original) -> Iterator[Heading]:
     offsets = takewhile(
         lambda offset: offset < 2 * conf.MAX_REPLY_LENGTH, accumulate(len(one.text) for one in lines)
     )
+    starts = starts_of_our_quote(lines, original)
     for index, _offset in enumerate(offsets):
-        if heading := attribution(lines, index, original) or header_block(lines, index, original):
+        if heading := attribution(lines, index, original, starts) or header_block(lines, index, original):
             yield heading
 
 
-def attribution(lines: Sequence[Line], last: int, original: Original) -> Heading | None:
+def starts_of_our_quote(lines: Sequence[Line], original: Original) -> set[int]:
+    """Find the lines from which the ">" go on, unbroken, to a line of our mail."""
+    ours = original.find_in({index: line.text for index, line in enumerate(lines) if line.quoted}).lines
+    for index in reversed(range(len(lines))):
+        if lines[index].quoted and index + 1 in ours:
+            ours.add(index)
+    return ours
+
+
+def attribution(lines: Sequence[Line], last: int, original: Original, starts: set[int]) -> Heading | None:
     """Recognise "On Monday at 10:00, Belfry wrote:", given the last of the lines that it is wrapped over."""
-    if not text_of(lines[last]).endswith((":", "：")):
-        return None
-    following = [line for line in lines[last + 1 : last + SAMPLED_LINES] if line.content]
-    quote = list(takewhile(lambda line: line.quoted, following))
-    start, text = unwrapped(lines, last)
+    if not (text := text_of(lines[last])).endswith((":", "：")):
+        # Yahoo's app starts the quote on the same line.
+        runs_on = original.has_sender_address(text) and TIME.search(text) and RUNS_ON.search(text)
+        return Heading(last, last + 1, is_certain=False) if runs_on else None
+    below = range(last + 1, min(last + 1 + MAX_BLANK_LINES, len(lines)))
+    following = next((index for index in below if lines[index].content), None)
+    start, text = unwrapped(lines, last, original)
     is_dated, has_address = bool(TIME.search(text)), bool(ADDRESS.search(text))
     is_known = is_known_wording(text)
-    if (
-        not quote
-    ):  # Some clients leave the quote unmarked. Only our address then tells it from the user's own words.
+    if following is None or not lines[following].quoted:
+        # Some clients leave the quote unmarked. Only our address then tells it from the user's own words.
         is_ours = is_dated and original.has_sender_address(text) and (is_known or has_address)
         return Heading(start, last + 1, is_certain=True) if is_ours else None
-    is_ours = original.names_sender(text) or any(
-        original.holds(words_of(line.text)) or original.has_sender_address(line.text) for line in quote
-    )
+    is_ours = original.names_sender(text) or following in starts
     if (is_dated and (is_known or has_address or is_ours)) or (is_ours and (is_known or has_address)):
         return Heading(start, last + 1, is_certain=is_ours)
     return None
 
 
-def unwrapped(lines: Sequence[Line], last: int) -> tuple[int, str]:
-    """Join a line with those before it, as far back as the date with which an attribution starts."""
-    start, text = last, text_of(lines[last])
-    while not TIME.search(text):
-        start -= 1
-        if start < 0 or last - start == MAX_WRAPPED_LINES or len(text_of(lines[start])) < MIN_WRAPPED_LENGTH:
-            return last, text_of(lines[last])
-        text = f"{text_of(lines[start])} {text}"
-    return start, text
+def unwrapped(lines: Sequence[Line], last: int, original: Original) -> tuple[int, str]:
+    """Join a line with those before it, as far back as the date and our address. Either may come first."""
+    joined = [(last, text_of(lines[last]))]
+    for start in range(last - 1, max(last - MAX_WRAPPED_LINES, -1), -1):
+        if len(text_of(lines[start])) < MIN_WRAPPED_LENGTH:
+            break
+        joined.append((start, f"{text_of(lines[start])} {joined[-1][1]}"))
+    dated = [(start, text) for start, text in joined if TIME.search(text)]
+    whole = [one for one in dated if any(map(original.has_sender_address, ADDRESS.findall(one[1])))]
+    return (whole or dated or joined)[0]
 
 
 def header_block(lines: Sequence[Line], first: int, original: Original) -> Heading | None:
@@ -112,4 +124,4 @@ def is_known_wording(text: str) -> bool:
 
 
 def text_of(line: Line) -> str:
-    return " ".join(line.content[:MAX_LINE_LENGTH].split())
+    return " ".join(DIRECTION_MARKS.sub("", line.content[:MAX_LINE_LENGTH]).split())

@@ -6,10 +6,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from notifications import conf
+from notifications.db import host
 from notifications.db.host import Key
 from notifications.inbound.redacting import without_secrets
 from notifications.inbox import sending
-from notifications.types import registry
+from notifications.types import registry, tenants
 from notifications.types.arguments import draft
 from notifications.types.base import ALWAYS, BaseType
 from notifications.types.items import Item
@@ -46,7 +47,7 @@ def declare() -> None:
         registry.register(ReplyNotice)
 
 
-def send(user: Key, subject: str, reason: str, *, text_was_taken: bool = False) -> None:
+def send(user: Key, tenant_id: str, subject: str, reason: str, *, text_was_taken: bool = False) -> None:
     """Queue the mail in the caller's transaction. `reason` is in the user's language already."""
     declare()  # A host's test may have set REPLY_TO after the start.
     payload = {
@@ -54,4 +55,6 @@ def send(user: Key, subject: str, reason: str, *, text_was_taken: bool = False) 
         "reason": storable(reason[:MAX_REASON_LENGTH]),
         "text_was_taken": text_was_taken,
     }
-    sending.send([(draft(ReplyNotice, {"payload": payload}), [user])])
+    # One who has left the tenant must still be told, and so hears from the site.
+    tenant = tenants.load(tenant_id) if tenant_id and host.members(tenant_id, [user]) else None
+    sending.send([(draft(ReplyNotice, {"payload": payload, "tenant": tenant}), [user])])

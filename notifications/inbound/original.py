@@ -1,63 +1,43 @@
 """Knows the mail that a reply answers, well enough to tell its lines from those that the user typed."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping
 from email.utils import parseaddr
-from itertools import chain, pairwise
-from urllib.parse import unquote
+from functools import cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-# Mail clients add, rewrite and drop these as they quote.
-LINK = re.compile(r"(?:https?://|mailto:|cid:)[^\s<>]*|\[image: [^\]\n]{0,200}\]")
-HOST = re.compile(r"https?://([^\s/<>]+)")
-# Scripts without spaces are wrapped anywhere, so each of their characters counts as a word. So does an emoji.
-UNSPACED, EMOJI = "\u0e00-\u0eff\u3040-\u9fff", "\u2600-\u27bf\U0001f300-\U0001faff"
-WORD = re.compile(rf"[{UNSPACED}{EMOJI}?]|[^\W_{UNSPACED}]+")
+from notifications.delivery.channels.email.checksums import Checksummer, Checksums, words_of
+from notifications.models import SentMail
+
 FEW_WORDS = 3  # A user may well type so few words of the mail again, as in "on Friday".
 NEARLY_ALL = 0.8
 
-Words = tuple[str, ...]
 
+class Quote(NamedTuple):
+    """The part of the mail that was found in a reply."""
 
-def words_of(text: str) -> Words:
-    return tuple(WORD.findall(LINK.sub(" ", text).casefold()))
+    words: int
+    lines: set[int]
+    has_start: bool
+    is_whole: bool
 
 
 class Original:
-    """It goes by words, since each mail client wraps, indents and decorates a quote in its own way."""
+    def __init__(self, sent: SentMail, secret: bytes, reply_subject: str) -> None:
+        self.sender_name, self.sender_address = parseaddr(sent.sender.casefold())
+        self.reply_subject = words_of(reply_subject)
+        self.checksummer, self.checksums = Checksummer(secret), Checksums.unpacked(bytes(sent.checksums))
 
-    def __init__(
-        self, sender: str, reply_subject: str, versions: Iterable[Sequence[str]] = (), exact: bool = False
-    ) -> None:
-        """`versions` has the lines of its text and of its HTML. `exact` says that no line of the mail is missing."""
-        self.sender_name, self.sender_address = parseaddr(sender.casefold())
-        self.reply_subject, self.exact = words_of(reply_subject), exact
-        self.lines: set[Words] = set()
-        self.pairs_by_version = []
-        self.hosts: set[str] = set()
-        for version in versions:
-            lines = list(map(words_of, version))
-            self.lines.update(filter(None, lines))
-            self.pairs_by_version.append(set(pairwise(chain.from_iterable(lines))))
-            self.hosts.update(HOST.findall("\n".join(version)))
-        self.pairs = set(chain.from_iterable(self.pairs_by_version))
-
-    def holds(self, line: Words, before: Words = (), after: Words = ()) -> bool:
-        """Say whether a line comes from the mail. A short piece of a line must also fit one of its neighbours."""
-        if line in self.lines:
-            return True
-        if not line or not self.pairs.issuperset(pairwise(line)):
-            return False
-        neighbours = {(*before[-1:], line[0]), (line[-1], *after[:1])}
-        return len(line) > FEW_WORDS or not self.pairs.isdisjoint(neighbours)
-
-    def is_whole_in(self, lines: Iterable[Words]) -> bool:
-        """Say whether a quote is surely of this very mail, so that any other line in it was typed."""
-        found = set(pairwise(chain.from_iterable(lines)))
-        return self.exact and any(len(own & found) > NEARLY_ALL * len(own) for own in self.pairs_by_version)
+    def find_in(self, lines: Mapping[int, str]) -> Quote:
+        """Find the mail among numbered lines. A client quotes either its text or its HTML."""
+        worded = {index: words for index, text in lines.items() if (words := self.checksummer.words(text))}
+        return max((match(one, worded) for one in self.checksums.versions), key=lambda quote: quote.words)
 
     def has_foreign_link(self, text: str) -> bool:
-        hosts = HOST.findall(unquote(text))  # A mail filter may have put our link inside its own.
-        return bool(hosts) and self.hosts.isdisjoint(hosts)
+        # Between < and >, a mail client shows where a link leads, which a provider may have rewritten to track clicks.
+        links = self.checksummer.links(re.sub(r"<https?://[^\s<>]*>", " ", text))
+        return bool(links) and not any(link in self.checksums.links for link in links)
 
     def has_sender_address(self, text: str) -> bool:
         return bool(self.sender_address) and self.sender_address in text.casefold()
@@ -75,3 +55,28 @@ class Original:
             and self.reply_subject[-len(words) :] == words
             and len(self.reply_subject) <= len(words) + 2
         )
+
+
+def match(passages: list[str], lines: dict[int, str]) -> Quote:
+    """Find each line's place in the mail. No word is given out twice, so an answer may repeat its question."""
+    mail = "".join(passages)
+    taken, edges = bytearray(len(mail)), set(accumulate(map(len, passages), initial=0))
+    untried, found = cache(lambda words: places_of(words, mail)), set()
+    for (index, words), (_next, following) in pairwise([*lines.items(), (-1, " ")]):
+        for start in untried(words):
+            stop = start + len(words)
+            fits = start in edges and (stop in edges or mail.startswith(following, stop))
+            if (fits or len(words) > FEW_WORDS) and taken.find(1, start, stop) < 0:
+                taken[start:stop] = b"\1" * len(words)
+                edges |= {start, stop}
+                found.add(index)
+                break
+    is_whole = taken.count(1) > NEARLY_ALL * len(mail)
+    # The first passage of HTML is its title, which few clients show.
+    return Quote(taken.count(1), found, is_whole or 1 in taken[: len(passages[0]) + 1], is_whole)
+
+
+def places_of(words: str, mail: str) -> Iterator[int]:
+    start = -1
+    while (start := mail.find(words, start + 1)) >= 0:
+        yield start

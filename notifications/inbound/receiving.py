@@ -3,7 +3,6 @@
 import logging
 from email.message import Message
 from typing import Any, Literal
-from uuid import UUID
 
 from django.conf import settings as django_settings
 from django.core.exceptions import ImproperlyConfigured
@@ -12,11 +11,14 @@ from django.utils.translation import gettext as _
 
 from notifications import conf
 from notifications.db import host, transactions
+from notifications.delivery.channels.email import sent_mails
 from notifications.delivery.channels.email.reply_addresses import Token
-from notifications.inbound import content, notices, parsing, recomposing, redacting, senders
+from notifications.inbound import content, notices, parsing, redacting, senders
 from notifications.inbound.content import Content
-from notifications.inbox import replying
+from notifications.inbound.original import Original
+from notifications.inbox import marking, replying
 from notifications.inbox.reading import Scope
+from notifications.models import SentMail
 from notifications.preferences import settings
 from notifications.types.errors import InvalidInput, NotificationNotFound, Refused
 from notifications.types.text import storable
@@ -48,18 +50,19 @@ def receive(raw: bytes, recipient: str | None = None) -> Outcome:
 def take(raw: bytes, headers: Message, user: Any, token: Token) -> Outcome:
     """Run `reply`, or queue the mail that says why not. An unexpected error leaves no trace, so a retry works."""
     key, subject = host.key_of(user, "user"), parsing.subject_of(headers)
-    id = token.notification_id(key)
-    sent = content.read(raw, recomposing.original_of(user, id, subject))
+    answered = sent_mails.find(token.secret)
+    sent = content.read(raw, Original(answered, token.secret, subject)) if answered else Content()
+    tenant = answered.tenant if answered else ""
     with transactions.atomic():
         if replying.record(key, "mail", name_of(raw, headers, token)):
             return "repeated"
         try:
-            reply(user, id, sent)
+            reply(user, answered, sent)
         except Refused as refusal:
-            notices.send(key, subject, refusal.message)
+            notices.send(key, tenant, subject, refusal.message)
             return "refused"
         if sent.has_attachments:
-            notices.send(key, subject, no_attachments(), text_was_taken=True)
+            notices.send(key, tenant, subject, no_attachments(), text_was_taken=True)
         return "accepted"
 
 
@@ -67,13 +70,13 @@ def name_of(raw: bytes, headers: Message, token: Token) -> str:
     """Name a mail by what stays the same when it is delivered again. Each server on the way adds headers."""
     if message_id := headers.get("Message-ID", "").strip("<> \t"):
         return storable(message_id)
-    return f"{token.slot} {headers.get('Date')!a} {parsing.body_hash(raw, headers)}"
+    return f"{token.secret.hex()} {headers.get('Date')!a} {parsing.body_hash(raw, headers)}"
 
 
-def reply(user: Any, id: UUID | None, sent: Content) -> None:
+def reply(user: Any, answered: SentMail | None, sent: Content) -> None:
     """Call `reply`. Raises `Refused`, with what to tell the user."""
     too_late = _("The notification that you answered has been removed, or can no longer be replied to.")
-    if id is None:
+    if answered is None:
         raise Refused(too_late)
     if sent.is_too_large:
         raise Refused(_("The email is too large or too complex. Send your text again, without attachments."))
@@ -84,14 +87,19 @@ def reply(user: Any, id: UUID | None, sent: Content) -> None:
         text = redacting.without_secrets(replying.cleaned(sent.text))
     except InvalidInput as error:
         raise Refused(error.message) from None
-    try:
-        replying.reply(user, Scope(host.key_of(user, "user")), id, text)
-    except NotificationNotFound:
-        raise Refused(too_late) from None
-    except InvalidInput as error:
-        if error.field != "id":  # Any other comes from a mistake in the host's `reply`.
-            raise
-        raise Refused(too_late) from None
+    scope = Scope(host.key_of(user, "user"))
+    for id in answered.notifications:
+        try:
+            replying.reply(user, scope, id, text)
+        except NotificationNotFound:
+            continue
+        except InvalidInput as error:
+            if error.field != "id":  # Any other comes from a mistake in the host's `reply`.
+                raise
+        else:
+            marking.mark_read(scope, answered.notifications, bundled=False)
+            return
+    raise Refused(too_late)
 
 
 def no_attachments() -> str:

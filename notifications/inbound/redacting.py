@@ -3,18 +3,16 @@
 import re
 
 from notifications.delivery.channels.email import reply_addresses
-from notifications.inbound.links import UNSUBSCRIBE_TOKEN, WRAP, wrapped
+from notifications.inbound.links import SIGNED_TOKEN, WRAP, wrapped
 
 REMOVED = "[…]"
 # Also where a mail filter has escaped the link, to put it inside its own.
-UNSUBSCRIBE_LINK = re.compile(
-    f"({wrapped('unsubscribe')}(?:/|%2F|_){WRAP}){UNSUBSCRIBE_TOKEN}", re.IGNORECASE
-)
+UNSUBSCRIBE_LINK = re.compile(f"({wrapped('unsubscribe')}(?:/|%2F|_){WRAP}){SIGNED_TOKEN}", re.IGNORECASE)
 
 
 def without_secrets(text: str) -> str:
     before, after, domain = reply_addresses.around_token()
-    patterns = [rf"()(?:[a-z2-7]{WRAP}){{34,58}}(?={escaped(f'{after}@{domain}')})"]
+    patterns = [rf"()(?:[a-z2-7]{WRAP}){{29,53}}(?={escaped(f'{after}@{domain}')})"]
     if before:
         patterns.insert(0, rf"({escaped(before)}){reply_addresses.TOKEN}(?={escaped(after)})")
     for pattern in patterns:

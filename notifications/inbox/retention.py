@@ -14,6 +14,7 @@ from notifications.models import (
     Job,
     Notification,
     Reply,
+    SentMail,
     State,
     ThrottleWindow,
     Watch,
@@ -119,8 +120,9 @@ def forget_answers() -> bool:
 
 def forget_replies() -> bool:
     # A mail server or an offline client may repeat one late.
-    kept_for = max(conf.MAX_ABSENCE, conf.retention())
-    return sql.delete_chunk(Reply.objects.filter(at__lt=timezone.now() - kept_for))
+    old = Q(at__lt=timezone.now() - max(conf.MAX_ABSENCE, conf.retention()))
+    # The mails first, or a reply whose note had gone could be taken again.
+    return sql.delete_chunk(SentMail.objects.filter(old)) or sql.delete_chunk(Reply.objects.filter(old))
 
 
 def prune_watches(job: Job) -> bool:

@@ -14,6 +14,16 @@ from notifications.types.items import Item
 class WatchReason(NamedTuple):
     watch: items.Watch
     narrowest_name: str  # empty unless the user has been shown that object
+    targets: list[str]
+
+    def signed(self) -> str:
+        """Sign a button for the narrowest object that the user knows by name."""
+        watch = self.watch
+        if watch.value == self.targets[0] or not self.narrowest_name:
+            return watches.sign_for_link([watch.value], watches.Watchable(watch.value, watch.name, watch.url))
+        return watches.sign_for_link(
+            self.targets, watches.Watchable(self.targets[0], self.narrowest_name, None)
+        )
 
 
 def targets_of(type_name: str, event_id: int) -> list[str]:
@@ -31,5 +41,5 @@ def find(user: Key, item: Item, targets: list[str], *, tenant: str | None = None
         return None
     watch, label = watches.shown(row), item.subject.ref.partition(":")[0] if item.subject else ""
     if item.subject and targets[0] == f"{ids.identity(label)}:{item.subject.id}":
-        return WatchReason(watch, item.subject.name)
-    return WatchReason(watch, watch.name if row.target == targets[0] else "")
+        return WatchReason(watch, item.subject.name, targets)
+    return WatchReason(watch, watch.name if row.target == targets[0] else "", targets)

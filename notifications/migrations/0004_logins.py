@@ -476,6 +476,30 @@ class Migration(OnlineMigration):
             },
         ),
         migrations.CreateModel(
+            name="SentMail",
+            fields=[
+                ("key", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("tenant", models.CharField(default="", max_length=255)),
+                ("sender", models.TextField()),
+                ("notifications", models.JSONField()),
+                ("checksums", models.BinaryField()),
+                ("at", models.DateTimeField(db_index=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "db_table": "belfry_sent_mail",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
             name="Watch",
             fields=[
                 (

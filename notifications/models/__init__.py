@@ -10,6 +10,7 @@ from notifications.models.deliveries import (
     PushAcceptance,
     Reason,
     RecentMessage,
+    SentMail,
 )
 from notifications.models.events import Event, ThrottleWindow
 from notifications.models.inboxes import (

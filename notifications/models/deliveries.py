@@ -260,6 +260,22 @@ class RecentMessage(Table):
         constraints = (models.UniqueConstraint(name="belfry_recent_once", fields=["recipient", "number"]),)
 
 
+class SentMail(Table):
+    """A mail that can be answered. See delivery/channels/email/sent_mails.py."""
+
+    key = models.BigIntegerField(primary_key=True)  # the fingerprint of the secret in its reply address
+    user = models.ForeignKey(USER, **LOOSE)
+    tenant = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")
+    sender = models.TextField()
+    notifications = models.JSONField()  # their ids, in the order in which a reply tries them
+    checksums = models.BinaryField()
+    at = models.DateTimeField(db_index=True)
+
+    class Meta:
+        db_table = "belfry_sent_mail"
+        default_permissions = ()
+
+
 class PushAcceptance(Table):
     """Shows that a push service has lately accepted a push under the site's present identity."""
 

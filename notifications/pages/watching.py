@@ -17,7 +17,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.vary import vary_on_headers
 
-from notifications import Inbox, InvalidInput, Item
+from notifications import Inbox, InvalidInput, Item, NotificationNotFound
 from notifications.api.access import inbox_tag
 from notifications.db import host
 from notifications.pages import base
@@ -27,7 +27,6 @@ from notifications.preferences import watches
 from notifications.preferences.watches import Watchable
 from notifications.public import unwatching, watching
 
-SALT = "notifications.watch-link"
 # A link without a name tells the object's present one, which its holder may no longer be allowed to see.
 UNNAMED_LINK_LASTS = timedelta(days=1)
 
@@ -53,7 +52,7 @@ def button(
 def link(objs: Sequence[Model | None], obj: Watchable | None, tenant_id: str | None) -> str:
     """Make the address of a button for whoever follows it, for markup that must name no user."""
     query = {
-        "for": signing.dumps([watches.targets(objs), obj], salt=SALT, compress=True),
+        "for": watches.sign_for_link(watches.targets(objs), obj),
         "tenant": tenant_id,
         "language": translation.get_language(),
     }
@@ -62,10 +61,10 @@ def link(objs: Sequence[Model | None], obj: Watchable | None, tenant_id: str | N
 
 def read_link(signed: str) -> tuple[list[str], Watchable]:
     try:
-        targets, obj = signing.loads(signed, salt=SALT)
+        targets, obj = signing.loads(signed, salt=watches.LINK_SALT)
         if obj:
             return targets, Watchable(*obj)
-        signing.loads(signed, salt=SALT, max_age=UNNAMED_LINK_LASTS)
+        signing.loads(signed, salt=watches.LINK_SALT, max_age=UNNAMED_LINK_LASTS)
         label, _colon, key = targets[0].partition(":")
         return targets, watches.describe(host.load_rows([(label, key)])[label, key])
     except (signing.BadSignature, LookupError):
@@ -141,8 +140,18 @@ def watch_list_url(inbox: Inbox) -> str:
 
 
 @signed_in("POST")
+def unwatch_page(request: HttpRequest, inbox: Inbox, id: str) -> HttpResponse:
+    """A mail outlasts its notification, so its link also names what is watched."""
+    try:
+        inbox.peek(id)
+    except NotificationNotFound:
+        if signed := request.GET.get("for"):
+            return HttpResponseRedirect(page_url("watch", inbox, **{"for": signed}))
+    return confirm_unwatch(request, inbox, id)
+
+
 @of_one
-def unwatch_page(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
+def confirm_unwatch(request: HttpRequest, inbox: Inbox, item: Item) -> HttpResponse:
     """Ask for the click that stops a watch. A GET never does, because mail scanners follow links."""
     targets = unwatching.targets_of(item)
     if "undo" in request.POST:

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from django.core import signing
 from django.db.models import Case, Exists, F, Model, OuterRef, QuerySet, When
 from django.utils.translation import gettext as _
 
@@ -22,6 +23,7 @@ from notifications.types import arguments, ids, items, rendering
 from notifications.types.base import BaseType, Published
 from notifications.types.errors import InvalidInput
 
+LINK_SALT = "notifications.watch-link"
 ABOVE_ANY_ID = 2**44  # so that in a rank, the id only breaks ties
 
 
@@ -54,6 +56,11 @@ def targets_of(declared: type[BaseType], event: Published) -> list[str]:
 def describe(obj: Model) -> Watchable:
     target, name = target_of(obj), arguments.name(BaseType().display_name(obj))
     return Watchable(target, name, arguments.stored_url(arguments.url_of(obj)))
+
+
+def sign_for_link(narrowest_first: Sequence[str], obj: Watchable | None) -> str:
+    """Sign what a page needs to show any user the button for these objects."""
+    return signing.dumps([narrowest_first, obj], salt=LINK_SALT, compress=True)
 
 
 # Who watches

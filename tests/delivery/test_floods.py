@@ -149,7 +149,7 @@ def test_admins_retry_of_a_merged_message_is_one_message(use, clock):
     clock.run_after(hours=1)
     accept()
     assert retrying.retry(Delivery.objects.all()) == 17
-    run_jobs()
+    clock.run_after(minutes=1)
     assert (len(Pager.calls), sent()) == (5, 20)
 
 

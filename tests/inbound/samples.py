@@ -1,12 +1,13 @@
 """Replies in other languages and charsets, written to resemble those of the clients that they are named for.
 
-They quote a mail that the site cannot write again, so only the heading and the marks show where the quote is.
+They quote a part of the mail that tells of Cleo's comment `WORDS` on `ISSUE`.
 """
 
 from typing import NamedTuple
 
 SENDER = "Belfry <belfry@localhost>"
-QUOTE = "Cleo commented on Old logo\nIs it too blue?\n\nhttp://testserver/notifications/preferences"
+ISSUE, WORDS = "Old logo", "Is it too blue?"
+QUOTE = f"{ISSUE}\nCleo commented on {ISSUE}\n{WORDS}\n\nhttp://testserver/notifications/preferences"
 MARKED = "\n".join(f"> {line}" for line in QUOTE.split("\n"))
 
 
@@ -49,6 +50,19 @@ SAMPLES = {
     "gmail ja": Sample("utf-8", JA, marked(f"2027年1月4日(月) 10:00 {SENDER}:\n")),
     "gmail ru": Sample("utf-8", RU, marked(f"пн, 4 янв. 2027 г. в 10:00, {SENDER}:\n")),
     "gmail zh": Sample("utf-8", ZH, marked(f"{SENDER} 于2027年1月4日周一 10:00写道：\n")),
+    "gmail pt": Sample(
+        "utf-8", "Pode ser.", marked(f"{SENDER} escreveu (segunda, 4/01/2027 à(s)\n10:00):\n")
+    ),
+    "gmail he": Sample(
+        "utf-8",
+        "בסדר",
+        marked("\u202bבתאריך 4 בינו׳ 2027 ב-10:00 מאת Belfry <\u202abelfry@localhost\u202c>:\u202c\n"),
+    ),
+    "yahoo for a phone": Sample(
+        "utf-8",
+        "Fine.",
+        f"Sent from Yahoo Mail on Android\n\n  On Mon, Jan 4, 2027 at 10:00, {SENDER} wrote: {QUOTE}",
+    ),
     "outlook de": Sample("iso-8859-1", DE, outlook("Von:", "Gesendet:", "An:", "Betreff:"), "cp1252"),
     "outlook es": Sample("iso-8859-1", ES, outlook("De:", "Enviado el:", "Para:", "Asunto:", RULE)),
     "outlook fr": Sample(

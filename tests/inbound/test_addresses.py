@@ -9,7 +9,7 @@ from django.core import checks
 from django.utils import timezone
 from django_tasks_db.models import DBTaskResult
 
-from notifications import ON, Address, Inbox, receive_email
+from notifications import ON, Address, receive_email
 from notifications.db import host
 from notifications.delivery.channels.email import reply_addresses
 from tests.support.replying import answer, new_mails, notify
@@ -46,12 +46,11 @@ def test_other_forms_of_address_work(template, ana, ben, issue, configure, texts
     assert texts == ["At " + template.replace("{token}", "[…]")]
 
 
-def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_user_model):
+def test_any_kind_of_key_fits_and_finds_its_user(db, monkeypatch, django_user_model):
     """A session stands for a user whose key is a text, and a task for one with a UUID."""
-    [item] = Inbox(ana).page().items
 
     def through_address(user):
-        address = reply_addresses.of(user, item)
+        address = reply_addresses.of(user, bytes(8))
         assert address.index("@") <= 64
         return reply_addresses.read(address.upper())
 
@@ -74,7 +73,7 @@ def test_any_kind_of_key_fits_and_finds_its_user(ana, sent, monkeypatch, django_
         "{token}{token}@in.example.com",
         "reply+{token}",
         "Belfry <reply+{token}@in.example.com>",
-        "a-prefix-that-is-too-long+{token}@in.example.com",
+        "a-prefix-that-is-far-too-long+{token}@in.example.com",
         ["reply+{token}@in.example.com"],
     ],
 )

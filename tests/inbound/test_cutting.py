@@ -9,9 +9,8 @@ from urllib.parse import quote
 import pytest
 from django.utils import timezone
 
-from notifications import Inbox, receive_email
-from notifications.models import Delivery
-from tests.inbound import clients
+from notifications import Actor, Inbox, receive_email, refresh
+from tests.inbound import clients, samples
 from tests.inbound.clients import CLIENTS, TYPED
 from tests.inbound.samples import SAMPLES
 from tests.support.replying import WORDS, answer, new_mails, notify
@@ -59,7 +58,9 @@ def test_answers_within_a_thread_stay_when_the_watch_is_gone(client, ana, ben, i
     assert cut(client(sent, "Leaving.", {FIRST: "No."})) == "Leaving.\n\nNo."
 
 
-def test_other_languages_and_charsets(ana, sent, cut):
+def test_other_languages_and_charsets(ana, issue, cut):
+    issue.name = samples.ISSUE
+    sent = notify(ana, Actor("Cleo"), issue, samples.WORDS)
     found = {name: cut(sample.mail(ana.email, sent.reply_to[0])) for name, sample in SAMPLES.items()}
     assert found == {name: sample.typed for name, sample in SAMPLES.items()}
 
@@ -71,25 +72,83 @@ def test_trimmed_quote_with_no_heading_is_cut_and_the_users_own_stays(sent, cut)
     )
 
 
-def test_answers_stay_in_a_quote_that_the_site_cannot_write_again(sent, cut):
-    text = "On 1/4/27 10:00, Belfry wrote:\n> Too blue?\nNo.\n\n> Too big?\nYes.\n> Cleo"
-    assert cut(answer(sent, text)) == "No.\n\nYes."
+def test_answers_stay_in_a_quote_that_is_past_recognition(sent, cut):
+    text = "On 1/4/27 10:00, Belfry wrote:\n> Zu blau?\nNo.\n\n> Zu groß?\nYes."
+    assert cut(answer(sent, text)) == "No.\n\n> Zu groß?\nYes."
 
 
 def test_reply_to_ones_own_reply_leaves_out_both_quotes(ana, sent, cut):
-    earlier = clients.gmail(sent, "First thought.").get_body(["plain"]).get_content()
+    earlier = clients.gmail(sent, "First thought.\n" * 30, {FIRST: "Yes."}).get_body(["plain"]).get_content()
     text = f"Second thought.\n\nOn Mon, Jan 4, 2027 at 11:00 AM Ana <{ana.email}> wrote:\n{clients.quoted(earlier, {})}"
     assert cut(answer(sent, text)) == "Second thought."
 
 
-def test_what_email_context_added_never_passes_for_typed(ana, ben, issue, cut, monkeypatch):
-    monkeypatch.setattr(Discussed, "email_context", lambda self, user, notification: {})
+def test_what_prepare_email_added_never_passes_for_typed(ana, ben, issue, cut, monkeypatch):
+    def add_code(self, mail, user, notifications):
+        mail.alternatives.clear()
+        mail.attach_alternative(f"<body><p>{FIRST}</p><p>Your code is 4711</p><p>{SECOND}</p>", "text/html")
+
+    monkeypatch.setattr(Discussed, "prepare_email", add_code)
     sent = notify(ana, ben, issue)
-    sent.alternatives[0] = (
-        clients.interrupted(sent.alternatives[0][0], {FIRST: "Your code is 4711"}),
-        "text/html",
-    )
-    assert cut(clients.outlook_html(sent, "Fine.", below="Bye")) == "Fine.\n\nBye"
+    assert cut(clients.outlook_html(sent, "Fine.", {SECOND: "I do."})) == "Fine.\n\nI do."
+
+
+@pytest.mark.parametrize("change", ["edited", "renamed", "language and zone", "a month later"])
+def test_quote_is_known_whatever_has_changed_since(change, ana, ben, issue, cut, time_machine):
+    sent = notify(ana, ben, issue, key="comment")
+    if change == "edited":
+        Discussed.send(ana, actor=ben, subject=issue, key="comment", payload={"words": "Never mind."})
+    elif change == "renamed":
+        ben.first_name = "Benedict"
+        ben.save()
+        refresh(ben)
+    elif change == "language and zone":
+        Inbox(ana).configure(language="de", timezone="Asia/Tokyo")
+    else:
+        time_machine.move_to(timezone.now() + timedelta(days=40))
+    new_mails()
+    found = {one: cut(one(sent, "See below.", {FIRST: "Yes."})) for one in CLIENTS}
+    assert found == dict.fromkeys(CLIENTS, "See below.\n\nYes.")
+
+
+def test_answers_stay_in_an_unmarked_quote_that_is_trimmed(sent, cut):
+    text = f"See below.\n\n{clients.outlook_heading(sent)}\n\nFirst this.\n{FIRST}\nwe ship on Friday\n{SECOND}\nMe"
+    assert cut(answer(sent, text)) == "See below.\n\nFirst this.\n\nwe ship on Friday\n\nMe"
+
+
+def test_text_typed_on_a_marked_line_stays_and_what_a_filter_added_does_not(sent, cut):
+    body = f"From outside.\n{sent.body}\nScanned for viruses.".replace(FIRST, f"{FIRST} Yes we shall")
+    text = f"See below.\n\nOn 1/4/27 10:00, Belfry wrote:\n{clients.quoted(body, {})}"
+    assert cut(answer(sent, text)) == f"See below.\n\n> {FIRST} Yes we shall"
+
+
+def test_links_that_a_provider_has_rewritten_do_not_pass_for_typed(sent, cut):
+    html = re.sub('href="[^"]+"', 'href="https://clicks.example.net/abc"', clients.html_of(sent))
+    body = clients.as_text(html, "\n<{}>".format)
+    for heading, mark in ("On 1/4/27 10:00, Belfry wrote:", "> "), (clients.outlook_heading(sent), ""):
+        assert cut(answer(sent, f"Fine.\n\n{heading}\n\n{clients.quoted(body, {}, mark)}")) == "Fine."
+
+
+def test_pictures_and_links_of_the_quote_do_not_pass_for_typed(ana, ben, issue, cut, monkeypatch):
+    monkeypatch.setattr(Discussed, "image", lambda self, actor: "/ben.png")
+    sent = notify(ana, ben, issue, f"https://example.org/plan\n{FIRST}")
+    assert "ben.png" in clients.html_of(sent)
+    found = {cut(one(sent, "Fine.", {FIRST: "https://example.org/notes"})) for one in CLIENTS}
+    assert found == {"Fine.\n\nhttps://example.org/notes"}
+
+
+def test_mail_that_is_pasted_in_place_of_the_quote_stays(sent, cut):
+    for pasted in (
+        f"{'_' * 32}\nFrom: c@example.org\nSent: Monday\nTo: Ana\nSubject: Red build\n\nIt is red.",
+        "On 1/3/27 09:00, Cleo <c@example.org> wrote:\n> It is red.",
+    ):
+        assert cut(answer(sent, text := f"I got this:\n\n{pasted}\n\nIs it true?")) == text
+
+
+def test_comment_that_quotes_another_is_cut_twice(ana, ben, issue, cut):
+    long = " ".join(f"word{n}" for n in range(60))
+    sent = notify(ana, ben, issue, f"{long}\n\n> As I said: {long}\n\n{FIRST}")
+    assert {cut(one(sent, "Fine.", {FIRST: "Yes."})) for one in CLIENTS} == {"Fine.\n\nYes."}
 
 
 @pytest.mark.parametrize(
@@ -108,10 +167,9 @@ def test_only_a_marked_signature_is_cut(text, kept, sent, cut):
     assert cut(answer(sent, text)) == (kept or text)
 
 
-@pytest.mark.parametrize("can_be_written_again", [True, False])
-def test_halves_of_wrapped_links_do_not_pass_for_typed(can_be_written_again, sent, cut):
-    if not can_be_written_again:
-        Delivery.objects.all().delete()
+def test_halves_of_wrapped_links_do_not_pass_for_typed(ana, ben, issue, cut):
+    Inbox(ana).watch(issue)
+    sent = notify(ana, ben, issue)
     heading = f"From: {sent.from_email}\nSent: Monday\nSubject: {sent.subject}"
     filtered = re.sub(r"http\S+", lambda link: f"<https://filter.example.net/?u={quote(link[0])}>", sent.body)
     for body, width in product([sent.body, filtered], [40, 57]):

@@ -15,7 +15,9 @@ from django.utils import timezone, translation
 
 from notifications import Inbox, InvalidInput, Refused, Tenants, receive_email
 from notifications.delivery.channels.email import Email
-from notifications.models import Notification, Reply
+from notifications.delivery.channels.email.checksums import Checksums
+from notifications.inbox import retention
+from notifications.models import Notification, Reply, SentMail
 from tests.support.replying import answer, new_mails, notify
 from tests.support.types.conversations import Discussed, replies
 
@@ -30,6 +32,9 @@ class TwoAddresses(Email):
 class Teams(Tenants):
     def members(self, tenant):
         return Group.objects.get(name=tenant).user_set.all()
+
+    def from_email(self, tenant):
+        return f"{tenant}@example.org"
 
 
 def receive(mail, recipient=None):
@@ -55,6 +60,31 @@ def test_reply_is_taken_and_marks_the_notification_read(ana, sent):
         receive(answer(sent, From=f'"Sample, Ana" <{ana.email.upper()}>', Auto_Submitted="no")) == "accepted"
     )
     assert (replies(), Inbox(ana).unread_count, new_mails()) == (POSTED, 0, [])
+
+
+@pytest.mark.parametrize("retracted", [None, "Third"])
+def test_reply_to_a_thread_answers_the_newest_that_is_left(
+    retracted, ana, ben, issue, time_machine, monkeypatch
+):
+    answered = []
+    monkeypatch.setattr(Discussed, "reply", lambda self, text, user, item: answered.append(item.body))
+    for words in ("First", "Second", "Third"):
+        Discussed.send(ana, actor=ben, subject=issue, key=words, payload={"words": words})
+    time_machine.move_to(timezone.now() + timedelta(minutes=11))
+    [sent] = new_mails()
+    Discussed.send(ana, actor=ben, subject=issue, payload={"words": "Later"})
+    if retracted:
+        Discussed.retract(key=retracted)
+    assert (receive(answer(sent)), answered) == ("accepted", ["Second" if retracted else "Third"])
+    assert [item.body for item in Inbox(ana).page(unread=True).items] == ["Later"]
+
+
+def test_two_mails_of_the_same_words_store_nothing_alike(ana, ben, issue):
+    for _ in range(2):
+        notify(ana, ben, issue)
+    first, second = (Checksums.unpacked(bytes(one.checksums)).versions[0] for one in SentMail.objects.all())
+    assert len(first) == len(second) > 5
+    assert {one for one in first if len(one) > 1}.isdisjoint(second)
 
 
 def test_token_is_found_in_any_recipient_header_or_the_envelope(ana, ben, issue, sent, texts):
@@ -204,7 +234,8 @@ def test_one_mail_says_why_a_reply_was_not_posted(text, reason, ana, sent):
 
 
 @pytest.mark.parametrize(
-    "how", ["retracted", "deleted", "expired", "purged", "sent anew", "no longer answerable"]
+    "how",
+    ["retracted", "deleted", "expired", "purged", "past retention", "sent anew", "no longer answerable"],
 )
 def test_late_reply_is_told_so(how, ana, ben, issue, time_machine, monkeypatch):
     sent = notify(ana, ben, issue, key="latest", expires_at=timezone.now() + timedelta(days=1))
@@ -216,6 +247,11 @@ def test_late_reply_is_told_so(how, ana, ben, issue, time_machine, monkeypatch):
         time_machine.move_to(timezone.now() + timedelta(days=2))
     elif how == "purged":
         Notification.objects.all().delete()
+    elif how == "past retention":
+        sent = notify(ana, ben, issue)
+        time_machine.move_to(timezone.now() + timedelta(days=91))
+        retention.start()
+        assert (new_mails(), SentMail.objects.count()) == ([], 0)
     elif how == "sent anew":
         Notification.objects.all().delete()
         notify(ana, ben, issue, key="latest")
@@ -229,7 +265,8 @@ def test_one_who_has_left_the_tenant_is_refused_and_told(ana, ben, issue, config
     configure(TENANTS=f"{__name__}.Teams")
     ana.groups.add(Group.objects.create(name="acme"))
     sent = notify(ana, ben, issue, tenant="acme")
-    assert receive(answer(sent)) == "accepted"
+    assert [receive(answer(sent)), receive(answer(sent, "forbidden"))] == ["accepted", "refused"]
+    assert notice_for(ana).from_email == sent.from_email == "acme@example.org"
     ana.groups.clear()
     assert receive(answer(sent, "And Monday.")) == "refused"
     assert "no longer a member" in notice_for(ana).body

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from bs4 import BeautifulSoup
 from django.utils.translation import gettext_lazy
 
 from notifications import ON, Action, Actor, Inbox
@@ -201,6 +202,22 @@ def test_footer_names_the_watch_and_offers_to_stop(ana, issue, mailoutbox, clock
         Inbox(ana).is_watching(issue, issue.content_type),
         Inbox(ana).is_watching(issue.content_type),
     ) == (False, True)
+
+
+@pytest.mark.parametrize("watched", ["issue", "project"])
+def test_link_to_stop_outlasts_the_notification(watched, ana, issue, mailoutbox, clock, client):
+    Inbox(ana).watch(issue if watched == "issue" else issue.content_type)
+    Discussed.publish(subject=issue, payload={"words": "Hello"})
+    clock.run_after()
+    clock.run_after(minutes=10)
+    Discussed.retract(subject=issue)
+    clock.run_after(days=2)
+    client.force_login(ana)
+    page = client.get(re.search(r"Stop watching Broken link: (\S+)", mailoutbox[0].body)[1], follow=True)
+    form = BeautifulSoup(page.content, "html.parser").select_one(".belfry-watch form")
+    assert Inbox(ana).is_watching(issue, issue.content_type)
+    client.post(form["action"], {one["name"]: one["value"] for one in form.select("[name]")})
+    assert not Inbox(ana).is_watching(issue, issue.content_type)
 
 
 def test_a_reply_is_about_one_subject(ana, issue, mailoutbox, clock, configure, monkeypatch):

@@ -1,5 +1,6 @@
 """The email channel, which sends many mails to one connection of Django's mail backend."""
 
+import secrets
 import smtplib
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -23,7 +24,7 @@ from notifications.delivery.channels.base import (
     SiteChannel,
     Unavailable,
 )
-from notifications.delivery.channels.email import bounces
+from notifications.delivery.channels.email import bounces, reply_addresses, sent_mails
 from notifications.delivery.channels.email.composing import (
     Mail,
     compose,
@@ -100,7 +101,12 @@ class Email(SiteChannel):
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
         extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in message}
         mail = compose(user, message, site, extras, self.watch_reason(user, message))
+        secret = secrets.token_bytes(reply_addresses.SECRET_BYTES)
+        if can_be_answered := sent_mails.can_be_answered(user, message):
+            mail.reply_to = [reply_addresses.of(user, secret)]
         give_types_the_last_word(mail, user, message)
+        if can_be_answered:
+            sent_mails.record(secret, user, message, mail)
         return mail
 
     @cached_property

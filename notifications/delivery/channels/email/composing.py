@@ -17,7 +17,7 @@ from django.template.loader import select_template
 from notifications import conf
 from notifications.db.host import address_of
 from notifications.delivery.channels.base import Message, Site
-from notifications.delivery.channels.email import reply_addresses
+from notifications.delivery.channels.email import sent_mails
 from notifications.delivery.channels.email.context import context_of, is_about_one_thing, subject_of
 from notifications.delivery.channels.text import strip_invisible
 from notifications.inbox.watch_reasons import WatchReason
@@ -56,9 +56,8 @@ def compose(
     watch: tuple[Item, WatchReason] | None = None,
 ) -> Mail:
     """Write the mail in the active language and time zone. `extras` has each item's `email_context`."""
-    reply_to = reply_address(user, message)
     context = context_of(user, message, site, extras, watch)
-    context["can_reply"] = bool(reply_to)
+    context["can_reply"] = sent_mails.can_be_answered(user, message)
     folders = [""]
     if context["notification"] or message.thread_title:
         folders[:0] = dict.fromkeys(f"{item.type}/" for item in message)
@@ -69,7 +68,6 @@ def compose(
         render("body.txt", folders, context),
         from_email=site.from_email,
         to=[recipient(user, message.address)],
-        reply_to=[reply_to] if reply_to else None,
         headers=headers_of(message, site, context["unsubscribe_url"]),
     )
     mail.attach_alternative(render("body.html", folders, context), "text/html")
@@ -98,11 +96,6 @@ def give_types_the_last_word(mail: Mail, user: Any, message: Message) -> None:
             given = deepcopy(mail) if message.digest else mail
             declared().prepare_email(given, user, items)
             mail.attachments = given.attachments
-
-
-def reply_address(user: Any, message: Message) -> str | None:
-    item = next((item for item in message if item.can_reply), None)
-    return reply_addresses.of(user, item) if item and is_about_one_thing(message) else None
 
 
 def recipient(user: Any, address: str | None) -> str:

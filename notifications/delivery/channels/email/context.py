@@ -129,7 +129,7 @@ def watch_of(item: Item, reason: WatchReason, site: Site) -> dict[str, str]:
     return {
         "reason": _("You watch {name}.").format(name=isolate(reason.watch.name)),
         "stop": _("Stop watching {name}").format(name=name) if name else _("Stop watching"),
-        "url": site.page("unwatch", item.id),
+        "url": f"{site.page('unwatch', item.id)}?for={reason.signed()}",
     }
 
 

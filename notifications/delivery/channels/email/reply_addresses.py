@@ -1,11 +1,10 @@
-"""The signed address at which a user answers one notification by mail.
+"""The signed address at which a user answers one mail.
 
-Its token is base32, so that a change of case does no harm, and holds all that is needed, so that no row is written:
+Its token is base32, so that a change of case does no harm:
 
-    60 bits          the notification's slot
-    32 bits          the end of its id, which tells it from a later one in that slot
-    4 bits           the form of the user's key
-    1 to 16 bytes    the user's key
+    8 bytes          a random secret, which finds the mail's `SentMail` and is the key of its checksums
+    1 byte           the form of the user's key
+    1 to 16 bytes    the user's key, so that a reply which comes after that row has gone can be told so
     8 bytes          the signature
 """
 
@@ -26,16 +25,13 @@ from django.utils.crypto import constant_time_compare, salted_hmac
 
 from notifications import conf
 from notifications.db import host
-from notifications.models import Notification
 from notifications.types import ids
-from notifications.types.items import Item
 
 SALT = "notifications.reply"
 PLACEHOLDER = "{token}"
-HEAD_BYTES, KEY_BYTES, SIGNATURE_BYTES = 12, 16, 8
+SECRET_BYTES, KEY_BYTES, SIGNATURE_BYTES = 8, 16, 8
 MAX_MAILBOX_LENGTH = 64  # RFC 5321
-ID_END = 2**32 - 1
-TOKEN = "[a-z2-7]{34,58}"
+TOKEN = "[a-z2-7]{29,53}"
 
 
 class KeyForm(IntEnum):
@@ -48,8 +44,7 @@ class KeyForm(IntEnum):
 class Token:
     """What an address that this site has signed stands for."""
 
-    slot: int
-    id_end: int
+    secret: bytes
     key_form: KeyForm
     key: bytes
 
@@ -65,23 +60,12 @@ class Token:
         key = int.from_bytes(self.key) if self.key_form is KeyForm.NUMBER else self.key.decode()
         return users.filter(pk__in=host.primary_keys([key])).first()
 
-    def notification_id(self, user: host.Key) -> UUID | None:
-        """Complete the notification's id. None if its row is gone."""
-        versions = Notification.objects.filter(slot=self.slot, user=user).values_list("born", flat=True)
-        found = (ids.notification_id(user, self.slot, born) for born in versions)
-        return next((id for id in found if id.int & ID_END == self.id_end), None)
 
-
-def of(user: Any, item: Item) -> str | None:
-    """Give the address. None if the notification cannot be answered by mail, as by a bare address."""
-    template = conf.setting("REPLY_TO")
-    if not template or user is None or not item.can_reply:
-        return None
+def of(user: Any, secret: bytes) -> str:
     form, key = packed(user._meta.pk.to_python(user.pk))
-    head = ids.slot_of(item.id) << 36 | (item.id.int & ID_END) << 4 | form
-    content = head.to_bytes(HEAD_BYTES) + key
+    content = secret + form.to_bytes() + key
     token = b32encode(content + signature(content, settings.SECRET_KEY)).decode().rstrip("=").lower()
-    return template.replace(PLACEHOLDER, token)
+    return conf.setting("REPLY_TO").replace(PLACEHOLDER, token)
 
 
 def packed(key: object) -> tuple[KeyForm, bytes]:
@@ -107,7 +91,7 @@ def fault_of(template: object) -> str | None:
     ):
         return "must have {token} once, before the @"
     key_bytes = 8 if isinstance(ids.root(get_user_model())._meta.pk, IntegerField) else KEY_BYTES
-    longest = ceil((HEAD_BYTES + key_bytes + SIGNATURE_BYTES) * 8 / 5)
+    longest = ceil((SECRET_BYTES + 1 + key_bytes + SIGNATURE_BYTES) * 8 / 5)
     address = template.replace(PLACEHOLDER, "a" * longest)
     if not re.fullmatch(r"[\w+=-]+(\.[\w+=-]+)*@[\w-]+(\.[\w-]+)*", address, re.ASCII):
         return "is not a plain email address"
@@ -138,5 +122,4 @@ def read(address: str) -> Token | None:
     secrets = [settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS]
     if not any(constant_time_compare(given, signature(content, secret)) for secret in secrets):
         return None
-    head = int.from_bytes(content[:HEAD_BYTES])
-    return Token(head >> 36, head >> 4 & ID_END, KeyForm(head & 0xF), content[HEAD_BYTES:])
+    return Token(content[:SECRET_BYTES], KeyForm(content[SECRET_BYTES]), content[SECRET_BYTES + 1 :])
