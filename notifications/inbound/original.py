@@ -8,10 +8,12 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from notifications.delivery.channels.email.checksums import Checksummer, Checksums, words_of
+from notifications.inbound.parsing import TooLarge
 from notifications.models import SentMail
 
 FEW_WORDS = 3  # A user may well type so few words of the mail again, as in "on Friday".
 NEARLY_ALL = 0.8
+MAX_COMPARISONS = 500_000_000  # the reply's lines times the mail's words
 
 
 class Quote(NamedTuple):
@@ -60,13 +62,15 @@ class Original:
 def match(passages: list[str], lines: dict[int, str]) -> Quote:
     """Find each line's place in the mail. No word is given out twice, so an answer may repeat its question."""
     mail = "".join(passages)
+    if len(lines) * len(mail) > MAX_COMPARISONS:
+        raise TooLarge
     taken, edges = bytearray(len(mail)), set(accumulate(map(len, passages), initial=0))
-    untried, found = cache(lambda words: places_of(words, mail)), set()
+    untried, found = cache(lambda words: free_places(words, mail, taken)), set()
     for (index, words), (_next, following) in pairwise([*lines.items(), (-1, " ")]):
         for start in untried(words):
             stop = start + len(words)
             fits = start in edges and (stop in edges or mail.startswith(following, stop))
-            if (fits or len(words) > FEW_WORDS) and taken.find(1, start, stop) < 0:
+            if fits or len(words) > FEW_WORDS:
                 taken[start:stop] = b"\1" * len(words)
                 edges |= {start, stop}
                 found.add(index)
@@ -76,7 +80,11 @@ def match(passages: list[str], lines: dict[int, str]) -> Quote:
     return Quote(taken.count(1), found, is_whole or 1 in taken[: len(passages[0]) + 1], is_whole)
 
 
-def places_of(words: str, mail: str) -> Iterator[int]:
-    start = -1
-    while (start := mail.find(words, start + 1)) >= 0:
-        yield start
+def free_places(words: str, mail: str, taken: bytearray) -> Iterator[int]:
+    start = 0
+    while (start := mail.find(words, start)) >= 0:
+        if (clash := taken.rfind(1, start, start + len(words))) < 0:
+            yield start
+            start += 1
+        elif (start := taken.find(0, clash)) < 0:
+            return

@@ -1,14 +1,15 @@
 """Mail that is too large, too deep or malformed."""
 
 import random
+from unittest.mock import patch
 
 import pytest
 
 from notifications import receive_email
-from notifications.inbound import bodies, html_lines, parsing
+from notifications.inbound import bodies, html_lines, original, parsing
 from tests.inbound.clients import CLIENTS, TYPED
 from tests.inbound.samples import SAMPLES
-from tests.support.replying import new_mails
+from tests.support.replying import new_mails, notify
 
 TEXT, HTML = b"Content-Type: text/plain\n\n", b"Content-Type: text/html\n\n"
 
@@ -48,6 +49,13 @@ def test_mail_past_a_limit_is_refused_and_its_sender_told(sent, texts):
         [notice] = new_mails()
         assert "too large or too complex" in notice.body
     assert {receive_email(head(sent, f"within{n}") + body) for n, body in enumerate(within)} == {"accepted"}
+
+
+def test_long_reply_to_a_long_mail_is_refused_and_a_short_one_taken(ana, ben, issue):
+    sent = notify(ana, ben, issue, "word " * 10_000)
+    with patch.object(original, "MAX_COMPARISONS", 1_000_000):
+        found = [receive_email(head(sent, lines) + TEXT + b"Hi\n" * lines) for lines in (90, 110)]
+    assert found == ["accepted", "refused"]
 
 
 def test_body_of_a_strangers_mail_is_never_parsed(sent, monkeypatch):
