@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 from notifications.delivery.channels.email.checksums import words_of
 from notifications.inbound import headings
 from notifications.inbound.lines import SIGNATURE_MARK, Line
-from notifications.inbound.original import NEARLY_ALL, Original, Quote
+from notifications.inbound.matching import Match
+from notifications.inbound.original import Original
 
 MAX_SIGNATURE_LINES = 10
 # What a phone's mail app puts under the text until its owner changes it.
@@ -30,58 +31,67 @@ APP_SIGNATURE = re.compile(
 def typed_text(lines: Sequence[Line], original: Original) -> str:
     """Give all that is above the quoted mail, and what the user typed within it or below it."""
     heading = headings.find(lines, original)
-    start, stop = (heading.start, heading.stop) if heading else (0, 0)
-    rest = lines[stop:]
-    marked = original.find_in({index: line.text for index, line in enumerate(rest) if line.quoted})
-    any_line = original.find_in({index: line.text for index, line in enumerate(rest)})
-    if heading and next((line.quoted for line in rest if line.content), False):
-        dropped = marked_quote(rest, marked, has_heading=heading.is_certain)
-    elif (heading or any_line.is_whole) and marked.words < NEARLY_ALL * any_line.words:
-        dropped = unmarked_quote(rest, any_line, original, has_heading=bool(heading))
+    above, rest = (lines[: heading.start], lines[heading.stop :]) if heading else ([], lines)
+    is_certain, ours = bool(heading and heading.is_certain), original.find_in(rest)
+    if (heading or ours.is_whole) and is_unmarked(rest, ours):
+        dropped = unmarked_quote(rest, ours, original, has_heading=bool(heading))
     else:
-        dropped = marked_quote(rest, marked, has_heading=False)
-    if heading and not dropped and any(line.content for line in rest):
-        start = stop = 0  # It is the heading of another mail, which the user has pasted.
-    passages = [[line.text for line in lines[:start]], *passages_between(lines[stop:], dropped)]
+        dropped = marked_quote(rest, original.find_in(rest, only_marked=True), has_heading=is_certain)
+    if not (dropped or is_certain):  # Any heading is that of another mail, which the user has pasted.
+        above, rest = [], lines
+    passages = [[line.text for line in above], *passages_between(rest, dropped)]
     texts = (trimmed(without_signature(passage)) for passage in passages)
     return "\n\n".join(filter(None, texts))
 
 
-def marked_quote(lines: Sequence[Line], ours: Quote, has_heading: bool) -> set[int]:
+def is_unmarked(lines: Sequence[Line], ours: Match) -> bool:
+    """Say whether the client has left our lines without ">". Some may have one all the same, from a comment."""
+    unmarked = {index for index in ours.lines if not lines[index].quoted}
+    return len(unmarked) > 1 or min(ours.lines, default=None) in unmarked
+
+
+def marked_quote(lines: Sequence[Line], ours: Match, has_heading: bool) -> set[int]:
     """Find our mail among the lines that start with ">". A user may type those too, or type on one of ours."""
     runs = groupby(range(len(lines)), lambda index: lines[index].quoted)
     blocks = [list(block) for quoted, block in runs if quoted]
-    # In a reply to the user's own reply, what lies between our lines has been posted before.
-    is_nested = all(re.match("> ?>", lines[index].text) for index in ours.lines)
-    dropped: set[int] = set()
-    for block in blocks:
-        is_first = has_heading and block is blocks[0]
-        if is_first or not ours.lines.isdisjoint(block) or not any(words_of(lines[at].text) for at in block):
-            dropped.update(block)
-    if ours.is_whole and not is_nested:
-        # Only within it: a mail filter may have put its own lines above and below.
-        unknown = set(range(min(ours.lines), max(ours.lines))) - ours.lines
-        return dropped - {index for index in unknown if words_of(lines[index].text)}
-    return dropped if ours.lines or has_heading else set()
+    if not ours.lines:
+        return set(blocks[0]) if blocks and has_heading else set()
+    worded = {index for block in blocks for index in block if words_of(lines[index].text)}
+    # A block of other words is the user's own quote.
+    dropped = {
+        index
+        for block in blocks
+        if worded.isdisjoint(block) or not ours.lines.keys().isdisjoint(block)
+        for index in block
+    }
+    if all(re.match("> ?>", lines[index].text) for index in ours.lines):
+        return dropped.union(
+            blocks[0]
+        )  # It is a reply to the user's own reply, which has been posted before.
+    # Above and below our mail, a filter may have put lines of its own.
+    start, stop = min(ours.lines) if ours.has_start else 0, max(ours.lines) if ours.has_end else len(lines)
+    changed = (worded - ours.lines.keys()).intersection(dropped, range(start, stop))
+    # Where most lines have changed, the client has done it, as by translating them.
+    return dropped - changed if len(changed) <= len(ours.lines) else dropped
 
 
-def unmarked_quote(lines: Sequence[Line], ours: Quote, original: Original, has_heading: bool) -> set[int]:
+def unmarked_quote(lines: Sequence[Line], ours: Match, original: Original, has_heading: bool) -> set[int]:
     """Find our mail where nothing marks its lines, as under Outlook's heading."""
     edges = [-1, *sorted(ours.lines), len(lines)]
     gaps = [range(start + 1, stop) for start, stop in pairwise(edges)]
-    # Between the heading and our first line stands a mail filter's warning, or an earlier reply of the user's.
+    if has_heading and ours.has_start:
+        del gaps[0]  # There stands a mail filter's warning, or an earlier reply of the user's.
     typed: set[int] = set()
-    for gap in gaps[has_heading and ours.has_start :]:
-        texts = {index: lines[index].text for index in gap if not is_decoration(lines[index], original)}
-        if any(words_of(text) or original.has_foreign_link(text) for text in texts.values()):
-            typed.update(texts)
+    for gap in gaps:
+        paragraphs = [list(run) for _, run in groupby(gap, lambda index: bool(lines[index].content))]
+        if theirs := [one for one in paragraphs if any(original.could_be_typed(lines[at]) for at in one)]:
+            span = range(theirs[0][0], theirs[-1][-1] + 1)
+            typed.update(index for index in span if not is_our_link_or_a_rule(lines[index], original))
     return set(range(len(lines))) - typed
 
 
-def is_decoration(line: Line, original: Original) -> bool:
-    """Say whether a line is one of our links or rules, which have no words to go by."""
-    is_link_or_rule = "://" in line.text or "cid:" in line.text or re.fullmatch(r"[-_=]{20,}", line.content)
-    return bool(is_link_or_rule) and not words_of(line.text) and not original.has_foreign_link(line.text)
+def is_our_link_or_a_rule(line: Line, original: Original) -> bool:
+    return bool(re.search(r"://|cid:|^[-_=]{20,}$", line.content)) and not original.could_be_typed(line)
 
 
 def passages_between(lines: Sequence[Line], dropped: set[int]) -> Iterator[list[str]]:

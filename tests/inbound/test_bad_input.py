@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from notifications import receive_email
-from notifications.inbound import bodies, html_lines, original, parsing
+from notifications.inbound import bodies, html_lines, matching, parsing
 from tests.inbound.clients import CLIENTS, TYPED
 from tests.inbound.samples import SAMPLES
 from tests.support.replying import new_mails, notify
@@ -53,7 +53,7 @@ def test_mail_past_a_limit_is_refused_and_its_sender_told(sent, texts):
 
 def test_long_reply_to_a_long_mail_is_refused_and_a_short_one_taken(ana, ben, issue):
     sent = notify(ana, ben, issue, "word " * 10_000)
-    with patch.object(original, "MAX_COMPARISONS", 1_000_000):
+    with patch.object(matching, "MAX_COMPARISONS", 1_000_000):
         found = [receive_email(head(sent, lines) + TEXT + b"Hi\n" * lines) for lines in (90, 110)]
     assert found == ["accepted", "refused"]
 

@@ -28,6 +28,17 @@ def cut(texts):
     return cut
 
 
+@pytest.fixture
+def thread(ana, ben, issue, time_machine):
+    """A mail of several comments."""
+    code = "```\nretry()\n```\nhttps://example.org/?a=1&b=2"
+    for words in (FIRST, "+1", "We should add a retry.", code, "Thanks,\nBen"):
+        Discussed.send(ana, actor=ben, subject=issue, payload={"words": words})
+    time_machine.move_to(timezone.now() + timedelta(minutes=11))
+    [sent] = new_mails()
+    return sent
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 def test_reply_is_what_was_typed_above_within_and_below_the_quote(client, sent, cut):
     assert {name: cut(client(sent, above=typed)) for name, typed in TYPED.items()} == TYPED
@@ -116,10 +127,58 @@ def test_answers_stay_in_an_unmarked_quote_that_is_trimmed(sent, cut):
     assert cut(answer(sent, text)) == "See below.\n\nFirst this.\n\nwe ship on Friday\n\nMe"
 
 
+@pytest.mark.parametrize("client", [clients.outlook, clients.outlook_html, clients.gmail])
+def test_answer_may_repeat_any_part_of_the_thread(client, thread, cut):
+    for typed in (
+        "+1",
+        "Ben",
+        "We should add a retry.",
+        "Can view group",
+        ":-)",
+        "⭐",
+        "https://example.org/?a=1&b=3",
+    ):
+        assert cut(client(thread, inline={FIRST: typed})) == cut(client(thread, below=typed)) == typed
+
+
+def test_short_answer_stays_under_an_unmarked_quote_that_ends_early(thread, cut):
+    quote = f"{clients.outlook_heading(thread)}\n\nBen commented on Can view group\n{FIRST}"
+    assert cut(answer(thread, f"{quote}\n+1\n\nThanks,\nAna")) == "+1\n\nThanks,\nAna"
+    assert cut(answer(thread, f"Fine.\n\n{clients.outlook_heading(thread)}\n")) == "Fine."
+
+
+def test_own_line_that_looks_like_a_heading_stays(sent, cut):
+    for typed in (
+        f"I am out until 14:00, but about this:\n> {FIRST}\nYes.",
+        "At 10:15 Belfry said:\n> Error 500",
+        "Note: ask cleo@example.org",
+    ):
+        assert {one: cut(one(sent, typed)) for one in CLIENTS} == dict.fromkeys(CLIENTS, typed)
+
+
+def test_comment_that_is_mostly_a_quote_is_cut(ana, ben, issue, cut):
+    quote = "\n".join(f"> Line {n} of what was said at some length last week" for n in range(30))
+    sent = notify(ana, ben, issue, f"{quote}\nAgreed.")
+    assert {cut(one(sent, "Fine.")) for one in CLIENTS} == {"Fine."}
+
+
+def test_numbers_that_a_client_gives_a_list_do_not_pass_for_typed(ana, ben, issue, cut, monkeypatch):
+    def add_list(self, mail, user, notifications):
+        page = mail.alternatives.pop()[0]
+        mail.attach_alternative(
+            page.replace("</h1>", "</h1><ol><li>Read</li><li>Answer</li></ol>"), "text/html"
+        )
+
+    monkeypatch.setattr(Discussed, "prepare_email", add_list)
+    assert cut(clients.outlook_html(notify(ana, ben, issue), "1. Fine.")) == "1. Fine."
+
+
 def test_text_typed_on_a_marked_line_stays_and_what_a_filter_added_does_not(sent, cut):
     body = f"From outside.\n{sent.body}\nScanned for viruses.".replace(FIRST, f"{FIRST} Yes we shall")
     text = f"See below.\n\nOn 1/4/27 10:00, Belfry wrote:\n{clients.quoted(body, {})}"
     assert cut(answer(sent, text)) == f"See below.\n\n> {FIRST} Yes we shall"
+    trimmed = f"On 1/4/27 10:00, Belfry wrote:\n> {FIRST}\n> {SECOND} Me"
+    assert cut(answer(sent, trimmed)) == f"> {SECOND} Me"
 
 
 def test_links_that_a_provider_has_rewritten_do_not_pass_for_typed(sent, cut):
