@@ -54,8 +54,6 @@ def marked_quote(lines: Sequence[Line], ours: Match, has_heading: bool) -> set[i
     """Find our mail among the lines that start with ">". A user may type those too, or type on one of ours."""
     runs = groupby(range(len(lines)), lambda index: lines[index].quoted)
     blocks = [list(block) for quoted, block in runs if quoted]
-    if not ours.lines:
-        return set(blocks[0]) if blocks and has_heading else set()
     worded = {index for block in blocks for index in block if words_of(lines[index].text)}
     # A block of other words is the user's own quote.
     dropped = {
@@ -64,10 +62,11 @@ def marked_quote(lines: Sequence[Line], ours: Match, has_heading: bool) -> set[i
         if worded.isdisjoint(block) or not ours.lines.keys().isdisjoint(block)
         for index in block
     }
+    if not ours.lines:
+        return dropped if has_heading else set()
     if all(re.match("> ?>", lines[index].text) for index in ours.lines):
-        return dropped.union(
-            blocks[0]
-        )  # It is a reply to the user's own reply, which has been posted before.
+        # It is a reply to the user's own reply, which has been posted before.
+        return dropped.union(blocks[0])
     # Above and below our mail, a filter may have put lines of its own.
     start, stop = min(ours.lines) if ours.has_start else 0, max(ours.lines) if ours.has_end else len(lines)
     changed = (worded - ours.lines.keys()).intersection(dropped, range(start, stop))

@@ -83,9 +83,9 @@ def test_trimmed_quote_with_no_heading_is_cut_and_the_users_own_stays(sent, cut)
     )
 
 
-def test_answers_stay_in_a_quote_that_is_past_recognition(sent, cut):
-    text = "On 1/4/27 10:00, Belfry wrote:\n> Zu blau?\nNo.\n\n> Zu groß?\nYes."
-    assert cut(answer(sent, text)) == "No.\n\n> Zu groß?\nYes."
+def test_quote_that_is_past_recognition_stays_without_its_heading(sent, cut):
+    typed = f"> {FIRST} Yes\nOr Monday."
+    assert cut(answer(sent, f"On 1/4/27 10:00, Belfry wrote:\n{typed}")) == typed
 
 
 def test_reply_to_ones_own_reply_leaves_out_both_quotes(ana, sent, cut):
