@@ -14,18 +14,15 @@ def watch(apps: Any, editor: Any) -> None:
     while chunk := list(rows.filter(pk__gt=last)[:CHUNK]):
         last = chunk[-1][0]
         watches.bulk_create(
-            (
-                watches.model(
-                    user_id=owner,
-                    target=f"social.activity:{id}",
-                    name=title,
-                    url=f"/activities/{id}",
-                    watching=True,
-                    automatic=True,
-                )
-                for id, owner, title in chunk
-            ),
-            ignore_conflicts=True,
+            watches.model(
+                user_id=owner,
+                target=f"social.activity:{id}",
+                name=title,
+                url=f"/activities/{id}",
+                watching=True,
+                automatic=True,
+            )
+            for id, owner, title in chunk
         )
 
 
