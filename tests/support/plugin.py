@@ -1,9 +1,11 @@
 """Options and markers of a test run. Loaded before Django, so that it can choose the database."""
 
+import gc
 import json
 import os
 import secrets
 import signal
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -74,6 +76,9 @@ def pytest_load_initial_conftests(early_config):
                 raise pytest.UsageError(f"--{name} needs {PROGRAMS[name][0]}, which is not on PATH.")
             servers[name] = server()
             early_config.add_cleanup(servers[name].close)
+    # Containers often turn the bytecode cache off, and each of some hundred processes would compile the project.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
     os.environ.update(SITE_VARIABLES, STATE_DIR=state.name)
     os.environ.update({URL_VARIABLES[name]: server.url for name, server in servers.items()})
 
@@ -119,6 +124,12 @@ def place_in_run(item):
     # The shared worker takes every job once it runs, so the tests that want it come after those that queue any.
     fixtures = item.fixturenames
     return bool(item.get_closest_marker("last")), "shared_worker" in fixtures, "shared_web" in fixtures
+
+
+def pytest_collection_finish():
+    # The modules and tests stay until the end, so the garbage collector need not go through them again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_terminal_summary(terminalreporter, config):
