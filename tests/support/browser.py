@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
+import re
 from contextlib import ExitStack, contextmanager
-from functools import wraps
+from functools import cache, wraps
 from unittest.mock import patch
 
 from playwright._impl._sync_base import EventContextManager, EventInfo, SyncBase
@@ -14,6 +15,8 @@ from tests.support.waiting import TIMEOUT
 
 TIMEOUT_MS = TIMEOUT * 1000
 LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+# Chromium starts these for each new context, where they take half of its CPU time. No page can see them.
+UNUSED_FEATURES = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"]
 
 
 def bell(page):
@@ -31,7 +34,21 @@ def launch_chromium():
 
 
 def launch(browser_type, **options):
-    return browser_type.launch(executable_path=require_program("browser"), args=[LOOPBACK_ONLY], **options)
+    # Chromium heeds only the last --disable-features, so ours repeats Playwright's.
+    disabled = ",".join([*_disabled_by_playwright(browser_type), *UNUSED_FEATURES])
+    return _launch(browser_type, f"--disable-features={disabled}", **options)
+
+
+def _launch(browser_type, *args, **options):
+    program = require_program("browser")
+    return browser_type.launch(executable_path=program, args=[LOOPBACK_ONLY, *args], **options)
+
+
+@cache
+def _disabled_by_playwright(browser_type):
+    with _launch(browser_type) as browser:
+        command = browser.new_browser_cdp_session().send("SystemInfo.getInfo")["commandLine"]
+    return re.search(r"--disable-features=(\S+)", command)[1].split(",")
 
 
 @contextmanager
