@@ -24,7 +24,7 @@ NOTE_RETURN = "addEventListener('pageshow', ({persisted}) => (window.wasKept = p
 def host_tab(transactional_db, new_context, ana, bare, templates, settings):
     """A tab with the back/forward cache, on a project that does nothing about that cache itself."""
     settings.MIDDLEWARE = [
-        name for name in settings.MIDDLEWARE if name.startswith(("django.", "servestatic"))
+        name for name in settings.MIDDLEWARE if name.startswith(("django.", "tests.support.static."))
     ]
     settings.ROOT_URLCONF, settings.LOGIN_URL = __name__, "/privacy"
     templates["notifications/base.html"] = BASE.replace("HEAD", "")

@@ -4,7 +4,7 @@ import json
 import os
 
 from config.settings import *  # noqa: F403
-from config.settings import INSTALLED_APPS, NOTIFICATIONS, Q_CLUSTER
+from config.settings import INSTALLED_APPS, MIDDLEWARE, NOTIFICATIONS, Q_CLUSTER
 
 INSTALLED_APPS += ["tests.support", "django_tasks_db"]
 TASKS = {"default": {"BACKEND": "django_tasks_db.DatabaseBackend", "QUEUES": ["default", "bells"]}}
@@ -18,3 +18,7 @@ Q_CLUSTER |= json.loads(os.environ.get("TEST_Q_CLUSTER", "{}"))
 
 # Otherwise each test client lists every static file before its first request.
 SERVESTATIC_AUTOREFRESH = True
+MIDDLEWARE = [
+    "tests.support.static.OnDemandMiddleware" if name.startswith("servestatic.") else name
+    for name in MIDDLEWARE
+]
