@@ -11,7 +11,7 @@ from config.mail import mail_settings
 from tests.support.mail_server import MailServer
 from tests.support.push_service import PushService, decode, trust
 from tests.support.servers import empty_database
-from tests.upgrade.dumps import connected_to, load, released_files
+from tests.upgrade.dumps import connected_to, copy_database, load, released_files
 from tests.upgrade.formats.write import COMMITS, KEYS
 
 
@@ -28,10 +28,32 @@ def released_format(request):
     return request.param
 
 
+@pytest.fixture(scope="module")
+def push_service():
+    """One for the module, since its address is in `migrated_copies`. Each test has browsers of its own."""
+    with PushService() as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def migrated_copies():
+    """For each format, the URL of a database just after `migrate`, and its facts."""
+    return {}
+
+
 @pytest.fixture
-def released(released_format, servers, django_db_setup, django_db_blocker, tmp_path, settings, monkeypatch):
+def released(
+    released_format,
+    push_service,
+    servers,
+    django_db_setup,
+    django_db_blocker,
+    tmp_path,
+    settings,
+    monkeypatch,
+):
     """The released database, not yet migrated, with the mail server and the browsers that it delivers to."""
-    with MailServer() as smtp, PushService() as push_service:
+    with MailServer() as smtp:
         dump, facts = released_files(released_format, push_service.host)
         url = empty_database(servers, tmp_path)
         load(dump, url)
@@ -50,8 +72,15 @@ def released(released_format, servers, django_db_setup, django_db_blocker, tmp_p
 
 
 @pytest.fixture
-def upgraded(released):
-    """The same after `migrate`, with each user by name."""
-    call_command("migrate", verbosity=0)
+def upgraded(released, released_format, migrated_copies, servers, tmp_path_factory):
+    """The same after `migrate`, with each user by name. That takes seconds, so a module's later tests get a copy."""
+    if released_format in migrated_copies:
+        url, released.facts = migrated_copies[released_format]
+        copy_database(url, released.url)
+    else:
+        call_command("migrate", verbosity=0)
+        url = empty_database(servers, tmp_path_factory.mktemp("migrated"))
+        copy_database(released.url, url)
+        migrated_copies[released_format] = url, released.facts
     vars(released).update({user.username: user for user in get_user_model().objects.all()})
     return released

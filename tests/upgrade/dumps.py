@@ -34,6 +34,10 @@ def released_files(number, push_host):
     return moved(dump), json.loads(moved(facts)) | {"age": age}
 
 
+def name_of(url):
+    return url.removeprefix("sqlite:///") if connection.vendor == "sqlite" else url.rpartition("/")[2]
+
+
 @contextmanager
 def connected_to(url):
     def switch(name):
@@ -42,7 +46,7 @@ def connected_to(url):
         ContentType.objects.clear_cache()
 
     own = connection.settings_dict["NAME"]
-    switch(url.removeprefix("sqlite:///") if connection.vendor == "sqlite" else url.rpartition("/")[2])
+    switch(name_of(url))
     try:
         yield
     finally:
@@ -51,8 +55,21 @@ def connected_to(url):
 
 def load(dump, url):
     if connection.vendor == "sqlite":
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database:
+        with closing(sqlite3.connect(name_of(url))) as database:
             database.executescript(dump)
     else:
         with psycopg.connect(url) as database:
             database.execute(dump)
+
+
+def copy_database(source_url, target_url):
+    """Replace one database with a copy of another."""
+    connections.close_all()
+    source, target = name_of(source_url), name_of(target_url)
+    if connection.vendor == "sqlite":
+        with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+            original.backup(copy)
+    else:
+        with psycopg.connect(source_url, dbname="postgres", autocommit=True) as server:
+            server.execute(f'DROP DATABASE "{target}"')
+            server.execute(f'CREATE DATABASE "{target}" TEMPLATE "{source}"')

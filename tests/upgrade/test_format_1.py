@@ -17,6 +17,8 @@ from tests.support.types.upgrade import Alarm, Liked, Memo, Receipt
 from tests.support.waiting import wait_until
 from tests.upgrade.reading import changes_of, lists_of, mailed, plain, released_part, request_cards, texts
 
+pytestmark = pytest.mark.xdist_group("format 1")
+
 WORK_DONE = {
     "gus": ["Memo: published", "Memo: sent", "Memo: wakes"],
     "hal": ["Memo: from a receiver", "Memo: old but unread", "Memo: published", "Memo: sent", "Watched"],

@@ -25,6 +25,8 @@ from tests.support.types.upgrade_2 import Approval, Letter, Ping, Poll
 from tests.support.waiting import wait_until
 from tests.upgrade.reading import changes_of, lists_of, mailed, plain, released_part, request_cards, texts
 
+pytestmark = pytest.mark.xdist_group("format 2")
+
 WORK_DONE = {
     "hal": ["Approve being answered?", "Evelyn liked it", "Memo: from a receiver", "Memo: sent", "Watched"],
     "answers": ["Approved by ana"],

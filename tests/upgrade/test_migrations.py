@@ -82,6 +82,7 @@ def test_released_migrations_make_the_released_schema(released, servers, tmp_pat
     assert indexes.items() <= released_indexes.items()
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("released_format", [1])
 def test_migrate_goes_on_where_it_was_interrupted(released, servers, tmp_path_factory):
     url = empty_database(servers, tmp_path_factory.mktemp("whole"))
