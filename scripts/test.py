@@ -32,7 +32,8 @@ def run_pass(arguments: list[str]) -> tuple[int, dict[str, list[str]]]:
     """pytest's exit status, and for each test the markers that this pass could not serve."""
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "unserved.json")
-        processes = str(min(os.cpu_count() or 1, 4))
+        # One more than the cores, which uses the time in which a test waits for a server or a browser.
+        processes = str(min((os.cpu_count() or 1) + 1, 4))
         pytest = [sys.executable, "-m", "pytest", "-q", "-n", processes, f"--unserved-report={report}"]
         status = subprocess.call([*pytest, *arguments])
         return status, json.loads(report.read_text()) if report.exists() else {}

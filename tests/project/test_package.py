@@ -19,7 +19,12 @@ from tests.support.push_service import PushService, trust
 from tests.support.servers import Redis
 from tests.support.waiting import TIMEOUT, wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(400), pytest.mark.xdist_group("package")]
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.first,
+    pytest.mark.timeout(400),
+    pytest.mark.xdist_group("package"),
+]
 
 README_SOURCE = "path/to/this/checkout"
 CELERY_BROKER = "redis://localhost:6379/0"

@@ -86,6 +86,7 @@ def pytest_load_initial_conftests(early_config):
 def pytest_configure(config):
     for marker, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}; deselected otherwise")
+    config.addinivalue_line("markers", "first: takes minutes in one process, so it starts before all others")
     config.addinivalue_line("markers", "last: takes the whole machine, so it runs after all others")
     # A terminated run then stops its servers, as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -123,7 +124,8 @@ def pytest_collection_modifyitems(config, items):
 def place_in_run(item):
     # The shared worker takes every job once it runs, so the tests that want it come after those that queue any.
     fixtures = item.fixturenames
-    return bool(item.get_closest_marker("last")), "shared_worker" in fixtures, "shared_web" in fixtures
+    first, last = (bool(item.get_closest_marker(name)) for name in ("first", "last"))
+    return last, "shared_worker" in fixtures, "shared_web" in fixtures, not first
 
 
 def pytest_collection_finish():
