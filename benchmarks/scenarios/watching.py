@@ -58,7 +58,7 @@ def many_watchers(side: Belfry) -> Turns:
     watched, plain, unwatching = new_team(members), new_team(staying), staying[1::21]
     Member.objects.filter(team=plain, user__in=unwatching).delete()
     choose(watching, watched)
-    posts = [data.new_post(author) for _ in rounds(7)]
+    posts = [data.new_post(author) for _ in rounds(16)]
     for post in posts:
         choose(staying[::21], post)
         choose(staying[10::21], post)
@@ -71,9 +71,14 @@ def many_watchers(side: Belfry) -> Turns:
         return seconds
 
     with side.workers():
-        for post in posts:
-            yield [row.baseline(publish_time(ToTeam, data.new_post(author), plain))]
-            yield [row.ours(publish_time(ToWatchers, post, watched))]
+        for number, post in enumerate(posts):
+            # Each goes first in turn, since a publish takes longer as the inboxes grow.
+            turns = [
+                (row.baseline, ToTeam, data.new_post(author), plain),
+                (row.ours, ToWatchers, post, watched),
+            ]
+            for sample, declared, subject, team in turns[:: -1 if number % 2 else 1]:
+                yield [sample(publish_time(declared, subject, team))]
 
 
 @scenario("large")

@@ -529,7 +529,7 @@ class Migration(OnlineMigration):
                 "db_table": "belfry_watch",
                 "default_permissions": (),
                 "indexes": [
-                    models.Index(fields=["target", "user"], name="belfry_watch_of"),
+                    models.Index(fields=["target", "user", "watching", "tenant"], name="belfry_watch_of"),
                     models.Index(fields=["user", "id"], name="belfry_watch_list"),
                     models.Index(
                         condition=models.Q(("watching", False)),

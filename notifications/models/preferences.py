@@ -63,7 +63,8 @@ class Watch(Table):
         default_permissions = ()
         indexes = (
             # Not unique, or a host's transaction would wait for another that adds the same watch.
-            models.Index(name="belfry_watch_of", fields=["target", "user"]),
+            # With the last two fields, a publish reads only the index.
+            models.Index(name="belfry_watch_of", fields=["target", "user", "watching", "tenant"]),
             models.Index(name="belfry_watch_list", fields=["user", "id"]),
             # A publish asks whether an unwatch outranks each watch, and few do unwatch.
             models.Index(name="belfry_watch_ended", fields=["target", "user"], condition=Q(watching=False)),
