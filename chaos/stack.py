@@ -223,4 +223,6 @@ class Stack(ExitStack):
             unfinished = "" if table != "delivery" else "WHERE state <> 2 OR attempts > 1"
             rows = self.query(f"SELECT * FROM belfry_{table} {unfinished}")
             (folder / f"{table}.txt").write_text("\n".join(map(str, rows)))
+        journal = self.query("SELECT id, finished, steps FROM journal ORDER BY id")
+        (folder / "journal.txt").write_text("\n".join(map(str, journal)))
         return folder

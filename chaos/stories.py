@@ -132,6 +132,8 @@ class Stories:
         step = replace(step, to=random.sample(ASKED, 2), type=random.choice(["question", "first_question"]))
         await self.act(step)
         ids = await asyncio.gather(*(self.load.find(step, user) for user in step.to))
+        if not all(ids):  # An answer for all would rightly cancel the send to an inbox that was busy.
+            return
         answers = [
             self.answer(step, user, id, way, random.choice(["yes", "no", "fail"]))
             for user, id in zip(step.to, ids, strict=True)
