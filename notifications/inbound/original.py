@@ -23,7 +23,7 @@ class Original:
         marked = {index for index, line in enumerate(lines) if line.quoted}
         considered = sorted(marked) if only_marked else range(len(lines))
         worded = {at: words for at in considered if (words := self.checksummer.words(lines[at].text))}
-        numbered = {at for at in worded if LIST_NUMBER.match(lines[at].content)}
+        numbered = {at for at in worded if len(worded[at]) > 1 and LIST_NUMBER.match(lines[at].content)}
         matches = list(map(Match, self.checksums.versions))
         for match in matches:
             unnumbered = {at: worded[at][1:] for at in numbered if worded[at] not in match.mail}

@@ -136,6 +136,7 @@ def test_answer_may_repeat_any_part_of_the_thread(client, thread, cut):
         "Can view group",
         ":-)",
         "⭐",
+        "7. https://example.org/a",
         "https://example.org/?a=1&b=3",
     ):
         assert cut(client(thread, inline={FIRST: typed})) == cut(client(thread, below=typed)) == typed

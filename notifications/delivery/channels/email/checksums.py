@@ -17,9 +17,8 @@ from urllib.parse import unquote
 # Mail clients add, rewrite and drop these as they quote.
 LINK = re.compile(r"(?:https?://|mailto:|cid:|<tel:)[^\s<>]*|\[image: [^\]\n]{0,200}\]")
 WEB_LINK = re.compile(r"""https?://[^\s<>"')\]]+""")
-INNER_LINK = re.compile(
-    r"https?%3A[^\s<>&]+", re.IGNORECASE
-)  # where a mail filter has put a link into its own
+# Where a mail filter has put a link into its own.
+INNER_LINK = re.compile(r"https?%3A[^\s<>&]+", re.IGNORECASE)
 DECORATION = " \t\xa0\ufeff\ufffc\u200b|_=*-<>[]·•"  # what clients draw rules, tables and lists with
 # Scripts without spaces are wrapped anywhere, so each of their characters counts as a word. So does an emoji.
 UNSPACED, EMOJI = "\u0e00-\u0eff\u3040-\u9fff", "\u2600-\u27bf\U0001f300-\U0001faff"
