@@ -9,8 +9,10 @@ from notifications.public.addresses import AddressStatus, address_status, restor
 from notifications.public.inbox import Inbox, get_defaults, set_default
 from notifications.public.types import NotificationType, aretract, erase, refresh, retract
 from notifications.public.watching import watch_token, watchers
+from notifications.public.wording import set_wording
 from notifications.signals import notify
 from notifications.types.base import ALWAYS, OFF, ON, Action, Actor, Address, Result
+from notifications.types.brands import clean_brand
 from notifications.types.errors import AlreadyAnswered, InvalidInput, NotificationNotFound, Refused
 from notifications.types.items import Item, Links
 from notifications.types.tenants import Tenants
@@ -39,6 +41,7 @@ __all__ = [
     "Tenants",
     "address_status",
     "aretract",
+    "clean_brand",
     "erase",
     "get_defaults",
     "health",
@@ -48,6 +51,7 @@ __all__ = [
     "restore_address",
     "retract",
     "set_default",
+    "set_wording",
     "watch_token",
     "watchers",
 ]

@@ -1,3 +1,4 @@
+import logging
 from contextlib import suppress
 
 from django.apps import AppConfig
@@ -28,9 +29,10 @@ class NotificationsConfig(AppConfig):
         from notifications.management import fixtures
         from notifications.monitoring import statistics
         from notifications.public import announcement
-        from notifications.types import registry, tenants
+        from notifications.types import logs, registry, tenants
         from notifications.work import queue
 
+        logging.getLogger("notifications").addFilter(logs.redact_record)
         erasing.follow(get_user_model())
         for declared in registry.declared.values():
             erasing.follow(declared.subject_model)

@@ -36,7 +36,8 @@ from notifications.delivery.channels.email import reply_addresses
 from notifications.legacy import importing
 from notifications.models import InboxState
 from notifications.preferences import choices
-from notifications.types import registry, tenants
+from notifications.types import brands, registry, tenants
+from notifications.types.errors import InvalidInput
 from notifications.work import queue
 from notifications.work.timings import Timings
 
@@ -89,6 +90,10 @@ RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: type(value) is int and 1 <= value <= 36_500,
         "Use a whole number of days from 1 to 36500, as an int.",
     ),
+    "UNREAD_RETENTION_DAYS": (
+        lambda value: value is None or (type(value) is int and 1 <= value <= 36_500),
+        "Use a whole number of days from 1 to 36500, as an int, or None to keep unread notifications.",
+    ),
     "CHUNK_SIZE": (
         lambda value: type(value) is int and 1 <= value <= 20_000,
         "Use a whole number of rows from 1 to 20000, as an int.",
@@ -123,6 +128,11 @@ def setting() -> Problems:
             yield problem("E002", f"NOTIFICATIONS has the unknown key {key!r}.", hint)
         elif key in RULES and not RULES[key][0](value):
             yield problem("E003", f"NOTIFICATIONS[{key!r}] is not valid: {value!r}.", RULES[key][1])
+    try:
+        brands.clean_brand(conf.setting("BRAND"))
+    except InvalidInput as error:
+        hint = 'Write it as in {"name": "Acme", "logo": "https://example.com/logo.png", "color": "#2456c9"}.'
+        yield problem("E003", f"NOTIFICATIONS['BRAND'] is not valid: {error}", hint)
     yield from channel_mistakes()
 
 

@@ -8,7 +8,9 @@ from django.conf import settings
 
 DEFAULTS: dict[str, Any] = {
     "SITE_URL": None,
+    "BRAND": {},
     "RETENTION_DAYS": 90,
+    "UNREAD_RETENTION_DAYS": None,
     "VAPID_PRIVATE_KEY": None,
     "VAPID_SUBJECT": None,
     "PUSH_HOSTS": [
@@ -39,6 +41,8 @@ MAX_NAME_LENGTH = 100
 MAX_COPIED_NAME = 255
 MAX_URL_LENGTH = 2048
 MAX_REPLY_LENGTH = 20_000
+MAX_WORDING_LENGTH = 2_000
+MAX_PLACEHOLDERS = 20
 MAX_MUTES = 10_000
 MAX_IDS = 10_000
 MAX_PREFERENCES = 10_000
@@ -63,6 +67,11 @@ def as_mapping(value: object) -> Mapping[str, Any]:
 
 def retention() -> timedelta:
     return timedelta(days=setting("RETENTION_DAYS"))
+
+
+def unread_retention() -> timedelta | None:
+    days = setting("UNREAD_RETENTION_DAYS")
+    return None if days is None else timedelta(days=days)
 
 
 def chunk_size() -> int:

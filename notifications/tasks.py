@@ -18,6 +18,7 @@ from notifications.delivery import floods, lanes, outbox, results, send
 from notifications.delivery.dispatching import Dispatcher
 from notifications.inbox.sweep import move_timed
 from notifications.models import Delivery, Job
+from notifications.monitoring import gauges
 from notifications.work import jobs, permits, queue, receivers
 from notifications.work.backlog import Backlog, Turns, look
 from notifications.work.leases import Leases, count_holders
@@ -148,6 +149,7 @@ class Worker:
         lanes.prune(self.timings)
         permits.prune()
         queue.forget_lost()
+        gauges.refresh()
         return move_timed() | outbox.prune() | floods.prune() | results.give_up_on_dead_lanes(self.leases)
 
     def renew(self) -> None:

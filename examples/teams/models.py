@@ -44,6 +44,8 @@ class Workspace(models.Model):
     members = models.ManyToManyField(
         settings.AUTH_USER_MODEL, through="Membership", related_name="workspaces"
     )
+    logo = models.CharField("logo URL", max_length=500, blank=True, db_default="")
+    color = models.CharField("colour", max_length=7, blank=True, db_default="")
     slack_url = models.CharField("Slack URL", max_length=500, blank=True)
     webhook_url = models.CharField("webhook URL", max_length=500, blank=True, db_index=True)
     webhook_secret = models.CharField(max_length=38, default=new_webhook_secret, editable=False)

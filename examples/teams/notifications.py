@@ -168,7 +168,6 @@ def ask_for_approval(expense: Expense) -> None:
     about: dict[str, Any] = {
         "actor": expense.requester,
         "subject": expense,
-        "tenant": workspace,
         "payload": {"amount": expense.amount},
     }
     if approvers:
@@ -192,4 +191,4 @@ def decide(expense_id: int | str, user: User, action: str) -> None:
     expense.save()
     for question in (ApprovalRequested, ApprovalEscalated):
         question.resolve(action, subject=expense, by=user)
-    outcome.send(expense.requester, actor=user, subject=expense, tenant=expense.workspace)
+    outcome.send(expense.requester, actor=user, subject=expense)

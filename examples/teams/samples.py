@@ -24,5 +24,6 @@ def load() -> None:
     for workspace in (foundry, studio):
         for name, role in WORKSPACES[workspace.name].items():
             workspace.memberships.create(user=people[name], role=role)
+    workspaces.configure(foundry, color="#b4530a")
     workspaces.post_update(foundry, ben, "A sample update: the new bell is cast on Friday.")
     ask_for_approval(Expense(workspace=studio, requester=cleo, title="Sample paint and brushes", amount=85))

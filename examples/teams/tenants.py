@@ -5,7 +5,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from accounts.models import User
-from examples.teams.models import Workspace
+from examples.teams.models import Expense, Invitation, Workspace
 from examples.teams.notifications import InAWorkspace
 from notifications import Tenants
 from notifications.delivery import Webhook
@@ -15,6 +15,14 @@ class Workspaces(Tenants):
     """It has no `current`, so no request is confined: the bell counts all workspaces and the rest of the site."""
 
     model = Workspace
+
+    def of(self, subject: Any) -> Workspace | None:
+        if isinstance(subject, Expense | Invitation):
+            return subject.workspace
+        return subject if isinstance(subject, Workspace) else None
+
+    def brand(self, tenant: Workspace) -> dict[str, str]:
+        return {"logo": tenant.logo, "color": tenant.color}
 
     def members(self, tenant: Workspace) -> QuerySet[User]:
         return tenant.members.all()

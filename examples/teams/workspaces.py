@@ -45,25 +45,26 @@ def post_update(workspace: Workspace, author: User, message: str) -> None:
         return
     update = workspace.updates.create(author=author, message=message)
     payload = {"message": message, "update": update.pk}
-    UpdatePosted.publish(
-        actor=author, subject=workspace, tenant=workspace, key=str(update.pk), payload=payload
-    )
+    UpdatePosted.publish(actor=author, subject=workspace, key=str(update.pk), payload=payload)
 
 
 def update_defaults(workspace: Workspace) -> dict[str, bool]:
-    """Return whether updates go by each channel, for members who have not chosen."""
-    chosen = {
-        one["channel"]: one["enabled"] for one in get_defaults(workspace) if one["type"] == UpdatePosted.name
-    }
-    return {
-        channel: chosen.get(channel, UpdatePosted.channels[channel] == ON) for channel in DEFAULT_CHANNELS
-    }
+    """Return whether updates go by each channel for members who have not chosen, and whether that is `locked`."""
+    stored = [one for one in get_defaults(workspace) if one["type"] == UpdatePosted.name]
+    usual = {channel: UpdatePosted.channels[channel] == ON for channel in DEFAULT_CHANNELS}
+    chosen = {one["channel"]: one["enabled"] for one in stored if one["channel"] in usual}
+    return usual | chosen | {"locked": any(one["locked"] for one in stored)}
 
 
 @transaction.atomic
 def configure(workspace: Workspace, **changes: Any) -> None:
-    for channel in changes.keys() & DEFAULT_CHANNELS:
-        set_default(workspace, UpdatePosted, channel, enabled=changes.pop(channel))
+    _lock(workspace)  # So that two admins' changes to the defaults cannot undo each other.
+    before = update_defaults(workspace)
+    if (defaults := {name: changes.pop(name, before[name]) for name in before}) != before:
+        for channel in DEFAULT_CHANNELS:
+            set_default(
+                workspace, UpdatePosted, channel, enabled=defaults[channel], locked=defaults["locked"]
+            )
     Workspace.objects.filter(pk=workspace.pk).update(**changes)
 
 
@@ -91,7 +92,7 @@ def invite(workspace: Workspace, admin: User, email: str, role: str) -> Membersh
         invitation, _ = workspace.invitations.update_or_create(
             email=email, defaults=terms | {"sent_at": timezone.now()}
         )
-        Invited.send(Address("email", email), actor=admin, subject=invitation, tenant=workspace)
+        Invited.send(Address("email", email), actor=admin, subject=invitation)
     return member
 
 

@@ -12,6 +12,7 @@ from notifications.admin.events import EventAdmin
 from notifications.admin.inboxes import InboxAdmin
 from notifications.admin.overview import OverviewAdmin
 from notifications.admin.types import TypeAdmin
+from notifications.admin.wordings import WordingAdmin
 
 
 def register(site: admin.AdminSite) -> None:
@@ -23,6 +24,7 @@ def register(site: admin.AdminSite) -> None:
     site.register(models.InboxState, InboxAdmin)
     site.register(models.Job, JobAdmin)
     site.register(models.Overview, OverviewAdmin)
+    site.register(models.Wording, WordingAdmin)
 
 
 register(admin.site)

@@ -19,12 +19,12 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from notifications import conf
 from notifications.admin import people
 from notifications.admin.base import BaseAdmin, may
-from notifications.admin.types import preview_of
+from notifications.admin.fields import LinesField, TenantField, tenant_widget
+from notifications.admin.previews import show
 from notifications.db import host, transactions
-from notifications.inbox import retracting
+from notifications.inbox import retracting, wordings
 from notifications.models import Event
 from notifications.monitoring import health
 from notifications.public.announcement import Announcement, members
@@ -34,7 +34,6 @@ from notifications.types.errors import InvalidInput
 from notifications.types.text import safe_url
 
 MAX_NAMED_USERS = 100
-MAX_LISTED_TENANTS = 200
 BETWEEN_NAMES = re.compile(r"[,;\n]|\s(?=@)")  # A space may be part of a name, but not in "@amy @bob".
 REPEAT_AFTER = timedelta(hours=12)
 
@@ -47,13 +46,6 @@ def in_future(moment: datetime) -> None:
 def time_field(label: Any, help_text: Any) -> forms.DateTimeField:
     field = partial(forms.DateTimeField, required=False, validators=[in_future])
     return field(label=label, help_text=help_text, widget=forms.DateTimeInput({"type": "datetime-local"}))
-
-
-class LinesField(forms.CharField):
-    """Text of several lines, with plain newlines whatever the browser sent."""
-
-    def clean(self, value: Any) -> str:
-        return "\n".join(super().clean(value).splitlines())
 
 
 class AnnouncementForm(forms.Form):
@@ -82,12 +74,7 @@ class AnnouncementForm(forms.Form):
         help_text=_("Logins, email addresses or ids, with commas or one to a line."),
     )
     group = forms.ModelChoiceField(Group.objects.order_by("name"), label=_("Group"), required=False)
-    tenant = forms.CharField(
-        label=_("Tenant"),
-        max_length=conf.MAX_KEY_LENGTH,
-        required=False,
-        help_text=_("Optional: it is then shown within this tenant only."),
-    )
+    tenant = TenantField(help_text=_("Optional: it is then shown within this tenant only."))
     send_at = time_field(_("Send at"), _("Optional: later than now, in the time zone {zone}."))
     expires_at = time_field(_("Expires"), _("Optional: it then leaves every inbox."))
     email = forms.BooleanField(label=_("Also send it by email"), required=False, label_suffix="")
@@ -109,13 +96,6 @@ class AnnouncementForm(forms.Form):
         if url and not safe_url(url):
             raise forms.ValidationError(gettext("A link starts with https://, http:// or a single /."))
         return url
-
-    def clean_tenant(self) -> Any:
-        id = self.cleaned_data["tenant"]
-        tenant = tenants.load(id) if id else None
-        if id and tenant is None:
-            raise forms.ValidationError(gettext("No tenant has this id."))
-        return tenant
 
     def clean_expires_at(self) -> datetime | None:
         expires_at, send_at = self.cleaned_data["expires_at"], self.cleaned_data.get("send_at")
@@ -202,17 +182,6 @@ def sent_with(key: str, tenant_id: str | None = None) -> Event | None:
     return Event.objects.filter(slot=ids.slot_for(Announcement.name, None, key, tenant_id)).first()
 
 
-def tenant_widget() -> forms.Widget:
-    """Offer a list where tenants are few, a box for the id where they are many, and nothing without any."""
-    if model := tenants.configured().model:
-        rows = list(model._default_manager.all()[: MAX_LISTED_TENANTS + 1])
-        if len(rows) <= MAX_LISTED_TENANTS:
-            choices = sorted(((str(row.pk), str(row)) for row in rows), key=lambda choice: choice[1])
-            return forms.Select(choices=[("", "---------"), *choices])
-    has_tenants = conf.setting("TENANTS") or Event.objects.filter(tenant_id__isnull=False).exists()
-    return forms.TextInput({"placeholder": _("id")}) if has_tenants else forms.HiddenInput()
-
-
 class AnnouncementAdmin(BaseAdmin):
     entry_permission = "add"
 
@@ -227,8 +196,6 @@ class AnnouncementAdmin(BaseAdmin):
             self.send_test(request, form)
         elif request.POST.get("token"):  # Only the preview's form has one, so nothing goes unseen.
             return self.send(request, form)
-        channels = [name for name in Announcement.channels if name != "email" or form.cleaned_data["email"]]
-        preview = preview_of(Announcement, form.event, request.user, channels)
         return self.render(
             request,
             "announcement_preview",
@@ -237,7 +204,7 @@ class AnnouncementAdmin(BaseAdmin):
             token=form.fingerprint(),
             audience=form.audience_name(),
             count=form.audience_size(),
-            preview=preview,
+            shown=show(Announcement, form.event, request.user, None, wordings.current()),
         )
 
     def send_test(self, request: HttpRequest, form: AnnouncementForm) -> None:

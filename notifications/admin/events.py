@@ -90,7 +90,7 @@ class EventAdmin(ListAdmin):
             request,
             "event",
             title=str(event),
-            rendered=render_check.render_one(event),
+            rendered=render_check.render([event])[event.pk],
             # An announcement's payload only repeats what the page says in words.
             payload=None if event.type == Announcement.name else indented(event.payload),
             announced=logged([event], ADDITION).get(id),

@@ -1,26 +1,19 @@
-"""The types that the code declares, with their figures, and previews made by the code that makes real messages."""
+"""The types that the code declares, with their figures and previews."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
 from django.urls import URLPattern
-from django.utils import timezone
-from django.utils.translation import gettext as _
+from django.utils import translation
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 
-from notifications.admin.base import BaseAdmin, may, newest
-from notifications.delivery.channels.email import composing
-from notifications.delivery.channels.push import content
-from notifications.models import Event
-from notifications.monitoring import render_check, statistics
-from notifications.monitoring.render_check import Fault
-from notifications.types import registry, rendering
+from notifications.admin.base import BaseAdmin, may
+from notifications.admin.previews import Example, Reader, type_named
+from notifications.models import Wording
+from notifications.monitoring import statistics
+from notifications.types import registry
 from notifications.types.base import BaseType
-from notifications.types.items import ActorParty, Item, Party
-from notifications.types.rendering import completed
 
 OPTIONS = (
     "category",
@@ -33,20 +26,6 @@ OPTIONS = (
     "first_answer_settles",
     "payload_version",
 )
-MAX_BLANKS = 50
-# Mail needs inline styles. It gets a frame of its own, where nothing else is allowed.
-MAIL_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
-
-
-@dataclass
-class Preview:
-    """A notification as a card, a push and a mail, or why it cannot be shown."""
-
-    item: Item | None = None
-    fault: Fault | None = None
-    has_card: bool = False
-    push: dict[str, Any] | None = None
-    mail: dict[str, Any] | None = None
 
 
 class TypeAdmin(BaseAdmin):
@@ -61,17 +40,9 @@ class TypeAdmin(BaseAdmin):
         rows = [declaration(registry.declared[name]) for name in sorted(registry.declared)]
         return self.render(request, "types", rows=rows)
 
-    def latest(self, request: HttpRequest, name: str) -> tuple[type[BaseType], Event | None, Preview]:
-        """Find a type, and preview its latest event. Staff who may not see events get a made-up one."""
-        if name not in registry.declared:
-            raise Http404("No type has this name.")
-        found = newest(Event.objects.filter(type=name), 1) if may(request, "view", Event) else []
-        declared, event = registry.declared[name], found[0] if found else None
-        return declared, event, preview_of(declared, event, request.user, declared.channels)
-
     def one_type(self, request: HttpRequest, name: str) -> HttpResponse:
-        declared, event, preview = self.latest(request, name)
-        daily = statistics.daily()
+        example, daily = example_of(request, name), statistics.daily()
+        declared, query = example.declared, example.reader.query()
         by_channel, (off, off_anywhere, capped) = daily.by_channel(name), statistics.switched_off(name)
         return self.render(
             request,
@@ -85,16 +56,21 @@ class TypeAdmin(BaseAdmin):
             off_anywhere=off_anywhere,
             capped=capped,
             counted_at=daily.counted_at,
-            event=event,
-            preview=preview,
-            mail_url=self.url("mail", name),
+            reader=example.reader,
+            event=example.event,
+            shown=example.shown(),
+            mail_url=self.url("mail", name) + query,
+            wording_url=may(request, "view", Wording) and self.url("change", name, model=Wording) + query,
         )
 
     def mail(self, request: HttpRequest, name: str) -> HttpResponse:
-        _declared, _event, preview = self.latest(request, name)
-        if preview.mail is None:
-            raise Http404("This type has no mail that can be shown.")
-        return HttpResponse(preview.mail["html"], headers={"Content-Security-Policy": MAIL_POLICY})
+        return example_of(request, name).shown().mail_response()
+
+
+def example_of(request: HttpRequest, name: str) -> Example:
+    return Example(
+        request, type_named(name), Reader(request, translation.get_language() or settings.LANGUAGE_CODE)
+    )
 
 
 def declaration(declared: type[BaseType]) -> dict[str, Any]:
@@ -112,58 +88,3 @@ def declaration(declared: type[BaseType]) -> dict[str, Any]:
             if (value := getattr(declared, option, None)) is not getattr(BaseType, option, None)
         ],
     }
-
-
-def preview_of(
-    declared: type[BaseType], event: Event | None, reader: Any, channels: Collection[str]
-) -> Preview:
-    """Preview an event on these channels, or a made-up notification if there is no event."""
-
-    def compose() -> Preview | Fault:
-        item = render_check.item_of(event) if event else sample(declared)
-        if isinstance(item, Fault):
-            return item
-        preview = Preview(item, has_card="inbox" in channels)
-        if "push" in channels:
-            push = content.preview(item)
-            preview.push = {"title": push.title, "body": push.body}
-        if "email" in channels:
-            mail = composing.preview(reader, item)
-            preview.mail = {"subject": mail.subject, "text": mail.body, "html": mail.alternatives[0][0]}
-        return preview
-
-    result = render_check.catching(declared.name, compose)
-    return Preview(fault=result) if isinstance(result, Fault) else result
-
-
-class Blank(str):
-    """A placeholder for a payload value of any kind, which accepts any format."""
-
-    def __format__(self, spec: str) -> str:
-        return str(self)
-
-
-def sample(notification_type: type[BaseType]) -> Item:
-    """Make up a notification. Its payload has a blank for each key that the type asks for."""
-    model = notification_type.subject_model
-    item = Item(
-        id=UUID(int=0),
-        type=notification_type.name,
-        actor=ActorParty("1", _("‹actor›"), "/"),
-        subject=Party("1", f"‹{model._meta.verbose_name}›" if model else _("‹subject›"), "/"),
-        topic=_("‹topic›"),
-        payload_version=notification_type.payload_version,
-        created_at=timezone.now(),
-    )
-    for _attempt in range(MAX_BLANKS):
-        try:
-            rendering.word(notification_type(), item, None)
-            item.links = completed(notification_type().links(item))
-        except KeyError as error:
-            item.payload[error.args[0]] = Blank(f"‹{error.args[0]}›")
-        except Exception:
-            break  # The type computes with its payload, so only a real one will do.
-        else:
-            break
-    item.text = item.text or str(notification_type.text or notification_type.label)
-    return item

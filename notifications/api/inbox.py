@@ -35,7 +35,7 @@ class State(Tenanted):
 
 def state(call: Call, badge: Badge | None = None) -> State:
     """Give the counts and the version: those of a `badge` that was already read, or else the current ones."""
-    badge = badge or call.inbox.badge()
+    call.badge = badge = badge or call.inbox.badge()
     return {"unread_count": badge.unread_count, "version": badge.version, **call.caller.tenant_counts(badge)}
 
 

@@ -38,7 +38,7 @@ class Preference(TypedDict):
 class OfferedChannel(TypedDict):
     channel: Annotated[str, "`inbox`, `push`, `email`, or one of the site's own."]
     default: bool
-    locked: Annotated[bool, "It cannot be switched off."]
+    locked: Annotated[bool, "The site or the tenant keeps it at its `default`, so offer no switch."]
 
 
 class Type(TypedDict):
@@ -71,13 +71,17 @@ def type_json(notification_type: type[BaseType], choices: Choices) -> Type:
         "label": str(notification_type.label),
         "category": str(notification_type.category or "") or None,
         "channels": [
-            {"channel": channel, "default": default is not OFF, "locked": default is ALWAYS}
-            for channel, default in notification_type.channels.items()
-            if channel in choices.channels(notification_type)
+            channel_json(notification_type, one, choices) for one in choices.channels(notification_type)
         ],
         "topics": sorted(topics),
         "topic_labels": {topic: str(label) for topic, label in topics.items()},
     }
+
+
+def channel_json(notification_type: type[BaseType], channel: str, choices: Choices) -> OfferedChannel:
+    if choices.is_locked(notification_type, channel):
+        return {"channel": channel, "default": choices.is_on(notification_type, channel), "locked": True}
+    return {"channel": channel, "default": notification_type.channels[channel] is not OFF, "locked": False}
 
 
 class PreferenceChoice(Strict):

@@ -30,7 +30,7 @@ from rest_framework.views import APIView
 from notifications.api import access, background, errors, fields, parsers
 from notifications.types import ids
 from notifications.types.errors import InvalidInput
-from notifications.types.items import Item
+from notifications.types.items import Badge, Item
 
 API = "api/notifications"
 
@@ -57,7 +57,9 @@ class Route:
     # Either is read from both the body and the query. They differ only in where OpenAPI puts them.
     query: type[fields.Input] | None = None
     body: type[fields.Input] | None = None
-    versioned: bool = False  # The answer changes only with the inbox's `version`, which it holds.
+    versioned: bool = (
+        False  # The answer changes only with the inbox's `version`, which it holds, or with a wording.
+    )
     name: str = ""  # in place of the function's
     text: str = ""  # in place of its docstring
     url_name: str = ""  # in place of the name. A path goes by that of its first route.
@@ -112,6 +114,7 @@ class Call(APIView):
     """One request to a route. It sets each DRF policy but authentication, so the host's defaults change nothing."""
 
     url_name: str
+    badge: Badge  # the one that the answer gives
     permission_classes = (IsAuthenticated,)
     parser_classes = (parsers.JSONParser, parsers.FormParser, parsers.MultiPartParser)
     renderer_classes = (JSONRenderer,)
@@ -174,17 +177,22 @@ class Call(APIView):
             given |= fields.read(shape, self.sources)
         # A proxy that compresses marks a tag as weak, and a cache may offer several.
         held = self.request.META.get("HTTP_IF_NONE_MATCH", "")
-        if held and route.versioned and (tag := self.etag(self.inbox.version)) in held:
+        if held and route.versioned and (tag := self.version_tag(self.inbox.badge())) in held:
             return HttpResponseNotModified(headers={"ETag": tag})  # without reading any notification
         data = route.handler(self, **given)
         if isinstance(data, HttpResponse):
             return data
         response = json_response(data)
         if route.method == "get":
-            response["ETag"] = tag = self.etag(data["version"] if route.versioned else response.content)
+            response["ETag"] = tag = (
+                self.version_tag(self.badge) if route.versioned else self.etag(response.content)
+            )
             if tag in held:
                 return HttpResponseNotModified(headers={"ETag": tag})
         return response
+
+    def version_tag(self, badge: Badge) -> str:
+        return self.etag((badge.version, badge.wording_revision))
 
     def etag(self, state: object) -> str:
         """Name what this user and tenant get from this URL, in this language and time zone, while `state` holds."""

@@ -15,10 +15,8 @@ from notifications.delivery.channels.base import (
     Dropped,
     address_ended,
     channel_paths,
-    describe,
     find_channel,
     make_channel,
-    redact_text,
 )
 from notifications.delivery.channels.text import strip_invisible
 from notifications.delivery.envelopes import Envelope
@@ -27,6 +25,7 @@ from notifications.models import BlockedAddress, Delivery, Reason
 from notifications.types import ids
 from notifications.types.base import ALWAYS, BaseType
 from notifications.types.errors import InvalidInput
+from notifications.types.logs import describe, redact_text
 
 logger = logging.getLogger("notifications")
 

@@ -96,7 +96,7 @@ class Claim:
         if reason and not (
             reason in (Reason.READ, Reason.SNOOZED) and not_before.reason == Reason.EMAIL_AFTER
         ):
-            self.changes.drop(due, reason, **parted)
+            self.changes.drop(due, facts.type_of(due), reason, **parted)
         elif may_be_sent_twice or due.crashes >= MAX_CRASHES:
             self.changes.fail(due, facts.type_of(due), Reason.INTERRUPTED, "Its worker was stopped, or hung.")
         elif not self.is_known or not (facts.type_of(due) or due.purpose):

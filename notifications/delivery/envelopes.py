@@ -1,28 +1,29 @@
 """A claimed message on its way, and the notifications that it shows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.conf import settings as django_settings
-from django.utils import timezone, translation
+from django.db.models.expressions import RawSQL
 
+from notifications import tracing
 from notifications.db import host, sql
 from notifications.db.host import Key
-from notifications.delivery.channels.base import DeliveryError, Message, OutcomeUnknown, redact_text
+from notifications.delivery.channels.base import DeliveryError, Message, OutcomeUnknown
 from notifications.delivery.lanes import Scopes
 from notifications.delivery.messages import Due, Facts, Group
-from notifications.inbox import reading
+from notifications.inbox import reading, wordings
 from notifications.models import VISIBLE, Bundle, Event, Reason, State
 from notifications.preferences import timing
-from notifications.types import rendering
+from notifications.types import logs, rendering
 from notifications.types.base import BaseType
 from notifications.types.items import Item
 
 MAX_LINES = 200  # of a thread, and of a message to a bare address, which show more than `max_items`
+SPANS_IN_A_TRACE = 100  # for each event and lane. A fan-out's would be more than a tracing backend takes
 
 Line = list[Due]  # a notification, or the members of a bundle, newest first
 
@@ -50,6 +51,7 @@ class Envelope:
     scopes: Scopes
     probed: Collection[str] = ()  # the names of the scopes whose pause has run out, and that it tries
     counted_as: int | None = None  # its row among the recipient's recent messages
+    task_trace: str | None = None  # the `traceparent` of the task that claimed it
     queued_at: float = 0  # when it was ready for its call, by the monotonic clock
 
     # What became of it. With none of these set, it goes back untried.
@@ -89,14 +91,32 @@ class Envelope:
             self.left_out = self.left_out | outcomes
             self.deliveries = [due for due in self.deliveries if due not in outcomes]
 
-    @contextmanager
-    def recipient_locale(self) -> Iterator[None]:
-        """Activate the recipient's language and time zone."""
-        language = self.settings.language or self.settings.browser_language
-        # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
-        language = language or translation.get_supported_language_variant(django_settings.LANGUAGE_CODE)
-        with translation.override(language), timezone.override(self.settings.zone):
-            yield
+    def private_values(self) -> set[str]:
+        """List what an error about this message may quote, and the log must not."""
+        events = (self.batch.events.get(due.event, {}) for due in self.deliveries)
+        said = [text for item in self.message for text in (item.text, item.body)]
+        values = logs.values_in(event.get("payload") for event in events)
+        return {*values, *filter(None, [self.message.address, *said])}
+
+    def span(self) -> AbstractContextManager[tracing.Span]:
+        """Trace a call to the channel: in its sender's trace, or linked to it if the event or the message is large."""
+        if not tracing.is_on():
+            return nullcontext(tracing.Span())
+        events, first = self.batch.facts.events, self.deliveries[0]
+        traces = list({events[due.event].trace: None for due in self.deliveries if due.event in events})
+        is_child = len(traces) == 1 and (first.rank or 0) <= SPANS_IN_A_TRACE
+        attributes = {
+            "belfry.channel": self.channel,
+            "belfry.types": sorted(one.name for one in self.message.types),
+            "belfry.deliveries": len(self.deliveries),
+            "belfry.delivery_id": first.id,
+            "belfry.attempt": first.attempts + 1,
+        }
+        linked = [self.task_trace, *traces[:SPANS_IN_A_TRACE]]
+        return tracing.span(f"deliver {self.channel}", traces[0] if is_child else None, linked, attributes)
+
+    def recipient_locale(self) -> AbstractContextManager[None]:
+        return rendering.locale(self.settings.message_language, self.settings.zone)
 
 
 def reason_of(error: DeliveryError) -> str:
@@ -104,7 +124,7 @@ def reason_of(error: DeliveryError) -> str:
 
 
 def detail_of(error: DeliveryError) -> str:
-    return redact_text(error.reason)
+    return logs.redact_text(error.reason)
 
 
 class Batch:
@@ -122,7 +142,7 @@ class Batch:
         self.bundle_sizes = unread_bundles(needed) if facts.channel_class.replaces_bundles else {}
 
     def envelopes(self) -> list[Envelope]:
-        facts = self.facts
+        facts, task_trace = self.facts, tracing.current()
         return [
             Envelope(
                 channel=facts.channel,
@@ -133,6 +153,7 @@ class Batch:
                 batch=self,
                 group=one,
                 scopes=one.scopes,
+                task_trace=task_trace,
                 message=Message(
                     id=one.message_id,
                     address=one.address,
@@ -230,6 +251,11 @@ class Batch:
         }
         message.thread_title = rendering.thread_title(message[0]) if self.is_thread(members) else ""
         message.types = self.types_of(members)
+        if envelope.user is not None:
+            switches, tenant = self.facts.switches, envelope.group.tenant or ""
+            message.locked = {
+                one for one in message.types if switches.is_fixed(one, envelope.channel, tenant)
+            }
         message.tenant = message[0].tenant if message else None
         message.in_inbox = any(due.state in VISIBLE for due in members)
         if message and (digest := self.facts.digest_of(members[0])):
@@ -242,8 +268,10 @@ def time_sent(due: Due) -> tuple[datetime, int]:
 
 
 def load_events(event_ids: Collection[int | None]) -> dict[int | None, dict[str, Any]]:
+    """Read what a `reading.Row` takes from each event."""
     events = Event.objects.filter(sql.Among("id", event_ids))
-    return {event.pop("id"): event for event in events.values("id", *reading.EVENT_FIELDS)}
+    found = events.values("id", *reading.EVENT_FIELDS, wordings=RawSQL(wordings.REVISION, []))
+    return {event.pop("id"): event | {"wordings": wordings.at(event["wordings"])} for event in found}
 
 
 def unread_bundles(shown: list[Due]) -> dict[tuple[Key, int | None], int]:

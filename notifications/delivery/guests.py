@@ -16,7 +16,7 @@ from notifications import conf
 from notifications.db import sql, transactions
 from notifications.delivery import addresses as known
 from notifications.delivery import outbox
-from notifications.delivery.channels.base import find_channel, make_channel, redact_text
+from notifications.delivery.channels.base import find_channel, make_channel
 from notifications.delivery.channels.text import strip_invisible
 from notifications.inbox import counts, fanout, retracting, rules
 from notifications.inbox.rules import Outcome
@@ -24,6 +24,7 @@ from notifications.models import BlockedAddress, Delivery, Event, Reason, State
 from notifications.preferences import timing
 from notifications.types.base import Address, BaseType, Result
 from notifications.types.errors import InvalidInput
+from notifications.types.logs import redact_text
 from notifications.work import queue
 from notifications.work.leases import UNCLAIMED
 

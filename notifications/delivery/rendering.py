@@ -5,7 +5,6 @@ A notification for which that code raises waits, and the rest go.
 
 import logging
 import time
-import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,23 +17,17 @@ from notifications.delivery.channels.base import (
     DeliveryError,
     Dropped,
     Undeliverable,
-    describe,
     make_channel,
 )
 from notifications.delivery.envelopes import Envelope, Target
 from notifications.delivery.messages import Due
 from notifications.models import Device, Reason
+from notifications.types import logs
 
 logger = logging.getLogger("notifications")
 
 # For one stage of a batch. The rest goes back, so that slow code keeps no urgent message waiting.
 MAX_SECONDS = 1.0
-
-
-def log_unexpected(error: BaseException) -> None:
-    # Not exc_info: an error's own text often quotes the URL that it called, token and all.
-    stack = "".join(traceback.format_tb(error.__traceback__))
-    logger.error("A delivery failed.\n%s%s", stack, describe(error))
 
 
 def has_hung(envelope: Envelope) -> bool:
@@ -65,7 +58,7 @@ class Renderer:
             except (Exception, SystemExit) as error:
                 if has_hung(envelope):
                     raise
-                envelope.error = logged(error)
+                envelope.error = logged(error, envelope)
             if envelope.has_due_items and not (envelope.error or envelope.targets):
                 passed.append(envelope)
             if time.monotonic() > until:
@@ -130,7 +123,7 @@ def render(envelope: Envelope, channel: Channel, raised: list[Exception]) -> Non
         envelope.leave_out(ask_types(envelope, raised))
         while envelope.has_due_items and (error := try_to_render(envelope, channel)):
             envelope.leave_out(
-                find_faults(envelope, channel) or dict.fromkeys(envelope.deliveries, logged(error))
+                find_faults(envelope, channel) or dict.fromkeys(envelope.deliveries, logged(error, envelope))
             )
     for due, fault in envelope.left_out.items():
         if due.in_doubt and not isinstance(fault, Dropped):
@@ -151,7 +144,7 @@ def ask_types(envelope: Envelope, raised: list[Exception]) -> dict[Due, Delivery
                 outcomes[due] = Dropped()
         except Exception as error:
             raised.append(error)
-            outcomes[due] = logged(error)
+            outcomes[due] = logged(error, envelope)
     return outcomes
 
 
@@ -183,12 +176,13 @@ def find_faults(envelope: Envelope, channel: Channel) -> dict[Due, DeliveryError
         for part in (part for part in parts if len(part) < len(members)):
             alone = replace(envelope, deliveries=part, message=replace(envelope.message))
             if error := try_to_render(alone, channel):
-                faults |= dict.fromkeys(part, logged(error))
+                faults |= dict.fromkeys(part, logged(error, envelope))
         if faults:
             return faults
     return {}
 
 
-def logged(error: BaseException) -> DeliveryError:
-    log_unexpected(error)
-    return DeliveryError(describe(error))
+def logged(error: BaseException, envelope: Envelope) -> DeliveryError:
+    logs.note_private(error, envelope.private_values())
+    logger.error("A delivery failed.", exc_info=error)
+    return DeliveryError(logs.describe(error))

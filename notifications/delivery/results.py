@@ -30,6 +30,7 @@ from notifications.delivery.channels.base import (
 from notifications.delivery.envelopes import Envelope, detail_of, reason_of
 from notifications.delivery.messages import Due
 from notifications.delivery.outbox import NO_FAULT
+from notifications.delivery.outcomes import Outcomes
 from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
 from notifications.types.base import BaseType
@@ -53,6 +54,7 @@ class Changes:
         self.updates = defaultdict[tuple[tuple[str, Any], ...], list[int]](list)
         self.given_up = defaultdict[tuple[Declared, str, str, str], list[Key]](list)
         self.first_failure = Coalesce("first_failed_at", Value(self.now))
+        self.outcomes = Outcomes(self.now)
 
     def set(self, due: Due, **columns: Any) -> None:
         """Whatever `columns` does not name goes back to how it was claimed, as for a message that did not leave."""
@@ -79,18 +81,25 @@ class Changes:
             self.set(due, due_at=until, reason=reason, **({} if since else {"held_at": self.now}))
 
     def finish(
-        self, due: Due, state: Delivery.State, reason: str = "", detail: str = "", **columns: Any
+        self,
+        due: Due,
+        declared: Declared,
+        state: Delivery.State,
+        reason: str = "",
+        detail: str = "",
+        **columns: Any,
     ) -> None:
+        self.outcomes.add(due, declared.name if declared else "", state, reason)
         self.set(due, state=state, reason=reason, detail=detail, due_at=None, finished_at=self.now, **columns)
 
-    def drop(self, due: Due, reason: str, detail: str = "", **columns: Any) -> None:
+    def drop(self, due: Due, declared: Declared, reason: str, detail: str = "", **columns: Any) -> None:
         if due.is_early:
             self.set(due)  # By its own time, the reason may have passed.
         else:
-            self.finish(due, Delivery.State.DROPPED, reason, detail, **columns)
+            self.finish(due, declared, Delivery.State.DROPPED, reason, detail, **columns)
 
     def fail(self, due: Due, declared: Declared, reason: str, detail: str, **columns: Any) -> None:
-        self.finish(due, Delivery.State.FAILED, reason, detail, **columns)
+        self.finish(due, declared, Delivery.State.FAILED, reason, detail, **columns)
         self.given_up[declared, due.channel, str(reason), detail].append(due.user)
 
     def retry(
@@ -120,6 +129,7 @@ class Changes:
                     receivers.signal_after_commit(
                         delivery_failed, declared, sorted(set(keys) - {None}), **why
                     )
+            self.outcomes.save()
 
 
 def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
@@ -135,16 +145,22 @@ def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
                 record_error(envelope, envelope.error, changes, is_paused=is_paused)
             elif envelope.was_called:
                 for due in envelope.deliveries:
-                    changes.finish(due, Delivery.State.SENT, attempts=due.attempts + 1, in_doubt=False)
+                    changes.finish(
+                        due,
+                        envelope.batch.facts.type_of(due),
+                        Delivery.State.SENT,
+                        attempts=due.attempts + 1,
+                        in_doubt=False,
+                    )
             elif not envelope.targets:
                 changes.release(envelope.deliveries)
-        changes.save()
         floods.refund(finished)
         divide([envelope for envelope in finished if envelope.targets], leases)
         gone = [
             one for one in finished if isinstance(one.error, AddressGone) and one.message.address is not None
         ]
         addresses.block(channel, gone)
+        changes.save()
     return paused
 
 
@@ -173,7 +189,7 @@ def record_error(envelope: Envelope, error: DeliveryError, changes: Changes, *, 
         declared, attempts = facts.type_of(due), due.attempts + 1
         in_doubt = bool(due.in_doubt) or envelope.may_have_arrived
         if isinstance(error, Dropped):
-            changes.drop(due, reason, detail, attempts=attempts)
+            changes.drop(due, declared, reason, detail, attempts=attempts)
         elif is_paused and may_be_ours and blame.can_wait_with_pause(error):
             changes.retry(due, declared, None, reason, detail)
         elif is_final or (has_repeats and (due.unknowns or not facts.channel_class.repeat_unknown)):
@@ -190,10 +206,10 @@ def record_left_out(envelope: Envelope, changes: Changes) -> None:
     # Where the others keep the message's id, one that came later under it would be thrown away as a repeat.
     new_id = {"message": None, "in_doubt": False} if envelope.deliveries else {}
     for due, error in envelope.left_out.items():
+        declared, reason, detail = envelope.batch.facts.type_of(due), reason_of(error), detail_of(error)
         if isinstance(error, Dropped):
-            changes.drop(due, reason_of(error), attempts=due.attempts + 1)
+            changes.drop(due, declared, reason, attempts=due.attempts + 1)
         else:
-            declared, reason, detail = envelope.batch.facts.type_of(due), reason_of(error), detail_of(error)
             changes.retry(due, declared, retry_at, reason, detail, attempts=due.attempts + 1, **new_id)
 
 
@@ -248,7 +264,7 @@ def give_up_on_dead_lanes(leases: Leases) -> bool:
             facts = messages.Facts(channel, find_channel(channel) or Channel, some, changes.now)
             for due in some:
                 if reason := facts.why_drop(due):
-                    changes.drop(due, reason)
+                    changes.drop(due, facts.type_of(due), reason)
                 elif pause := lanes.lane_or_tenant_pause(rows, due.lane, due.tenant):
                     changes.fail(due, facts.type_of(due), pause.reason, pause.error)
         changes.save()

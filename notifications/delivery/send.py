@@ -5,6 +5,7 @@ Nothing here touches the database. Envelopes go into a `LaneQueue`, and come out
 
 import asyncio
 import atexit
+import logging
 import os
 import secrets
 import time
@@ -18,21 +19,25 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.core.signals import setting_changed
 from django.db import close_old_connections, connections
 
+from notifications import tracing
 from notifications.db.threads import in_thread, run_loop
 from notifications.delivery import blame
 from notifications.delivery.channels.base import (
     Channel,
     DeliveryError,
+    Dropped,
     OutcomeUnknown,
     Unavailable,
-    describe,
     find_channel,
     make_channel,
 )
-from notifications.delivery.envelopes import Envelope
-from notifications.delivery.rendering import log_unexpected
+from notifications.delivery.envelopes import Envelope, reason_of
+from notifications.delivery.rendering import logged
 from notifications.models import Reason
+from notifications.types import logs
 from notifications.work.backlog import round_robin
+
+logger = logging.getLogger("notifications")
 
 SLOW_SECONDS = 2.0  # A call that takes longer may be hanging.
 
@@ -106,18 +111,27 @@ class LaneQueue:
     def call(self, envelope: Envelope) -> Iterator[None]:
         """Turn whatever the block raises into the envelope's outcome."""
         error: DeliveryError | None = None
-        try:
-            with envelope.recipient_locale():
-                yield
-        except DeliveryError as raised:
-            error = raised
-        except TimeoutError as raised:
-            error = OutcomeUnknown(describe(raised))
-        except (Exception, SystemExit) as raised:
-            log_unexpected(raised)
-            may_repeat = self.channel_class.repeat_unknown
-            error = (DeliveryError if may_repeat else OutcomeUnknown)(describe(raised), code=Reason.ERROR)
+        with envelope.span() as span:
+            try:
+                with envelope.recipient_locale(), tracing.without_http_spans():
+                    yield
+            except (Exception, SystemExit) as raised:
+                error = self.outcome_of(raised, envelope)
+            is_error = error is not None and not isinstance(error, Dropped)
+            span.end_as(reason_of(error) if error else "sent", is_error=is_error)
         self.end_call(envelope, error)
+
+    def outcome_of(self, raised: BaseException, envelope: Envelope) -> DeliveryError:
+        if isinstance(raised, DeliveryError):
+            # A server may quote what it was sent.
+            raised.reason = logs.without_values(raised.reason[: logs.MAX_READ], envelope.private_values())
+            return raised
+        if isinstance(raised, TimeoutError):
+            return OutcomeUnknown(logs.describe(raised))
+        may_repeat = self.channel_class.repeat_unknown
+        return (DeliveryError if may_repeat else OutcomeUnknown)(
+            logged(raised, envelope).reason, code=Reason.ERROR
+        )
 
     def end_call(self, envelope: Envelope, error: DeliveryError | None) -> None:
         with self.changed:
@@ -269,8 +283,8 @@ class Loop:
 def logging_errors() -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        log_unexpected(error)
+    except Exception:
+        logger.exception("A channel could not be closed.")
 
 
 # Senders that no task is using. A process has several only if it runs tasks in threads or greenlets.

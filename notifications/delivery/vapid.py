@@ -78,13 +78,15 @@ def sign(private_key: str, subject: str, service: str, expires: int) -> str:
 
 
 def is_allowed(service: str) -> bool:
-    """Say whether a push service is in PUSH_HOSTS."""
+    return pattern_for(service) is not None
+
+
+def pattern_for(service: str) -> str | None:
+    """Find the entry of PUSH_HOSTS that a push service matches."""
 
     def host_and_port(text: str) -> tuple[str, str]:
         host, _colon, port = text.lower().partition(":")
         return host, port or "443"
 
-    return any(
-        all(map(fnmatchcase, host_and_port(service), host_and_port(pattern)))
-        for pattern in conf.setting("PUSH_HOSTS")
-    )
+    patterns, given = conf.setting("PUSH_HOSTS"), host_and_port(service)
+    return next((one for one in patterns if all(map(fnmatchcase, given, host_and_port(one)))), None)

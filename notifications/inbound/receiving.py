@@ -4,9 +4,7 @@ import logging
 from email.message import Message
 from typing import Any, Literal
 
-from django.conf import settings as django_settings
 from django.core.exceptions import ImproperlyConfigured
-from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from notifications import conf
@@ -20,6 +18,7 @@ from notifications.inbox import marking, replying
 from notifications.inbox.reading import Scope
 from notifications.models import SentMail
 from notifications.preferences import settings
+from notifications.types import rendering
 from notifications.types.errors import InvalidInput, NotificationNotFound, Refused
 from notifications.types.text import storable
 
@@ -41,9 +40,7 @@ def receive(raw: bytes, recipient: str | None = None) -> Outcome:
         logger.warning("A mail was dropped: %s. Its Message-ID is %.200r.", reason, message_id)
         return "dropped"
     chosen = settings.of(host.key_of(user, "user"))
-    language = chosen.language or chosen.browser_language
-    language = language or translation.get_supported_language_variant(django_settings.LANGUAGE_CODE)
-    with translation.override(language), timezone.override(chosen.zone):
+    with rendering.locale(chosen.message_language, chosen.zone):
         return take(raw, headers, user, token)
 
 

@@ -117,7 +117,10 @@ def resolve(
         raise InvalidInput("key", "resolve() needs a key or a subject.")
     events = Event.objects.filter(tenant_id=tenant_id) if tenant_id else Event.objects.all()
     if keys:
-        slots = {ids.slot_for(declared.name, declared.priority_group, one, tenant_id) for one in keys}
+        scopes = arguments.key_scopes(tenant_id, subject)
+        slots = {
+            ids.slot_for(declared.name, declared.priority_group, one, at) for one in keys for at in scopes
+        }
         events = events.filter(sql.Among("slot", slots))
     if subject is not None:
         events = events.filter(host.about("subject", subject))

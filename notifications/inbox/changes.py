@@ -8,7 +8,7 @@ from typing import NamedTuple
 from notifications import conf
 from notifications.db import host, sql
 from notifications.db.host import Key
-from notifications.inbox import reading
+from notifications.inbox import reading, wordings
 from notifications.models import Cause
 
 # An inbox, and the version of it that a client holds.
@@ -69,14 +69,14 @@ def steps(places: Sequence[Place]) -> dict[Place, Step]:
         return steps(places[:half]) | steps(places[half:])
 
     by_place: dict[Place, Step] = {}
-    for user, since, count, version, tenants, floor, cause, changed, *columns in found:
+    for user, since, count, version, tenants, floor, cause, changed, *columns, revision in found:
         place = host.key(user), since
         if place not in by_place:
             # Marking very many read raises the floor, but a client that hears "all are read" need not reload.
             reset = since < floor and cause != Cause.READ_ALL
             by_place[place] = Step(counts_of(count, version, tenants), cause, reset, [])
         if changed is not None:
-            by_place[place].changed.append((changed, reading.Row._make(columns)))
+            by_place[place].changed.append((changed, reading.Row._make((*columns, wordings.at(revision)))))
     for step in by_place.values():
         if len(step.changed) > conf.MAX_CHANGES:
             step.reset, step.changed = True, []
@@ -96,7 +96,7 @@ def steps_sql(places: str, limit: int) -> str:
     )
     changed = "n.user_id = b.user_id AND n.changed > b.since AND n.changed <= b.up_to"
     select = f"""SELECT b.user_id, b.since, b.unread_count, b.version, b.tenants, b.floor, b.cause,
-                 coalesce(n.changed, n.position), {reading.COLUMNS} FROM behind b"""
+                 coalesce(n.changed, n.position), {reading.COLUMNS}, {wordings.REVISION} FROM behind b"""
     return f"""WITH behind AS MATERIALIZED (
                    SELECT i.user_id, p.since, i.unread_count, i.version, i.floor, {cause} AS cause,
                           {tenants_sql()} AS tenants,

@@ -16,8 +16,8 @@ from django.utils import timezone
 
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key
-from notifications.inbox import counts, retracting
-from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State
+from notifications.inbox import counts, retracting, wordings
+from notifications.models import HELD, Answer, Delivery, Event, InboxState, Job, Notification, State, Wording
 from notifications.preferences import mutes, watches
 from notifications.types import ids, registry, tenants
 from notifications.types.base import BaseType
@@ -160,6 +160,7 @@ def users_step(job: Job) -> bool:
             model._default_manager.filter(theirs).delete()
     counts.delete_unused_events(held)
     Answer.objects.filter(sql.Among("by", keys)).update(by=None, by_name="")
+    Wording.objects.filter(sql.Among("by", keys)).update(by=None)
     mutes.forget(labels[0], as_text)
     watches.on_rows(labels[0], as_text).delete()
     # A user who stays may have clients open, which must see the version rise.
@@ -174,6 +175,7 @@ def tenants_step(job: Job) -> bool:
     tenant_ids = job.arguments["tenants"]
     if erase_matching(job, Q(sql.Among("tenant_id", tenant_ids))):
         return True
+    wordings.forget("tenant", tenant_ids)
     for model in models_with("tenant"):
         if model is not Notification:  # Those rows stay for a while, to tell clients of their removal.
             model._default_manager.filter(sql.Among("tenant", tenant_ids)).delete()

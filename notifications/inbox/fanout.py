@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import takewhile
@@ -15,14 +16,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from notifications import conf
+from notifications import conf, tracing
 from notifications.db import host, locks, sql, transactions
 from notifications.db.host import Key, Recipient
 from notifications.inbox import counts, retracting, throttles, write
 from notifications.models import Event, Job
 from notifications.models.events import parse_recipients
 from notifications.preferences import watches
-from notifications.types import registry, tenants
+from notifications.types import logs, registry, tenants
 from notifications.types.base import Actor, Address, BaseType, Published, Result
 from notifications.work import jobs, queue
 
@@ -101,7 +102,8 @@ def run_publishes(batch: list[Job]) -> None:
     deadline = time.monotonic() + LISTING_SECONDS
     for job, event in pairs:
         try:
-            listed.append(list_audience(job, event, published.get(event.pk)))
+            with logs.handling(event.payload), span_of(event):
+                listed.append(list_audience(job, event, published.get(event.pk)))
         except Exception as error:  # The others go first, so that they keep their order.
             errors.append(error)
         if time.monotonic() > deadline or (listed and len(listed[-1].chunks) > 1):
@@ -116,6 +118,12 @@ def run_publishes(batch: list[Job]) -> None:
             queue_listed(rest)
     if errors:
         raise errors[0]  # Only the jobs that raised are still held, so only they are retried.
+
+
+def span_of(event: Event) -> AbstractContextManager[object]:
+    if not tracing.is_on():
+        return nullcontext()
+    return tracing.span("list audience", event.trace, [tracing.current()], {"belfry.types": [event.type]})
 
 
 def as_published(events: list[Event]) -> dict[int, Published]:
@@ -141,7 +149,8 @@ def as_published(events: list[Event]) -> dict[int, Published]:
             actor = Actor(event.actor_name, event.actor_url)
         payload = json.loads(event.payload)
         if event.payload_version < type_of(event).payload_version:
-            payload = type_of(event)().upgrade(payload, event.payload_version)
+            with logs.handling(event.payload):
+                payload = type_of(event)().upgrade(payload, event.payload_version)
         found[event.pk] = Published(actor, subject, payload, event.topic or None, tenant)
     return found
 

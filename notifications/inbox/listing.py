@@ -100,7 +100,7 @@ class Listing:
         shown, user = found[: self.limit], self.scope.user
         items = self.cards(shown) if bundled and bundle is None else [row.item(user) for row in shown]
         next_cursor = str(shown[-1].position) if len(found) > self.limit else None
-        return Page(badge.unread_count, badge.version, items, next_cursor, has_tenants=badge.has_tenants)
+        return Page(items=items, next_cursor=next_cursor, **badge.as_arguments())
 
     def matching(self, bundled: bool) -> tuple[Badge, list[Row]]:
         """Read from the top of the list, and then from whichever is shorter: the list, or the matching events."""

@@ -11,11 +11,13 @@ from django.utils.translation import gettext as _
 from notifications import conf
 from notifications.db import sql
 from notifications.db.host import Key
-from notifications.models import LIVE, VISIBLE, State, TenantCount
+from notifications.inbox import wordings
+from notifications.models import LIVE, VISIBLE, Event, State, TenantCount
 from notifications.preferences.timing import Settings
-from notifications.types import ids, rendering
+from notifications.types import ids, registry, rendering
 from notifications.types.errors import InvalidInput, NotificationNotFound
 from notifications.types.items import ActorParty, Answer, Badge, Changes, Item, Party, Tenant
+from notifications.types.wordings import Wordings
 
 P = TypeVar("P", bound=Party)
 
@@ -81,6 +83,7 @@ class Row(NamedTuple):
     answered_by: str | None = None
     answered_at: datetime | None = None
     zone: str | None = None  # the reader's, read only where the payload may hold a time
+    wordings: Wordings | None = None  # those in force when it was read. It is no column
 
     def id(self, user: Key) -> UUID:
         return ids.notification_id(user, self.slot, self.born)
@@ -108,9 +111,17 @@ class Row(NamedTuple):
             position=self.position,
             bundle_size=bundle_size,
         )
+        if self.wordings and self.type in registry.declared:
+            item.wordings = self.wordings.for_reader(registry.declared[self.type], self.tenant_id)
         render = rendering.render if strict else rendering.render_card
         with timezone.override(Settings(timezone=self.zone).zone) if self.zone else nullcontext():
             return render(item, self.payload, self.payload_types, self.answered_by)
+
+
+def row_of(event: Event, in_force: Wordings) -> Row:
+    """Make the row that a recipient of an event would have."""
+    columns = {**vars(event), "event_id": event.pk, "born": 0, "position": 0, "wordings": in_force}
+    return Row._make(columns.get(name) for name in Row._fields)
 
 
 def party(
@@ -131,7 +142,7 @@ SOURCES = {name: f"e.{name}" for name in EVENT_FIELDS} | {
                THEN (SELECT timezone FROM belfry_settings WHERE user_id = n.user_id) END""",
 }
 # These select a Row, given a notification `n`.
-COLUMNS = ", ".join(SOURCES.get(name, f"n.{name}") for name in Row._fields)
+COLUMNS = ", ".join(SOURCES.get(name, f"n.{name}") for name in Row._fields[:-1])
 JOINS = "LEFT JOIN belfry_event e ON e.id = n.event_id LEFT JOIN belfry_answer a ON a.id = n.answer_id"
 
 # A row `n` that has never changed is unread, and its position is the version that it arrived in. Bundled rows and
@@ -146,13 +157,16 @@ def badge_columns(scope: Scope) -> str:
     """Write the columns of a Badge, given an inbox `i`."""
     own = "SELECT unread_count FROM belfry_tenant_count WHERE user_id = i.user_id AND tenant = @tenant"
     others = "" if scope.tenant is None else f" - i.tenant_unread + coalesce(({own}), 0)"
-    return f"i.unread_count{others}, i.version, i.tenants_since IS NOT NULL"
+    return f"i.unread_count{others}, i.version, i.tenants_since IS NOT NULL, {wordings.REVISION}"
+
+
+def badge_of(found: list[Any]) -> Badge:
+    count, version, has_tenants, revision = found[0][:4] if found else (0, 0, False, None)
+    return Badge(count, version, has_tenants=bool(has_tenants), wording_revision=revision)
 
 
 def badge(scope: Scope) -> Badge:
-    found = scope.run(f"SELECT {badge_columns(scope)} FROM belfry_inbox i WHERE i.user_id = @user")
-    count, version, has_tenants = found[0] if found else (0, 0, False)
-    return Badge(count, version, has_tenants=bool(has_tenants))
+    return badge_of(scope.run(f"SELECT {badge_columns(scope)} FROM belfry_inbox i WHERE i.user_id = @user"))
 
 
 def unread_by_tenant(scope: Scope) -> dict[str, int]:
@@ -172,9 +186,9 @@ def read(scope: Scope, selects: list[str], limit: int, **values: Any) -> tuple[B
                LEFT JOIN ({union} ORDER BY position DESC LIMIT {limit:d}) n ON TRUE {JOINS}
                WHERE i.user_id = @user ORDER BY n.position DESC"""
     found = scope.run(text, limit=limit, **values)
-    count, version, has_tenants, floor = found[0][:4] if found else (0, 0, False, 0)
-    rows = [Row._make(row[4:]) for row in found if row[4] is not None]
-    return Badge(count, version, has_tenants=bool(has_tenants)), floor, rows
+    now, floor = badge_of(found), found[0][4] if found else 0
+    in_force = wordings.at(now.wording_revision)
+    return now, floor, [Row._make((*row[5:], in_force)) for row in found if row[5] is not None]
 
 
 def find(scope: Scope, id: object, states: tuple[State, ...] = LIVE) -> Row:
@@ -207,4 +221,4 @@ def changes(scope: Scope, since: int) -> Changes:
     found = [] if reset else found
     changed = [row.item(scope.user) for row in found if row.state in VISIBLE]
     removed = [row.id(scope.user) for row in found if row.state not in VISIBLE]
-    return Changes(now.unread_count, now.version, changed, removed, reset, has_tenants=now.has_tenants)
+    return Changes(changed=changed, removed=removed, reset=reset, **now.as_arguments())

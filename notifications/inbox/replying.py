@@ -12,7 +12,7 @@ from notifications.db.host import Key
 from notifications.inbox import answering, marking, reading
 from notifications.inbox.reading import Scope
 from notifications.models import Reply
-from notifications.types import arguments, ids, registry
+from notifications.types import arguments, ids, logs, registry
 from notifications.types.errors import InvalidInput, NotificationNotFound, invalid
 from notifications.types.items import Item
 from notifications.types.text import storable
@@ -32,7 +32,8 @@ def reply(user: Any, scope: Scope, id: object, text: object, key: object = None)
         if not item.can_reply:
             raise InvalidInput("id", _("This notification cannot be replied to."))
         # Before the inbox is locked, since the host's `reply` may wait for rows whose holder waits for the inbox.
-        registry.declared[item.type]().reply(text, user, item)
+        with logs.handling(item.payload, [text]):
+            registry.declared[item.type]().reply(text, user, item)
         marking.mark_read(scope, [item.id], bundled=False)
         # The host's `reply`, or a retraction, may have removed the row by now.
         with suppress(NotificationNotFound):

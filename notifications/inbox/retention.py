@@ -1,6 +1,8 @@
 """The daily job that removes what is old."""
 
-from django.db.models import Exists, OuterRef, Q
+from datetime import datetime
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from notifications import conf
@@ -28,6 +30,8 @@ REMOVABLE = (State.READ, State.HIDDEN)
 
 def start() -> None:
     jobs.add(Job.Kind.PURGE)
+    if conf.unread_retention():
+        jobs.add(Job.Kind.PURGE_UNREAD)
     if Watch.objects.exists():
         jobs.add(Job.Kind.PRUNE_WATCHES)
 
@@ -40,11 +44,9 @@ def step(job: Job) -> bool:
 
 def visit_old_events(job: Job) -> bool:
     """Remove what is read, and mark the rest as aged, so that no event is visited twice."""
-    old = Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
-    if job.cursor:
-        created_at, id = job.cursor
-        old = old.filter(created_at__gte=created_at).exclude(created_at=created_at, pk__lte=id)
-    ahead = dict(old.order_by("created_at", "pk").values_list("pk", "created_at")[: conf.chunk_size()])
+    ahead = next_events(
+        job, Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
+    )
     if not (event_ids := list(ahead)):
         return False
     of_events = sql.Among("event", event_ids)
@@ -61,8 +63,35 @@ def visit_old_events(job: Job) -> bool:
         done = set(event_ids).difference(id for (id,) in unfinished)  # The others are left for tomorrow.
         counts.delete_unused_events(event_ids)
         Event.objects.filter(sql.Among("id", done)).update(aged=True)
-        job.cursor = [ahead[event_ids[-1]].isoformat(), event_ids[-1]]
+        move_past(job, ahead)
     return True
+
+
+def remove_unread(job: Job) -> bool:
+    """Remove a chunk of what is older than UNREAD_RETENTION_DAYS. A snoozed or archived notification stays."""
+    if (age := conf.unread_retention()) is None:
+        return False
+    if not (ahead := next_events(job, Event.objects.filter(created_at__lt=timezone.now() - age))):
+        return False
+    taken = counts.take(Notification.objects.filter(sql.Among("event", ahead), state=State.UNREAD))
+    remove(taken.rows)
+    counts.delete_unused_events({row.event_id for row in taken.rows})
+    if not taken.more:
+        move_past(job, ahead)
+    return True
+
+
+def next_events(job: Job, events: QuerySet[Event]) -> dict[int, datetime]:
+    """Read the ids and times of the chunk of events that follows a job's cursor, oldest first."""
+    if job.cursor:
+        created_at, id = job.cursor
+        events = events.filter(created_at__gte=created_at).exclude(created_at=created_at, pk__lte=id)
+    return dict(events.order_by("created_at", "pk").values_list("pk", "created_at")[: conf.chunk_size()])
+
+
+def move_past(job: Job, events: dict[int, datetime]) -> None:
+    id, created_at = next(reversed(events.items()))
+    job.cursor = [created_at.isoformat(), id]
 
 
 def remove_aged() -> bool:
@@ -138,4 +167,5 @@ def forget_windows() -> bool:
 
 
 jobs.register(Job.Kind.PURGE, jobs.stepwise(step))
+jobs.register(Job.Kind.PURGE_UNREAD, jobs.stepwise(remove_unread))
 jobs.register(Job.Kind.PRUNE_WATCHES, jobs.stepwise(prune_watches))

@@ -38,7 +38,7 @@ def retract(
     tenant: object = None,
     to: list[Recipient] | QuerySet[Any] | None = None,
 ) -> None:
-    """Withdraw what matches all that is given. A key names an occurrence in the given tenant, or in none."""
+    """Withdraw what matches all that is given. A key is looked for in the given tenant, else the subject's, or none."""
     key, tenant_id = arguments.label("key", key), None if tenant is None else arguments.id_of_tenant(tenant)
     if not key and subject is None and actor is None and tenant_id is None:
         raise InvalidInput("key", "retract() needs a key or a subject, an actor or a tenant.")
@@ -46,7 +46,8 @@ def retract(
     if types is not None:
         events = events.filter(type__in=[declared.name for declared in types])
         if key:
-            slots = [ids.slot_for(one.name, one.priority_group, key, tenant_id) for one in types]
+            scopes = arguments.key_scopes(tenant_id, subject)
+            slots = [ids.slot_for(one.name, one.priority_group, key, at) for one in types for at in scopes]
             events, rows = events.filter(slot__in=slots, key=key), rows.filter(slot__in=slots)
     if tenant_id:
         events, rows = events.filter(tenant_id=tenant_id), rows if key else rows.filter(tenant=tenant_id)

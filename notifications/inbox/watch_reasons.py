@@ -28,11 +28,14 @@ class WatchReason(NamedTuple):
 
 def targets_of(type_name: str, event_id: int) -> list[str]:
     """Ask the type what an event is about now, the narrowest first. Nothing, if it has no `watched`."""
-    declared = registry.declared.get(type_name, BaseType)
-    if not declared.overrides("watched"):
+    if not registry.declared.get(type_name, BaseType).overrides("watched"):
         return []
-    published = fanout.as_published(list(Event.objects.filter(pk=event_id))).get(event_id)
-    return watches.targets_of(declared, published) if published else []
+    return [target for event in Event.objects.filter(pk=event_id) for target in targets_in(event)]
+
+
+def targets_in(event: Event) -> list[str]:
+    published = fanout.as_published([event]).get(event.pk)
+    return watches.targets_of(registry.declared[event.type], published) if published else []
 
 
 def find(user: Key, item: Item, targets: list[str], *, tenant: str | None = None) -> WatchReason | None:

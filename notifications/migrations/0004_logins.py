@@ -187,6 +187,7 @@ class Migration(OnlineMigration):
                     ("expired", "It expired before it was due."),
                     ("off", "This is switched off for this type of notification."),
                     ("off_for_topic", "This is switched off for this topic."),
+                    ("locked_off", "Your workspace has switched this off."),
                     ("off_then", "This was switched off or not set up at the time."),
                     ("inactive", "Your account was not active."),
                     ("no_device", "No device of yours was set up for push."),
@@ -421,6 +422,7 @@ class Migration(OnlineMigration):
                     ("answer", "Show an answer"),
                     ("read", "Read a large bundle"),
                     ("purge", "Apply retention"),
+                    ("unread", "Remove old unread notifications"),
                     ("watches", "Forget the watches of what is deleted"),
                     ("signal", "Call a signal receiver"),
                     ("tally", "Count a day for the chart"),
@@ -594,6 +596,110 @@ class Migration(OnlineMigration):
         migrations.AddConstraint(
             model_name="permit",
             constraint=models.UniqueConstraint(fields=("name", "number"), name="belfry_permit_once"),
+        ),
+        migrations.CreateModel(
+            name="LaneSnapshot",
+            fields=[
+                ("id", models.SmallIntegerField(primary_key=True, serialize=False)),
+                ("lanes", models.JSONField()),
+                ("counted_at", models.DateTimeField()),
+                ("scraped_at", models.DateTimeField()),
+            ],
+            options={
+                "db_table": "belfry_lane_snapshot",
+                "default_permissions": (),
+            },
+        ),
+        migrations.CreateModel(
+            name="WordingRevision",
+            fields=[
+                ("id", models.SmallIntegerField(primary_key=True, serialize=False)),
+                ("number", models.BigIntegerField()),
+            ],
+            options={
+                "db_table": "belfry_wording_revision",
+                "default_permissions": (),
+            },
+        ),
+        migrations.AddField(
+            model_name="event",
+            name="trace",
+            field=models.TextField(null=True),
+        ),
+        migrations.AddField(
+            model_name="preference",
+            name="locked",
+            field=models.BooleanField(db_default=False),
+        ),
+        migrations.CreateModel(
+            name="OutcomeCount",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("channel", models.CharField(max_length=100)),
+                ("type", models.CharField(max_length=100)),
+                ("outcome", models.CharField(max_length=10)),
+                ("bucket", models.IntegerField()),
+                ("deliveries", models.BigIntegerField()),
+                ("seconds", models.FloatField()),
+            ],
+            options={
+                "db_table": "belfry_outcome_count",
+                "default_permissions": (),
+                "constraints": [
+                    models.UniqueConstraint(
+                        fields=("channel", "type", "outcome", "bucket"), name="belfry_outcome_once"
+                    )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="Wording",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("tenant", models.CharField(default="", max_length=255)),
+                ("type", models.CharField(max_length=100)),
+                ("language", models.CharField(max_length=35)),
+                ("field", models.CharField(max_length=20)),
+                ("text", models.TextField(null=True)),
+                ("is_latest", models.BooleanField()),
+                ("at", models.DateTimeField()),
+                (
+                    "by",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "verbose_name": "wording",
+                "verbose_name_plural": "wordings",
+                "db_table": "belfry_wording",
+                "default_permissions": ("view", "change"),
+                "indexes": [
+                    models.Index(fields=["tenant", "type", "language"], name="belfry_wording_history")
+                ],
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("is_latest", True)),
+                        fields=("tenant", "type", "language", "field"),
+                        name="belfry_wording_latest",
+                    )
+                ],
+            },
         ),
         migrations.RunPython(tie_devices_to_logins, migrations.RunPython.noop, atomic=False),
         migrations.RunPython(give_jobs_their_lanes, migrations.RunPython.noop, atomic=False),

@@ -26,4 +26,6 @@ from notifications.models.inboxes import (
     TenantCount,
 )
 from notifications.models.jobs import Job, LastRun, Permit, QueuedTask, Retraction
+from notifications.models.metrics import LaneSnapshot, OutcomeCount
 from notifications.models.preferences import Answer, Mute, Preference, Reply, UserSettings, Watch
+from notifications.models.wordings import Wording, WordingRevision

@@ -100,6 +100,7 @@ class Reason(models.TextChoices):
     EXPIRED = "expired", _("It expired before it was due.")
     OFF = "off", _("This is switched off for this type of notification.")
     OFF_FOR_TOPIC = "off_for_topic", _("This is switched off for this topic.")
+    LOCKED_OFF = "locked_off", _("Your workspace has switched this off.")
     OFF_THEN = "off_then", _("This was switched off or not set up at the time.")
     INACTIVE = "inactive", _("Your account was not active.")
     NO_DEVICE = "no_device", _("No device of yours was set up for push.")

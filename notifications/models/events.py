@@ -46,6 +46,7 @@ class Event(Table):
     throttle = models.BigIntegerField(null=True)
     throttle_until = models.DateTimeField(null=True)
     aged = models.BooleanField(db_default=False)  # retention has visited it, and need not again
+    trace = models.TextField(null=True)  # the W3C `traceparent` of the call that sent it
 
     class Meta:
         db_table = "belfry_event"

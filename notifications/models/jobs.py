@@ -25,6 +25,7 @@ class Job(Work):
         ANSWER = "answer", _("Show an answer")
         READ = "read", _("Read a large bundle")
         PURGE = "purge", _("Apply retention")
+        PURGE_UNREAD = "unread", _("Remove old unread notifications")
         PRUNE_WATCHES = "watches", _("Forget the watches of what is deleted")
         SIGNAL = "signal", _("Call a signal receiver")
         TALLY = "tally", _("Count a day for the chart")

@@ -16,6 +16,7 @@ class Preference(Table):
     channel = models.CharField(max_length=conf.MAX_NAME_LENGTH)
     topic = models.CharField(max_length=conf.MAX_KEY_LENGTH, default="")  # empty for the type as a whole
     enabled = models.BooleanField()
+    locked = models.BooleanField(db_default=False)  # a default that users cannot overrule
 
     class Meta:
         db_table = "belfry_preference"

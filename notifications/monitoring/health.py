@@ -24,6 +24,7 @@ class LaneHealth:
     paused: bool = False
     error: str = ""  # why it is paused, or else why something in it is being retried
     resumes_at: datetime | None = None  # when it, or a tenant that is paused in it, is tried next
+    due: int = 0  # those of `waiting` that are due, and that no worker has claimed
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,9 @@ def worker_alive() -> bool:
 
 def sum_up(
     unfinished: QuerySet[Any], failed: QuerySet[Any], retrying: Q, error: str
-) -> tuple[dict[str, LaneHealth], int]:
-    """Sum up jobs or deliveries by lane, and count those that are due. `error` names the column of that text."""
-    now, by_lane, due_count = timezone.now(), defaultdict[str, LaneHealth](LaneHealth), 0
+) -> dict[str, LaneHealth]:
+    """Sum up jobs or deliveries by lane. `error` names the column of that text."""
+    now, by_lane = timezone.now(), defaultdict[str, LaneHealth](LaneHealth)
     due = Q(due_at__lte=now, leased_until=None)
     for name, waiting, retried, count, oldest, sample in unfinished.values_list("lane").annotate(
         Count("pk"),
@@ -62,27 +63,26 @@ def sum_up(
         sample=Max(error, filter=retrying),
     ):
         age = (now - (oldest or now)).total_seconds()
-        by_lane[name or "inboxes"] = LaneHealth(waiting, retried, 0, age, error=sample or "")
-        due_count += count
+        by_lane[name or "inboxes"] = LaneHealth(waiting, retried, 0, age, error=sample or "", due=count)
     for name, count in failed.values_list("lane").annotate(Count("pk")):
         by_lane[name or "inboxes"].failed = count
-    return dict(by_lane), due_count
+    return dict(by_lane)
 
 
-def job_lanes() -> tuple[dict[str, LaneHealth], int]:
+def job_lanes() -> dict[str, LaneHealth]:
     failed = Job.objects.filter(due_at=None)
-    by_lane, due_count = sum_up(Job.objects.exclude(due_at=None), failed, ~Q(error=""), "error")
+    by_lane = sum_up(Job.objects.exclude(due_at=None), failed, ~Q(error=""), "error")
     for name, error in failed.values_list("lane").annotate(Max("error")):
         lane = by_lane[name or "inboxes"]
         lane.error = lane.error or error
-    return by_lane, due_count
+    return by_lane
 
 
-def delivery_lanes() -> tuple[dict[str, LaneHealth], int]:
+def delivery_lanes(*, with_failed: bool = True) -> dict[str, LaneHealth]:
     failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__isnull=False)
     unfinished = Delivery.objects.filter(outbox.UNFINISHED)
-    faults = failed.exclude(reason__in=outbox.NO_FAULT)
-    by_lane, due_count = sum_up(unfinished, faults, outbox.RETRYING, "detail")
+    faults = failed.exclude(reason__in=outbox.NO_FAULT) if with_failed else failed.none()
+    by_lane = sum_up(unfinished, faults, outbox.RETRYING, "detail")
     # A paused lane in which nothing waits holds nothing up. Its next message will try it.
     rows = lanes.load_with_tenants([name for name, lane in by_lane.items() if lane.waiting])
     for scope, row in rows.items():
@@ -91,20 +91,20 @@ def delivery_lanes() -> tuple[dict[str, LaneHealth], int]:
             # One tenant's pause counts as the lane's for as long as no other tenant's message has got through.
             lane.paused |= row is whole or bool(whole and blame.refused_alike(whole))
             lane.error, lane.resumes_at = row.error or row.reason, max(timezone.now(), row.opens_at)
-    return by_lane, due_count
+    return by_lane
 
 
 def health() -> Health:
-    (of_jobs, due_jobs), (of_deliveries, due_deliveries) = job_lanes(), delivery_lanes()
+    of_jobs, of_deliveries = job_lanes(), delivery_lanes()
     swept_at = sweep.last_sweep()
     return Health(
         worker_alive=is_recent(swept_at),
         swept_at=swept_at,
         lag_seconds=max((lane.oldest_seconds for lane in of_jobs.values()), default=0),
-        due_jobs=due_jobs,
+        due_jobs=sum(lane.due for lane in of_jobs.values()),
         failed_jobs=sum(lane.failed for lane in of_jobs.values()),
         delivery_lag_seconds=max((lane.oldest_seconds for lane in of_deliveries.values()), default=0),
-        due_deliveries=due_deliveries,
+        due_deliveries=sum(lane.due for lane in of_deliveries.values()),
         failed_deliveries=sum(lane.failed for lane in of_deliveries.values()),
         lanes=dict(sorted((of_jobs | of_deliveries).items())),
     )

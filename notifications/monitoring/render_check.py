@@ -3,19 +3,22 @@
 import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 from django.db.models import Max, OuterRef, QuerySet, Subquery, TextChoices, Window
 from django.db.models.functions import RowNumber
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
 from notifications.db import sql
-from notifications.inbox import reading
+from notifications.inbox import reading, wordings
 from notifications.models import LIVE, Event, Notification
 from notifications.monitoring import statistics
-from notifications.types import registry, rendering
+from notifications.types import logs, registry, rendering
 from notifications.types.items import Item
+from notifications.types.placeholders import Placeholder, used_in
+from notifications.types.wordings import Place, Wordings, fault_of
 
 logger = logging.getLogger("notifications")
 
@@ -29,10 +32,11 @@ class Fault(TextChoices):
     UNDECLARED = "undeclared", _("No code declares this type")
 
 
-def catching(type_name: str, call: Callable[[], T]) -> T | Fault:
+def catching(type_name: str, call: Callable[[], T], payload: str | None = None) -> T | Fault:
     """Run a type's code, and log what it raises."""
     try:
-        return call()
+        with logs.handling(payload):
+            return call()
     except Exception:
         logger.exception("The code of the type %r raised an error.", type_name)
         return Fault.RAISES
@@ -47,23 +51,23 @@ class Rendered:
     fault: Fault | None = None
 
 
-def item_of(event: Event) -> Item | Fault:
+def item_of(event: Event, in_force: Wordings) -> Item | Fault:
     """Render an event. That runs the type's code, so call it through `catching`."""
-    columns = {**vars(event), "event_id": event.pk}
-    item = reading.Row._make(columns.get(name) for name in reading.Row._fields).item(0)
+    item = reading.row_of(event, in_force).item(0)
     # Rendering logs a type's error, and falls back on this text.
     return Fault.RAISES if item.text == rendering.plain_text() else item
 
 
 def render(events: Collection[Event]) -> dict[int, Rendered]:
     """Render events, and return the results by event id."""
-    return {event.pk: render_one(event) for event in events}
+    in_force = wordings.current()
+    return {event.pk: render_one(event, in_force) for event in events}
 
 
-def render_one(event: Event) -> Rendered:
+def render_one(event: Event, in_force: Wordings) -> Rendered:
     if event.type not in registry.declared:
         return Rendered(event, fault=Fault.UNDECLARED)
-    result = catching(event.type, partial(item_of, event))
+    result = catching(event.type, partial(item_of, event, in_force))
     return Rendered(event, fault=result) if isinstance(result, Fault) else Rendered(event, result)
 
 
@@ -77,10 +81,29 @@ def faults() -> list[Rendered]:
     states = Notification.objects.filter(event=OuterRef("pk")).order_by("state").values("state")
     held = Event.objects.alias(state=Subquery(states[:1])).filter(of_newest, state__in=LIVE)
     found: dict[str, Rendered] = {}
-    for one in map(render_one, held.order_by("-pk")):
+    for one in render(held.order_by("-pk")).values():
         if one.fault:
             found.setdefault(one.event.type, one)
     return [found[name] for name in sorted(found)]
+
+
+def unused_wordings() -> dict[Place, str]:
+    """Find the wordings that readers are not shown, because the code has changed since. Each comes with the reason."""
+    stored, found = wordings.current().texts, {}
+
+    @cache
+    def lacks_subject(type_name: str) -> bool:
+        newest = recent_events().filter(type=type_name).order_by("-pk").values_list("subject_name", flat=True)
+        return list(newest[:1]) == [None]
+
+    for place, text in sorted(stored.items()):
+        if (declared := registry.declared.get(place.type)) is None:
+            found[place] = gettext("No code declares this type. If it was renamed, run notifications_rename.")
+        elif fault := fault_of(declared, place.field, text):
+            found[place] = fault
+        elif Placeholder("subject") in used_in(text) and lacks_subject(place.type):
+            found[place] = gettext("It uses {subject}, but the type was last sent with no subject.")
+    return found
 
 
 def recent_events() -> QuerySet[Event]:

@@ -19,7 +19,7 @@ from django.utils.translation import ngettext, ngettext_lazy, pgettext
 
 from notifications import Inbox, Item
 from notifications.pages.base import tenant_query
-from notifications.types import base, registry
+from notifications.types import base, logs, registry
 from notifications.types.items import Party
 from notifications.types.text import isolate
 
@@ -77,7 +77,8 @@ class Cards:
                 if item.type not in templates:
                     templates[item.type] = select_template([f"notifications/cards/{item.type}.html", CARD])
                 html.append(templates[item.type].render(context))
-            except Exception:
+            except Exception as error:
+                logs.note_private(error, logs.values_in([item.payload]))
                 # One type's template must not take the whole list down, with the button that deletes its card.
                 logger.exception("The card template of type %r failed.", item.type)
                 html.append(get_template(CARD).render(context))

@@ -90,6 +90,13 @@ class Grid:
     def can_be_switched(self, channel: str) -> bool:
         return channel != INBOX and any(switches.is_optional(one, channel) for one in self.types)
 
+    def has_locks(self) -> bool:
+        return any(
+            (self.choices.tenant, one.name, name) in self.choices.locks
+            for one in self.types
+            for name in self.columns
+        )
+
     def topics(self) -> list[Topic]:
         found = []
         for one in self.types:
@@ -109,7 +116,7 @@ class Grid:
     def row(self, owner: type[BaseType], topic: str | None, topic_label: str) -> Row:
         cells = []
         for channel, label in self.columns.items():
-            switch, locked = None, not switches.is_optional(owner, channel)
+            switch, locked = None, self.choices.is_locked(owner, channel)
             if channel in owner.channels:
                 switch = Switch(owner.name, channel, topic, self.choices.is_on(owner, channel, topic))
             cells.append((label, switch, locked))

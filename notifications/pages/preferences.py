@@ -280,6 +280,7 @@ def draw(
         "silenced": {one.name for one in whole if one.mutes},
         "columns": list(grid.columns.values()),
         "categories": categories,
+        "has_locks": grid.has_locks(),
         "page": page,
         "only_topic": only_topic,
         "previous_topics": page.has_previous() and own_url(request, inbox, page=page.previous_page_number()),

@@ -37,10 +37,16 @@ def unsubscribe(request: HttpRequest, token: str) -> HttpResponse:
     if (link.user and not user) or (link.tenant and not tenant):
         return page(request, {}, status=404)
     optional = {name: one for name, one in registry.declared.items() if switches.is_optional(one, "email")}
+    # A lock does not bind a bare address.
+    locks = choices.locks_of(link.tenant) if user and link.tenant else {}
+    locked_on = [optional[name].label for name in optional if locks.get((name, "email"))]
+    optional = {name: one for name, one in optional.items() if (name, "email") not in locks}
     names = [name for name in optional if name in link.types]
     context = {
         "valid": True,
         "labels": [optional[name].label for name in names],
+        "locked_on": locked_on,
+        "is_all_locked": all(locks.get((name, "email")) for name in link.types) and "all" not in request.POST,
         "account": user.get_username() if user else link.address,
         "is_bare": not user,
         "tenant": tenant,

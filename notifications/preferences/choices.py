@@ -22,6 +22,8 @@ from notifications.types.errors import InvalidInput, invalid
 
 logger = logging.getLogger("notifications")
 
+Changes = dict[tuple[str, str, str], bool | None]  # by type, channel and topic. None forgets a choice
+
 
 # Showing the switches
 
@@ -38,8 +40,7 @@ def types_in_use() -> list[type[BaseType]]:
 def listed_for(user: Any, tenant_id: str | None, types: Iterable[type[BaseType]]) -> list[type[BaseType]]:
     """Keep the types that the host shows this user, in one tenant or in general."""
     declared = tenants.configured()
-    is_narrowed = type(declared).offers is not tenants.Tenants.offers
-    tenant = tenants.load(tenant_id) if tenant_id and is_narrowed else None
+    tenant = tenants.load(tenant_id) if tenant_id and declared.overrides("offers") else None
 
     def is_listed(one: type[BaseType]) -> bool:
         try:
@@ -61,14 +62,14 @@ class Choices(Rules):
         super().__init__()
         self.left_out = left_out
         self.user, self.key, self.tenant = user, host.key_of(user, "user"), tenant or ""
-        columns = ("tenant", "type", "topic", "channel", "enabled", "user")
+        columns = ("tenant", "type", "topic", "channel", "enabled", "locked", "user")
         rows = Preference.objects.filter(user=self.key, tenant__in={"", self.tenant}).values_list(*columns)
         if tenant:
             of_tenant = Preference.objects.filter(user=None, tenant=tenant).values_list(*columns)
             rows = rows.union(of_tenant, all=True)
         self.own = set()  # the type, topic and channel of each choice that the user has made here
-        for scope, name, topic, channel, enabled, owner in rows:
-            self.stored[scope, name, topic, channel][host.key(owner)] = enabled
+        for scope, name, topic, channel, enabled, locked, owner in rows:
+            self.add((scope, name, topic, channel), owner, enabled, locked)
             if scope == self.tenant and owner is not None:
                 self.own.add((name, topic, channel))
 
@@ -85,6 +86,9 @@ class Choices(Rules):
     def is_on(self, declared: type[BaseType], channel: str, topic: str | None = None) -> bool:
         """Say whether the switch is on, leaving mutes aside."""
         return not self.switched_off({self.key}, declared, channel, self.tenant, topic or "")
+
+    def is_locked(self, declared: type[BaseType], channel: str) -> bool:
+        return self.is_fixed(declared, channel, self.tenant)
 
     def is_off_throughout(self, declared: type[BaseType], channel: str) -> bool:
         """Say whether the user has switched a type off here, and none of its topics is on."""
@@ -103,7 +107,11 @@ class Choices(Rules):
             for one in sorted(self.types, key=lambda one: one.name)
             for channel in self.channels(one)
         ]
-        return whole_types + [choice for choice in chosen(self.key, self.tenant) if choice["topic"]]
+        return whole_types + [
+            choice
+            for choice in chosen(self.key, self.tenant)
+            if choice["topic"] and (self.tenant, choice["type"], choice["channel"]) not in self.locks
+        ]
 
     def topics(self, declared: type[BaseType]) -> dict[str, str]:
         """Label each topic that the type offers, or that the user has made a choice about."""
@@ -150,6 +158,7 @@ def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any
     if len(given := list(islice(preferences, limit + 1))) > limit:
         raise too_many
     changes, scope = dict(map(checked, given)), tenant or ""
+    changes = without_locked(changes, tenant) if tenant else changes
     with transactions.atomic():
         locks.inbox(user)
         stored = Preference.objects.filter(user=user)
@@ -170,32 +179,48 @@ def choose(user: Key, tenant: str | None, preferences: Iterable[Mapping[str, Any
             raise too_many
 
 
-def set_default(tenant: str, preference: Mapping[str, Any]) -> None:
+def without_locked(changes: Changes, tenant: str) -> Changes:
+    """Refuse a choice that goes against a lock. One that agrees is not stored, so the user's own outlasts the lock."""
+    locks, free = locks_of(tenant), Changes()
+    for (name, channel, topic), enabled in changes.items():
+        if enabled is None or (name, channel) not in locks:
+            free[name, channel, topic] = enabled
+        elif enabled != locks[name, channel]:
+            message = _("This workspace has locked “{channel}” for “{type}”, so that cannot be changed.")
+            raise invalid("channel", message, type=registry.declared[name].label, channel=channel)
+    return free
+
+
+def locks_of(tenant: str) -> dict[tuple[str, str], bool]:
+    """Read a tenant's locked defaults, by type and channel."""
+    return {(one["type"], one["channel"]): one["enabled"] for one in defaults(tenant) if one["locked"]}
+
+
+def set_default(tenant: str, preference: Mapping[str, Any], locked: bool) -> None:
     (name, channel, _topic), enabled = checked(preference)
+    if not isinstance(locked, bool) or (locked and preference["enabled"] is None):
+        raise InvalidInput("locked", "locked must be True or False, and a lock needs enabled to be too.")
     if enabled is None:
         Preference.objects.filter(user=None, tenant=tenant, type=name, channel=channel).delete()
         return
     sql.run(
-        """INSERT INTO belfry_preference (tenant, type, channel, topic, enabled) VALUES (%s, %s, %s, '', %s)
-           ON CONFLICT (tenant, type, channel) WHERE user_id IS NULL DO UPDATE SET enabled = excluded.enabled""",
-        [tenant, name, channel, enabled],
+        """INSERT INTO belfry_preference (tenant, type, channel, topic, enabled, locked)
+           VALUES (%s, %s, %s, '', %s, %s) ON CONFLICT (tenant, type, channel) WHERE user_id IS NULL
+           DO UPDATE SET enabled = excluded.enabled, locked = excluded.locked""",
+        [tenant, name, channel, enabled, locked],
     )
 
 
 def defaults(tenant: str) -> list[dict[str, Any]]:
     rows = Preference.objects.filter(user=None, tenant=tenant).order_by("type", "channel")
-    return [dict(row) for row in rows.values("type", "channel", "enabled")]
+    return [dict(row) for row in rows.values("type", "channel", "enabled", "locked")]
 
 
 def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool | None]:
     """Check a choice. Returns its type, channel and topic, and what to store, which is None to forget it."""
-    given = preference.get("type")
-    name = arguments.label("type", getattr(given, "name", given))
-    channel = arguments.label("channel", preference.get("channel"))
+    declared = declared_as(preference.get("type"))
+    name, channel = declared.name, arguments.label("channel", preference.get("channel"))
     enabled = preference.get("enabled", "")
-    declared = registry.declared.get(name)
-    if declared is None:
-        raise invalid("type", _("There is no notification type named “{type}”."), type=name)
     if channel not in declared.channels:
         message = _("“{type}” does not offer the channel “{channel}”. It offers: {offered}.")
         raise invalid("channel", message, type=name, channel=channel, offered=", ".join(declared.channels))
@@ -207,6 +232,13 @@ def checked(preference: Mapping[str, Any]) -> tuple[tuple[str, str, str], bool |
             raise invalid("channel", message, type=name, channel=channel)
         enabled = None
     return (name, channel, arguments.label("topic", preference.get("topic"))), enabled
+
+
+def declared_as(type_or_name: object) -> type[BaseType]:
+    name = arguments.label("type", getattr(type_or_name, "name", type_or_name))
+    if name not in registry.declared:
+        raise invalid("type", _("There is no notification type named “{type}”."), type=name)
+    return registry.declared[name]
 
 
 # Carrying stored choices over when a type or a channel gets a new name

@@ -48,6 +48,17 @@ class Rules:
     def __init__(self) -> None:
         # Under the user None is a tenant's default.
         self.stored: dict[Switch, dict[Key | None, bool]] = defaultdict(dict)
+        self.locks: dict[tuple[str, str, str], bool] = {}  # the locked defaults, by tenant, type and channel
+
+    def add(self, switch: Switch, user: Key | None, enabled: bool, locked: bool) -> None:
+        tenant, name, _topic, channel = switch
+        self.stored[switch][host.key(user)] = bool(enabled)
+        if locked:
+            self.locks[tenant, name, channel] = bool(enabled)
+
+    def is_fixed(self, declared: type[BaseType], channel: str, tenant: str) -> bool:
+        """Say whether users have no say, because of the type or of a tenant's lock."""
+        return not is_optional(declared, channel) or (tenant, declared.name, channel) in self.locks
 
     def switched_off(
         self, keys: set[Key], declared: type[BaseType], channel: str, tenant: str, topic: str
@@ -56,6 +67,8 @@ class Rules:
         name, default = declared.name, declared.channels.get(channel)
         if not is_optional(declared, channel):
             return {} if default else dict.fromkeys(keys, "off")
+        if (tenant, name, channel) in self.locks:
+            return {} if self.locks[tenant, name, channel] else dict.fromkeys(keys, "locked_off")
         by_default = self.stored.get((tenant, name, "", channel), {}).get(None, default is ON)
         off = {} if by_default else dict.fromkeys(keys, "off")
         # From the weakest choice to the strongest.
@@ -81,21 +94,21 @@ class Switches(Rules):
         self.inactive: set[Key] = set()
         if not keys or not (events := list(events)):
             return
-        for user, tenant, name, topic, channel, enabled in sql.run_prepared(
+        for user, tenant, name, topic, channel, enabled, locked in sql.run_prepared(
             *rules_sql(keys, events, channels)
         ):
             if name is not None:
-                self.stored[tenant, name, topic, channel][host.key(user)] = bool(enabled)
+                self.add((tenant, name, topic, channel), user, enabled, locked)
             elif topic is not None:
                 self.muted[tenant, topic].add(host.key(user))
             else:
                 self.inactive.add(host.key(user))
 
     def off(self, keys: set[Key], declared: type[BaseType], channel: str, event: Any) -> dict[Key, str]:
-        """Find the users whom an event must not reach by a channel, each with "off", "off_for_topic" or "muted"."""
+        """Find the users whom an event must not reach by a channel, each with the reason as `Reason` names it."""
         tenant = event.tenant_id or ""
         off = self.switched_off(keys, declared, channel, tenant, event.topic)
-        if self.muted and is_optional(declared, channel):
+        if self.muted and not self.is_fixed(declared, channel, tenant):
             for mute in product({"", tenant}, mute_targets(event, [channel])):
                 off = dict.fromkeys(keys & self.muted.get(mute, set()), "muted") | off
         return off
@@ -121,14 +134,14 @@ def rules_sql(keys: Collection[Key], events: list[Any], channels: Collection[str
     of_tenant, scopes = one_of("tenant", {"", *tenants}, len(keys))
     of_target, target_params = one_of("target", targets, len(keys))
     anyone_mutes, _ = one_of("target", targets)
-    columns = "user_id, tenant, type, topic, channel, enabled"
+    columns = "user_id, tenant, type, topic, channel, enabled, locked"
     # Mostly nobody has such a mute. A limit of 0 then skips the users on both databases, which a condition does not.
     text = f"""SELECT {columns} FROM belfry_preference WHERE {of_type} AND {of_topic} AND {of_tenant} AND {owners}
         UNION ALL SELECT * FROM (
-            SELECT user_id, tenant, CAST(NULL AS text), target, CAST(NULL AS text), CAST(NULL AS boolean)
+            SELECT user_id, tenant, CAST(NULL AS text), target, CAST(NULL AS text), FALSE, FALSE
             FROM belfry_mute WHERE {of_target} AND {owners} AND (until IS NULL OR until > %s)
             LIMIT CASE WHEN EXISTS (SELECT 1 FROM belfry_mute WHERE {anyone_mutes}) THEN {2**31} ELSE 0 END) mutes
-        UNION ALL SELECT user_id, NULL, NULL, NULL, NULL, NULL FROM {given} k
+        UNION ALL SELECT user_id, NULL, NULL, NULL, NULL, NULL, NULL FROM {given} k
         WHERE NOT EXISTS (SELECT 1 FROM ({active}) active WHERE belfry_user = k.user_id)"""
     params = [*names, *topics, *scopes, packed, *target_params, packed, timezone.now(), *target_params]
     params += [listed, *active_params]

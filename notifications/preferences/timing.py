@@ -6,7 +6,8 @@ from itertools import count
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from django.utils import timezone
+from django.conf import settings as django_settings
+from django.utils import timezone, translation
 
 from notifications.types.base import ALWAYS, BaseType
 from notifications.types.items import INTERNAL, JsonShape
@@ -38,6 +39,12 @@ class Settings(JsonShape):
     digest: Digest | None = None
     # Stands in until the user chooses a language.
     browser_language: str | None = field(default=None, metadata=INTERNAL)
+
+    @property
+    def message_language(self) -> str:
+        # "en" for "en-us": `i18n_patterns` serves only the prefixes that are in LANGUAGES.
+        chosen = self.language or self.browser_language
+        return chosen or translation.get_supported_language_variant(django_settings.LANGUAGE_CODE)
 
     @property
     def zone(self) -> tzinfo:

@@ -302,14 +302,16 @@ class Inbox:
     aexplain = in_thread(explain)
 
 
-def set_default(tenant: Any, type: TypeOrName, channel: str, *, enabled: bool | None) -> None:
-    """Set what a channel does in a tenant until a user chooses. None forgets it."""
+def set_default(
+    tenant: Any, type: TypeOrName, channel: str, *, enabled: bool | None, locked: bool = False
+) -> None:
+    """Set what a channel does in a tenant until a user chooses or, if `locked`, for good. None forgets it."""
     preference = {"type": type, "channel": channel, "enabled": enabled}
-    choices.set_default(arguments.id_of_tenant(tenant), preference)
+    choices.set_default(arguments.id_of_tenant(tenant), preference, locked)
 
 
 def get_defaults(tenant: Any) -> list[dict[str, Any]]:
-    """List the defaults that a tenant has set, each with `type`, `channel` and `enabled`."""
+    """List the defaults that a tenant has set, each with `type`, `channel`, `enabled` and `locked`."""
     return choices.defaults(arguments.id_of_tenant(tenant))
 
 

@@ -15,7 +15,7 @@ def on_first_use(name: str) -> Any:
 
 if TYPE_CHECKING:
     from notifications.db import host
-    from notifications.delivery import addresses, explaining, guests
+    from notifications.delivery import addresses, explaining, guests, previews
     from notifications.delivery.channels import base as channels
     from notifications.inbox import (
         answering,
@@ -28,12 +28,15 @@ if TYPE_CHECKING:
         replying,
         retracting,
         sending,
+        wordings,
     )
     from notifications.preferences import choices, mutes, settings, watches
 else:
     host = on_first_use("db.host")
     addresses = on_first_use("delivery.addresses")
     guests = on_first_use("delivery.guests")
+    previews = on_first_use("delivery.previews")
+    wordings = on_first_use("inbox.wordings")
     explaining = on_first_use("delivery.explaining")
     channels = on_first_use("delivery.channels.base")
     answering = on_first_use("inbox.answering")

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from asgiref.sync import sync_to_async
 from django.apps import apps
 from django.db.models import Manager, Model, QuerySet
 
-from notifications.public.lazy import answering, erasing, guests, host, refreshing, retracting, sending
+from notifications.public.lazy import (
+    answering,
+    erasing,
+    guests,
+    host,
+    previews,
+    refreshing,
+    retracting,
+    sending,
+)
 from notifications.types import registry
 from notifications.types.arguments import SendOptions, Snapshots, draft
 from notifications.types.base import Address, BaseType, Result
 from notifications.types.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from notifications.delivery.previews import Preview
 
 To = Model | Address | Iterable[Model | Address]
 
@@ -64,6 +76,14 @@ class NotificationType(BaseType):
         return sending.publish(draft(cls.sendable(), options), excluded)
 
     @classmethod
+    def preview(
+        cls, user: Model | Address, *, language: str | None = None, **options: Unpack[SendOptions]
+    ) -> Preview:
+        """Show the `item`, `push` and `email` that `send` would make, whatever the user has switched off."""
+        to = guests.clean(user, cls, "user") if isinstance(user, Address) else user
+        return previews.of_draft(draft(cls.sendable(), options), to, language)
+
+    @classmethod
     def retract(cls, *, key: object = None, **matching: Unpack[Matching]) -> None:
         """Withdraw the notifications of this type that match all that is given."""
         withdraw([cls.sendable()], key, **matching)
@@ -90,6 +110,10 @@ class NotificationType(BaseType):
     @classmethod
     async def apublish(cls, *, exclude: To | None = None, **options: Unpack[SendOptions]) -> Result:
         return await sync_to_async(cls.publish)(exclude=exclude, **options)
+
+    @classmethod
+    async def apreview(cls, user: Model | Address, **options: Any) -> Preview:
+        return await sync_to_async(cls.preview)(user, **options)
 
     @classmethod
     async def aretract(cls, *, key: object = None, **matching: Unpack[Matching]) -> None:

@@ -18,7 +18,7 @@ from django.db.models import Model
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from notifications import conf
+from notifications import conf, tracing
 from notifications.types import ids, tenants
 from notifications.types.base import Actor, BaseType
 from notifications.types.errors import InvalidInput, invalid
@@ -194,6 +194,7 @@ def draft(declared: type[BaseType], options: SendOptions, snapshots: Snapshots |
     payload, payload_types = encode_payload(options.get("payload")), types_in(options.get("payload"))
     decoded = json.loads(payload)
     check_texts(declared, content, typed(decoded, payload_types))
+    options = with_tenant_of_subject(options)
     tenant_id, tenant_name = tenant_of(options.get("tenant"))
     columns = content | {
         "tenant_id": tenant_id,
@@ -209,6 +210,7 @@ def draft(declared: type[BaseType], options: SendOptions, snapshots: Snapshots |
         "scheduled": due > now,
         "throttle": throttle_of(declared, tenant_id, content["topic"], options.get("throttle_key")),
         "throttle_until": declared.throttle and now + declared.throttle,
+        "trace": tracing.current(),
     }
     return Draft(declared, options, columns)
 
@@ -261,6 +263,30 @@ def url_of(instance: Model) -> Any:
 
 def stored_url(url: object) -> str | None:
     return safe_url(storable(str(url))) if url else None
+
+
+def with_tenant_of_subject(options: SendOptions) -> SendOptions:
+    """Name the subject's tenant in a call that names none, and refuse a call that names another."""
+    subject, named = options.get("subject"), options.get("tenant")
+    if (owner := owner_of(subject)) is None:
+        return options
+    if named is None:
+        return {**options, "tenant": owner}
+    if (named_id := id_of_tenant(named)) != (owner_id := id_of_tenant(owner)):
+        message = f"tenant is {named_id!r}, but Tenants.of() says that the subject belongs to {owner_id!r}."
+        raise InvalidInput("tenant", message)
+    return options
+
+
+def owner_of(subject: object) -> Any:
+    return tenants.configured().of(subject) if isinstance(subject, Model) else None
+
+
+def key_scopes(tenant_id: str | None, subject: object) -> set[str | None]:
+    """List the tenants in which `retract` and `resolve` look for a key. None stands for no tenant."""
+    owner = None if tenant_id else owner_of(subject)
+    # With None still, for what was sent before the subject had a tenant.
+    return {tenant_id} if owner is None else {None, id_of_tenant(owner)}
 
 
 def tenant_of(tenant: object) -> tuple[str | None, str | None]:

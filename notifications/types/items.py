@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime, time
 from functools import cache
@@ -136,6 +137,10 @@ class Item(JsonShape):
     # How many notifications this one stands for: above 1 only where bundles are shown as one.
     bundle_size: int = field(default=1, metadata=INTERNAL)
     payload_types: dict[str, list[Any]] = field(default_factory=dict, repr=False, metadata=INTERNAL)
+    # By field, the stored texts to try before the type's own.
+    wordings: Mapping[str, list[str]] | None = field(
+        default=None, repr=False, compare=False, metadata=INTERNAL
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +149,14 @@ class Badge:
     version: int
     # Whether the user has ever had a notification with a tenant.
     has_tenants: bool = field(default=False, compare=False, kw_only=True, metadata=INTERNAL)
+    # It differs once any wording has changed, which changes texts and no version.
+    wording_revision: int | None = field(
+        default=None, compare=False, repr=False, kw_only=True, metadata=INTERNAL
+    )
+
+    def as_arguments(self) -> dict[str, Any]:
+        """Give the fields that a `Page` or `Changes` takes over."""
+        return {one.name: getattr(self, one.name) for one in fields(Badge)}
 
 
 @dataclass(frozen=True, slots=True)

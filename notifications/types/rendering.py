@@ -3,18 +3,20 @@
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import tzinfo
 from functools import cache, lru_cache
 from urllib.parse import urljoin
 
 from django.conf import settings
 from django.conf.urls.i18n import is_language_prefix_patterns_used
 from django.urls import get_script_prefix, translate_url
-from django.utils import translation
+from django.utils import timezone, translation
 from django.utils.translation import gettext as _
 
 from notifications import conf
-from notifications.types import arguments, registry, text
+from notifications.types import arguments, logs, registry, text
 from notifications.types.base import BaseType
 from notifications.types.items import Button, Item, Links
 from notifications.types.text import APP, safe_url
@@ -33,7 +35,8 @@ def render_card(item: Item, payload: str, payload_types: str | None, answered_by
     """Do as `render`, but whatever fails, keep the item usable, as a plain card."""
     try:
         render(item, payload, payload_types, answered_by)
-    except Exception:
+    except Exception as error:
+        logs.note_private(error, logs.values_in([payload]))
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
         item.text, item.body, item.actions, item.payload = plain_text(), None, [], {}
         item.can_reply = False
@@ -61,14 +64,14 @@ def render(item: Item, payload: str, payload_types: str | None, answered_by: str
 def word(declared: BaseType, item: Item, answered_by: str | None) -> None:
     """Fill in an item's text, its body, and its buttons or its answer."""
     is_bundle = item.bundle_size > 1 and bool(declared.bundle_text)
-    sentence = plain(declared.render_bundle(item) if is_bundle else declared.render(item))
+    sentence = plain(declared.render_bundle(item) if is_bundle else reworded(declared, "text", item))
     item.text = text.isolate_in(sentence, names_in(item))
     if is_bundle:
         # A body, buttons or an answer would be those of one member, and read as those of all.
         item.answer = None
         return
-    if declared.body:
-        item.body = plain(declared.fill(declared.body, item)).strip() or None
+    if declared.body or item.wordings:
+        item.body = plain(reworded(declared, "body", item)).strip() or None
     if item.answer is None:
         item.actions = [Button(one.name, str(one.label), one.primary) for one in declared.actions]
     elif action := declared.action_named(item.answer.action):
@@ -81,7 +84,27 @@ def thread_title(item: Item) -> str:
     declared = registry.declared.get(item.type, BaseType)()
     if not declared.has_threads():
         return ""
-    return plain(declared.fill(declared.thread_title or "", item)).strip() or item.text
+    return plain(reworded(declared, "thread_title", item)).strip() or item.text
+
+
+def reworded(declared: BaseType, field: str, item: Item) -> str:
+    """Fill in a text, by the first of its wordings that this item has the values for, or else by the code's."""
+    for wording in item.wordings.get(field, ()) if item.wordings else ():
+        # On an instance, so that a type's own `render` finds it as `self.text`.
+        setattr(instance := type(declared)(), field, wording)
+        with suppress(LookupError, TypeError, ValueError):
+            return filled(instance, field, item)
+    return filled(declared, field, item)
+
+
+def filled(declared: BaseType, field: str, item: Item) -> str:
+    return declared.render(item) if field == "text" else declared.fill(getattr(declared, field) or "", item)
+
+
+@contextmanager
+def locale(language: str, zone: tzinfo) -> Iterator[None]:
+    with translation.override(language), timezone.override(zone):
+        yield
 
 
 def plain(value: object) -> str:

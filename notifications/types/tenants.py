@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -29,6 +30,10 @@ class Tenants:
         """Give the tenant that a request is confined to, or None."""
         return None
 
+    def of(self, subject: Any) -> Any:
+        """Give the tenant that a subject belongs to, or None. It is asked about subjects of every model."""
+        return None
+
     def members(self, tenant: Any) -> QuerySet[Any] | None:
         """Select the users who may be notified in a tenant. None is everyone."""
         return None
@@ -44,6 +49,14 @@ class Tenants:
     def from_email(self, tenant: Any) -> str | None:
         """Name the sender of a tenant's mail. None is DEFAULT_FROM_EMAIL."""
         return None
+
+    def brand(self, tenant: Any) -> Mapping[str, Any] | None:
+        """Give the `name`, `logo` and `color` of a tenant's mail, and anything else for templates. None is BRAND."""
+        return None
+
+    @classmethod
+    def overrides(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Tenants, method)
 
 
 def configured() -> Tenants:

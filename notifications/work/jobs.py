@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from notifications.db import sql, transactions
 from notifications.models import Event, Job
-from notifications.types import ids, registry
+from notifications.types import ids, logs, registry
 from notifications.types.base import ALWAYS, BaseType
 from notifications.types.text import storable
 from notifications.work import format2, queue
@@ -219,7 +219,7 @@ def retry_later(batch: list[Job], error: Exception, leases: Leases) -> Exception
     attempts, used = job.attempts + 1, job.attempts + 1 + job.crashes
     logger.error("%s failed on attempt %d of %d.", job, used, MAX_ATTEMPTS, exc_info=error)
     due_at = now + backoff(leases.timings.first_job_retry, attempts) if used < MAX_ATTEMPTS else None
-    text = storable("".join(traceback.format_exception_only(error)).strip()[:1000])
+    text = storable("".join(traceback.format_exception_only(logs.redacted(error))).strip()[:1000])
     leases.release(Job, job_ids, flow=QUARANTINE, attempts=attempts, due_at=due_at, error=text)
     return error
 

@@ -9,9 +9,9 @@ from packaging.utils import canonicalize_name
 from tests.support.processes import ROOT
 
 # Imported only where the host has it, or only for type checking.
-OPTIONAL = {"drf_spectacular", "django_stubs_ext", "anymail", "hijack"}
-# Brought by the extras `fcm`, `apns` and `replies`.
-OPTIONAL |= {"google", "jwt", "pyreqwest", "lxml", "quotequail"}
+OPTIONAL = {"drf_spectacular", "django_stubs_ext", "anymail", "hijack", "opentelemetry"}
+# Brought by the extras `fcm`, `apns`, `replies` and `metrics`.
+OPTIONAL |= {"google", "jwt", "pyreqwest", "lxml", "quotequail", "prometheus_client"}
 # Imported only by its runner.
 OPTIONAL |= {"celery"}
 # Imported only under gevent or eventlet, which need it.

@@ -98,5 +98,15 @@ class Migration(OnlineMigration):
             model_name="invitation",
             index=models.Index(fields=["inviter"], name="invitation_inviter"),
         ),
+        migrations.AddField(
+            model_name="workspace",
+            name="color",
+            field=models.CharField(blank=True, db_default="", max_length=7, verbose_name="colour"),
+        ),
+        migrations.AddField(
+            model_name="workspace",
+            name="logo",
+            field=models.CharField(blank=True, db_default="", max_length=500, verbose_name="logo URL"),
+        ),
         migrations.RunPython(fill_from_events, migrations.RunPython.noop),
     ]

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import time
-import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -25,6 +23,7 @@ from notifications import conf
 from notifications.types import registry, tenants
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Button, Item
+from notifications.types.logs import URL
 from notifications.types.rendering import origin_of, thread_title
 from notifications.types.text import isolate, storable
 
@@ -42,8 +41,6 @@ BUILT_IN = {
     "email": "notifications.delivery.channels.email.Email",
 }
 MAX_URL_LENGTH = 2048
-URL = re.compile(r"(\w{1,20}://)(?:[^/\s]*@)?([^/?\s]*)\S*")
-TOKEN = re.compile(r"(?=[\w-]*\d)[\w-]{20,}")
 
 # What notifications must have in common to share a message. A "line" is one notification or bundle, and a "thread" is
 # a subject's notifications, each in full.
@@ -67,9 +64,9 @@ class Message(list[Item]):
     members: dict[UUID, list[Item]] = field(default_factory=dict)
     thread_title: str = ""  # set if the channel has merged it as a thread
     types: set[type[BaseType]] = field(default_factory=set)
-    urgent: bool = (
-        False  # whether its notifications are urgent or ALWAYS. A message never mixes those with others
-    )
+    locked: set[type[BaseType]] = field(default_factory=set)  # those of `types` that the user cannot stop
+    # Whether its notifications are urgent or ALWAYS. A message never mixes those with others.
+    urgent: bool = False
     digest: str | None = None  # "daily" or "weekly", if it waited for the user's digest
     in_inbox: bool = False  # whether any of it can be found in the inbox
     device: Device | None = None  # for a channel that has `devices`
@@ -80,8 +77,7 @@ class Message(list[Item]):
     @classmethod
     def of(cls, item: Item) -> Message:
         """Make the message that one notification would leave in, for a preview."""
-        declared = registry.declared.get(item.type)
-        message = cls(tenant=item.tenant, types={declared} if declared else set(), in_inbox=True)
+        message = cls(id="preview", tenant=item.tenant, types={registry.declared[item.type]}, in_inbox=True)
         message.append(item)
         message.thread_title = thread_title(item)
         return message
@@ -432,17 +428,6 @@ def channels_without_users() -> set[str]:
 def channel_label(name: str) -> str:
     """Give a channel's name as users see it."""
     return str((find_channel(name) or Channel).label or capfirst(name.replace("_", " ")))
-
-
-def redact_text(text: object) -> str:
-    """Make text fit for the log: one short line, with URLs cut down to their host, and nothing like a token."""
-    line = " ".join(storable(str(text)[:2000]).split())
-    return TOKEN.sub("…", URL.sub(r"\1\2", line))[:300]
-
-
-def describe(error: BaseException) -> str:
-    """Give an exception's class and text, fit for the log."""
-    return redact_text(traceback.format_exception_only(error)[0])
 
 
 def stripped(field: str, given: object, limit: int) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from notifications.delivery.channels.base import describe
 from notifications.inbound import parsing
+from notifications.types.logs import describe
 
 logger = logging.getLogger("notifications")
 

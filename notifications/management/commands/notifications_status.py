@@ -20,7 +20,7 @@ from notifications.monitoring.health import Health, health
 from notifications.monitoring.render_check import Fault, Rendered
 from notifications.work import queue
 
-JOBS_SHOWN = 5
+JOBS_SHOWN, WORDINGS_SHOWN = 5, 20
 FAULTS = {
     Fault.RAISES: "its payload, text or links raised an error, which is in the log",
     Fault.UNDECLARED: "no code declares this type",
@@ -84,6 +84,7 @@ def findings(now: Health, faults: list[Rendered], max_wait: int, skip_counts: bo
     yield failed_jobs(now)
     yield failed_deliveries()
     yield texts(faults)
+    yield unused_wordings()
     for message in check_contents(databases=[DEFAULT_DB_ALIAS]):
         yield Finding(message.is_silenced(), listed(f"{message.msg} {message.hint}"))
     if not skip_counts:
@@ -149,6 +150,18 @@ def texts(faults: list[Rendered]) -> Finding:
     # A type may have been retired on purpose.
     fine = all(one.fault == Fault.UNDECLARED for one in faults)
     return Finding(fine, listed(f"Types with a recent event that cannot be shown: {len(faults)}.", *lines))
+
+
+def unused_wordings() -> Finding:
+    unused = render_check.unused_wordings()
+    lines = [
+        f"{name}.{field} in {language!r}{f' for the tenant {tenant!r}' if tenant else ''}: {why}"
+        for (tenant, name, language, field), why in list(unused.items())[:WORDINGS_SHOWN]
+    ]
+    return Finding(
+        not unused,
+        listed(f"Wordings that the code no longer fits, and that are not shown: {len(unused)}.", *lines),
+    )
 
 
 def listed(*lines: str) -> str:

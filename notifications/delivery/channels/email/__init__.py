@@ -37,7 +37,7 @@ from notifications.delivery.channels.email.errors import classify, unraised_refu
 from notifications.delivery.channels.text import strip_invisible
 from notifications.inbox import watch_reasons
 from notifications.inbox.watch_reasons import WatchReason
-from notifications.types import registry
+from notifications.types import brands, registry
 from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
 from notifications.types.items import Item
@@ -96,18 +96,30 @@ class Email(SiteChannel):
 
     def prepare(self, user: Any, message: Message) -> Mail:
         """Write the mail ahead, so that no connection waits for a template, and no template's query holds one."""
+        mail, secret = self.write(user, message)
+        if secret:
+            sent_mails.record(secret, user, message, mail)
+        return mail
+
+    def write(self, user: Any, message: Message, *, with_hooks: bool = True) -> tuple[Mail, bytes | None]:
+        """Give the mail and, if it can be answered, the secret in its reply address."""
         site = super().prepare(user, message)
         if not site.url:
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
-        extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in message}
-        mail = compose(user, message, site, extras, self.watch_reason(user, message))
-        secret = secrets.token_bytes(reply_addresses.SECRET_BYTES)
-        if can_be_answered := sent_mails.can_be_answered(user, message):
+        asked, secret = message if with_hooks else (), None
+        extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in asked}
+        brand = self.brand_of(message.tenant and message.tenant.id)
+        mail = compose(user, message, site, brand, extras, self.watch_reason(user, message))
+        if sent_mails.can_be_answered(user, message):
+            secret = secrets.token_bytes(reply_addresses.SECRET_BYTES)
             mail.reply_to = [reply_addresses.of(user, secret)]
-        give_types_the_last_word(mail, user, message)
-        if can_be_answered:
-            sent_mails.record(secret, user, message, mail)
-        return mail
+        if with_hooks:
+            give_types_the_last_word(mail, user, message)
+        return mail, secret
+
+    @cached_property
+    def brand_of(self) -> Callable[[str | None], brands.Brand]:
+        return cache(brands.brand_of)
 
     @cached_property
     def watched_by(self) -> Callable[[str, int], list[str]]:

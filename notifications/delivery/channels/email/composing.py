@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from copy import deepcopy
 from email.policy import Policy
 from hashlib import sha256
-from types import MappingProxyType
 from typing import Any
 from uuid import UUID
 
@@ -14,7 +13,6 @@ from django.core.mail import EmailMultiAlternatives
 from django.template import Context, TemplateDoesNotExist
 from django.template.loader import select_template
 
-from notifications import conf
 from notifications.db.host import address_of
 from notifications.delivery.channels.base import Message, Site
 from notifications.delivery.channels.email import sent_mails
@@ -23,6 +21,7 @@ from notifications.delivery.channels.text import strip_invisible
 from notifications.inbox.watch_reasons import WatchReason
 from notifications.types import registry
 from notifications.types.base import BaseType
+from notifications.types.brands import Brand
 from notifications.types.items import Item
 from notifications.types.text import storable
 
@@ -52,11 +51,13 @@ def compose(
     user: Any,
     message: Message,
     site: Site,
-    extras: Mapping[UUID, dict[str, Any]] = MappingProxyType({}),
-    watch: tuple[Item, WatchReason] | None = None,
+    brand: Brand,
+    extras: Mapping[UUID, dict[str, Any]],
+    watch: tuple[Item, WatchReason] | None,
 ) -> Mail:
     """Write the mail in the active language and time zone. `extras` has each item's `email_context`."""
     context = context_of(user, message, site, extras, watch)
+    context["brand"] = brand | {"name": brand["name"] or message.tenant_name}
     context["can_reply"] = sent_mails.can_be_answered(user, message)
     folders = [""]
     if context["notification"] or message.thread_title:
@@ -102,11 +103,6 @@ def recipient(user: Any, address: str | None) -> str:
     """Spell a user's address as they did. Its lower case only says which addresses are the same."""
     typed = "" if user is None else strip_invisible(address_of(user))
     return typed if address is None or address == typed.lower() else address
-
-
-def preview(user: Any, item: Item) -> Mail:
-    """Write the mail of one notification, for the admin. It has no `email_context`, which may hold a secret."""
-    return compose(user, Message.of(item), Site(conf.setting("SITE_URL")))
 
 
 def headers_of(message: Message, site: Site, unsubscribe_url: str | None) -> dict[str, str]:

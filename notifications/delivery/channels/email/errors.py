@@ -21,11 +21,9 @@ from notifications.delivery.channels.base import (
     Retry,
     Unavailable,
     Undeliverable,
-    describe,
 )
 from notifications.delivery.channels.http import Response
-
-ADDRESS = re.compile(r"""[^\s<@"(,;:]{1,100}@[\w.-]*\w""")
+from notifications.types.logs import EMAIL_ADDRESS, describe
 
 NO_SERVICE = ("421", "530", "535")  # closing, or wanting a login
 # Refusals that may be about the site, its sender or its quota. They are retried even if they meet one mail only.
@@ -111,7 +109,7 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def without_addresses(text: str) -> str:
     """Take out the addresses that a server quotes. They stay out of the log, and a word in one must decide nothing."""
-    return ADDRESS.sub("…", text)
+    return EMAIL_ADDRESS.sub("…", text)
 
 
 # SMTP
@@ -165,7 +163,7 @@ def is_fault_of_account(response: Response) -> bool:
         return True
     if not 400 <= response.status < 500:
         return bool(ACCOUNT_FAULT.search(response.text))
-    return bool(SUSPENDED.search(response.text)) and not ADDRESS.search(response.text)
+    return bool(SUSPENDED.search(response.text)) and not EMAIL_ADDRESS.search(response.text)
 
 
 def is_fault_of_sender(response: Response, mail: EmailMessage) -> bool:
@@ -174,7 +172,7 @@ def is_fault_of_sender(response: Response, mail: EmailMessage) -> bool:
         return True
     if not 400 <= response.status < 500:
         return bool(SENDER_FAULT.search(response.text))
-    named = {address.lower().lstrip("'") for address in ADDRESS.findall(response.text)}
+    named = {address.lower().lstrip("'") for address in EMAIL_ADDRESS.findall(response.text)}
     names_sender = parseaddr(str(mail.from_email))[1].lower() in named
     names_recipient = any(parseaddr(recipient)[1].lower() in named for recipient in mail.recipients())
     if UNVERIFIED.search(response.text):

@@ -40,7 +40,7 @@ def read_unsubscription(token: str) -> Unsubscription | None:
 
 
 def unsubscribe_url(user: Any, message: Message, site: Site) -> str | None:
-    names = sorted(one.name for one in message.types if switches.is_optional(one, "email"))
+    names = sorted(one.name for one in message.types - message.locked if switches.is_optional(one, "email"))
     if not names:
         return None
     tenant = message.tenant and message.tenant.id

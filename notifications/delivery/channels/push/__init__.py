@@ -26,12 +26,12 @@ from notifications.delivery.channels.base import (
     SiteChannel,
     Unavailable,
     Undeliverable,
-    describe,
 )
 from notifications.delivery.channels.push import content
 from notifications.models import Device, PushAcceptance, Reason
 from notifications.models.deliveries import FCM, FCM_FID
 from notifications.types import ids
+from notifications.types.logs import describe
 
 APP_PLATFORMS = ("fcm", "apns")  # Each is the name of a module, of an extra and, in capitals, of a setting.
 REFUSED_FOR = timedelta(days=7)

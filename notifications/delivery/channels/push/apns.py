@@ -31,12 +31,12 @@ from notifications.delivery.channels.base import (
     Throttled,
     Unavailable,
     Undeliverable,
-    describe,
 )
 from notifications.delivery.channels.http import CALL_SECONDS, CONNECT_SECONDS, Response, proxy_for
 from notifications.delivery.channels.push import apple
 from notifications.delivery.channels.push.content import Content, app_alert, app_data, fitted, packed
 from notifications.models import Device
+from notifications.types.logs import describe
 
 ORIGIN, SANDBOX_ORIGIN = "https://api.push.apple.com", "https://api.sandbox.push.apple.com"
 REQUIRED, OPTIONAL = ("KEY", "KEY_ID", "TEAM_ID", "TOPIC"), ("SANDBOX_KEY", "SANDBOX_KEY_ID", "URL")

@@ -69,11 +69,6 @@ def of(message: Message, site: Site) -> Content:
     )
 
 
-def preview(item: Item) -> Content:
-    """Word the push of one notification, for the admin."""
-    return of(Message.of(item), Site(None))
-
-
 def seconds_to_live(item: Item) -> int:
     """Say how long a service should keep the push. It is never 0, which Windows refuses."""
     left = (item.expires_at - timezone.now()).total_seconds() if item.expires_at else TTL_SECONDS

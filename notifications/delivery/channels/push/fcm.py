@@ -21,12 +21,12 @@ from notifications.delivery.channels.base import (
     Message,
     Retry,
     Unavailable,
-    describe,
 )
 from notifications.delivery.channels.push import apple
 from notifications.delivery.channels.push.content import Content, app_alert, app_data, fitted, packed
 from notifications.models import Device
 from notifications.models.deliveries import FCM_FID
+from notifications.types.logs import describe
 from notifications.work.timings import Timings
 
 ORIGIN = "https://fcm.googleapis.com"

@@ -1,0 +1,53 @@
+"""Counts how deliveries end, for `notifications.metrics`. The log will not do: it is pruned, and slow to count."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+from functools import cache
+from importlib.util import find_spec
+
+from notifications.db import sql
+from notifications.delivery.messages import Due
+from notifications.delivery.outbox import NO_FAULT
+from notifications.models import Delivery
+
+OUTCOMES = ("sent", "dropped", "failed", "gone")
+BUCKETS = (1, 2, 5, 15, 60, 300, 900, 3600, 6 * 3600, 24 * 3600, 2**31 - 1)  # in seconds. The last has no end
+
+
+@cache
+def are_counted() -> bool:
+    return find_spec("prometheus_client") is not None
+
+
+class Outcomes:
+    def __init__(self, now: datetime) -> None:
+        self.now = now
+        self.counts = Counter[tuple[str, str, str, int]]()
+        self.seconds = defaultdict[tuple[str, str, str, int], float](float)
+
+    def add(self, due: Due, type_name: str, state: Delivery.State, reason: str) -> None:
+        if not are_counted() or due.purpose:
+            return
+        outcome, seconds, bucket = state.name.lower(), 0.0, 0
+        if state == Delivery.State.SENT:
+            # A retry moves `due_at` on, and the first failure is about when it was first due.
+            due_at = min(map(sql.moment, filter(None, (due.due_at, due.first_failed_at, self.now))))
+            seconds = (self.now - due_at).total_seconds()
+            bucket = next((bound for bound in BUCKETS if seconds <= bound), BUCKETS[-1])
+        elif state == Delivery.State.FAILED and reason in NO_FAULT:
+            outcome = "gone"
+        self.counts[due.channel, type_name, outcome, bucket] += 1
+        self.seconds[due.channel, type_name, outcome, bucket] += seconds
+
+    def save(self) -> None:
+        """All workers share these rows. So that none deadlocks, this is a transaction's last write, and is in order."""
+        if not self.counts:
+            return
+        rows = [(*key, count, self.seconds[key]) for key, count in sorted(self.counts.items())]
+        sql.run(
+            f"""INSERT INTO belfry_outcome_count AS c (channel, type, outcome, bucket, deliveries, seconds)
+                VALUES {", ".join(["(%s, %s, %s, %s, %s, %s)"] * len(rows))}
+                ON CONFLICT (channel, type, outcome, bucket) DO UPDATE
+                SET deliveries = c.deliveries + excluded.deliveries, seconds = c.seconds + excluded.seconds""",
+            [value for row in rows for value in row],
+        )
