@@ -14,6 +14,15 @@ CORES = {
 
 # docs/performance.md states these assumptions.
 USERS, DAILY, PEAK, RETENTION_DAYS = 10_000_000, 5, 4, 90
+DORMANT = 0.6  # the share of users who read nothing
+REMOVED_KEPT_DAYS = 30  # as a row that tells clients of the removal
+
+
+def days_stored(site_age: int, unread_retention: int | None) -> float:
+    """Say how many days' worth of notifications the tables hold, once the site is that many days old."""
+    read = min(site_age, RETENTION_DAYS + REMOVED_KEPT_DAYS)
+    unread = site_age if unread_retention is None else min(site_age, unread_retention + REMOVED_KEPT_DAYS)
+    return (1 - DORMANT) * read + DORMANT * unread
 
 
 def table(figures: list[Figure]) -> str:
@@ -26,8 +35,19 @@ def table(figures: list[Figure]) -> str:
     for name, row in CORES.items():
         cores = measured[row.name]
         rows.append([f"Busy cores: {name}", report.digits(cores), report.digits(cores * peak / rate)])
-    kept = report.amount(each * USERS * DAILY * RETENTION_DAYS, "B")
-    rows.append(
-        ["Storage", f"{report.amount(each, 'B')} a notification", f"{kept} for {RETENTION_DAYS} days"]
-    )
-    return report.markdown(rows)
+    return report.markdown([*rows, *storage(each)])
+
+
+def storage(each: float) -> list[list[str]]:
+    def after(years: int, unread_retention: int | None) -> str:
+        return report.amount(each * USERS * DAILY * days_stored(365 * years, unread_retention), "B")
+
+    setting = f"With `UNREAD_RETENTION_DAYS` at {RETENTION_DAYS}"
+    return [
+        [
+            "Storage",
+            f"{report.amount(each, 'B')} a notification",
+            f"{after(1, None)} after a year, {after(3, None)} after three",
+        ],
+        [setting, "", f"{after(1, RETENTION_DAYS)}, and no more"],
+    ]

@@ -6,7 +6,8 @@ import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from os.path import commonprefix
+from itertools import groupby, takewhile
+from operator import eq
 from typing import Any
 
 from notifications.types.text import leaves, storable
@@ -25,27 +26,19 @@ def without_secrets(text: str) -> str:
 
 def without_values(text: str, values: Iterable[str]) -> str:
     """Take known values out of a text, also where it quotes them as JSON or as Python does."""
-    for value in sorted({one.strip() for one in values}, key=len, reverse=True):
-        start = value[:MAX_READ]
-        for spelled in (
-            {start, repr(start)[1:-1], json.dumps(start)[1:-1]} if len(value) >= SHORTEST_VALUE else ()
-        ):
-            if spelled[:RECOGNIZED_BY] in text:
-                text = without_value(text, spelled)
-    return text
+    starts = {start for value in values if len(start := value.strip()[:MAX_READ]) >= SHORTEST_VALUE}
+    spellings = {one for start in starts for one in (start, repr(start)[1:-1], json.dumps(start)[1:-1])}
+    hidden = {index for one in spellings if one[:RECOGNIZED_BY] in text for index in places_of(one, text)}
+    runs = groupby(enumerate(text), lambda pair: pair[0] in hidden)
+    return "".join("…" if is_hidden else "".join(char for _, char in run) for is_hidden, run in runs)
 
 
-def without_value(text: str, value: str) -> str:
+def places_of(value: str, text: str) -> Iterator[int]:
+    start = re.escape(value[:RECOGNIZED_BY])
     # A short value counts only as a whole word.
-    pattern = (
-        re.escape(value[:RECOGNIZED_BY])
-        if len(value) >= RECOGNIZED_BY
-        else rf"(?<!\w){re.escape(value)}(?!\w)"
-    )
-    for found in reversed(list(re.finditer(pattern, text))):
-        before, rest = text[: found.start()], text[found.start() :]
-        text = f"{before}…{rest[len(commonprefix([rest, value])) :]}"  # noqa: RUF071 (by character, as is wanted here)
-    return text
+    for found in re.finditer(start if len(value) >= RECOGNIZED_BY else rf"(?<!\w){start}(?!\w)", text):
+        pairs = zip(text[found.start() :], value, strict=False)
+        yield from range(found.start(), found.start() + len(list(takewhile(lambda pair: eq(*pair), pairs))))
 
 
 def values_in(payloads: Iterable[Any]) -> set[str]:

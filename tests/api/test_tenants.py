@@ -12,7 +12,7 @@ from django.contrib.sessions.models import Session
 from django.urls import URLResolver, resolve
 from websockets.exceptions import InvalidStatus
 
-from notifications import Actor, Inbox, set_default, urls, watch_token
+from notifications import Actor, Inbox, set_default, set_wording, urls, watch_token
 from notifications.api.access import inbox_tag
 from notifications.delivery.channels.email.unsubscribing import Unsubscription
 from tests.live.clients import Events, Socket, uvicorn_in_a_thread
@@ -164,7 +164,9 @@ class Walk:
         self.mute = self.other.mute(topic="secret too")
         self.other.watch(Group.objects.create(name="secret"))
         [self.watch] = self.other.watches().items
-        set_default(OTHER, "hello", "inbox", enabled=True)
+        set_default(OTHER, "hello", "inbox", enabled=True, locked=True)
+        for notification_type in (Hello, Cheered, Petition):
+            set_wording(notification_type, "body", "secret", language="en", tenant=OTHER)
         self.before = self.state_of_other()
 
     def state_of_other(self):

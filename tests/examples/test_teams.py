@@ -166,6 +166,32 @@ def test_admins_default_yields_to_a_members_choice(ana, ben, cleo, dev, foundry,
     assert not any("Painting" in mail.body for mail in mailoutbox)
 
 
+def test_admins_lock_wins_over_a_members_choice(ana, ben, cleo, foundry, wait, mailoutbox):
+    Inbox(cleo).set_preference("workspace_update", "email", enabled=False)
+    configure(ana, email="on", locked="on")
+    assert (
+        "has locked some switches"
+        in browser(cleo).get(f"/notifications/preferences?tenant={foundry.pk}").text
+    )
+    workspaces.post_update(foundry, ben, "Casting")
+    wait(11)
+    assert cleo.email in [mail.to[0] for mail in mailoutbox]
+
+    configure(ana, locked="")
+    assert workspaces.update_defaults(foundry) == {"push": True, "email": True, "locked": False}
+
+
+def test_admin_brands_the_workspaces_mail(ana, dev, foundry, wait, mailoutbox):
+    refused = configure(ana, color="blurple", escalate_after=7)
+    assert "Give an opaque colour" in refused.text
+    configure(ana, logo=" foundry.example/logo.png", color="rgb(255, 204, 0)")
+    ask(dev)
+    wait(11)
+    html = mailoutbox[0].alternatives[0][0]
+    assert 'src="https://foundry.example/logo.png"' in html
+    assert "background:#ffcc00;color:#000000" in html
+
+
 def test_slack_and_webhook_get_each_update_once(ana, ben, foundry, monkeypatch):
     for name, value in trust().items():
         monkeypatch.setenv(name, value)

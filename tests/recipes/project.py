@@ -89,7 +89,7 @@ class Tracker:
             append(folder / f"tracker/{module}.py", "")
             append(folder / "tracker/notifications.py", f"import tracker.{module}")
             for block in code_blocks((RECIPES / f"{page}.md").read_text()):
-                if block.language != "sh":
+                if block.language not in ("sh", "http"):
                     append(folder / (block.file or f"tracker/{module}.py"), block.code)
 
     def run(self, *command):

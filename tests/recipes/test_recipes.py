@@ -16,6 +16,7 @@ PLAYED = {
     "everyday": [
         *("reminder", "assigning", "mentions", "approval", "sms"),
         *("invitation", "slack", "blocking", "losing-access"),
+        *("prometheus", "trigger", "repeated-reminder", "deputy", "standing-announcement"),
     ],
     "wagtail_and_allauth": ["wagtail-allauth"],
     "replica": ["replica"],
@@ -32,6 +33,8 @@ LANGUAGE_CODE = "en"
 VARIABLES = {
     "TWILIO_ACCOUNT_SID": TwilioService.account_sid,
     "TWILIO_AUTH_TOKEN": TwilioService.auth_token,
+    "METRICS_TOKEN": "for-metrics",
+    "BUILD_SERVER_TOKEN": "for-builds",
     "POSTMARK_SERVER_TOKEN": "sample",
     "ANYMAIL_WEBHOOK_SECRET": "sample:secret",
 }
@@ -65,7 +68,8 @@ urlpatterns += [path("", home)]
 
 def test_every_recipe_is_run_here_and_listed():
     pages = {page.stem for page in RECIPES.glob("*.md")} - {"README"}
-    assert pages == {"htmx", "backup"}.union(*PLAYED.values())
+    in_tests_of_monitoring = {"opentelemetry", "sentry"}
+    assert pages == {"htmx", "backup", *in_tests_of_monitoring}.union(*PLAYED.values())
     assert [page for page in pages if f"({page}.md)" not in (RECIPES / "README.md").read_text()] == []
 
 

@@ -4,15 +4,21 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core import signing
 from django.core.management import call_command
+from rest_framework.test import APIRequestFactory
 from tracker import recipe_approval as approval
+from tracker.models import User
 from tracker.recipe_assigning import assign
 from tracker.recipe_blocking import block, unblock
+from tracker.recipe_deputy import ReviewDue, ask_for_review
 from tracker.recipe_invitation import invite, withdraw
 from tracker.recipe_losing_access import TaskChanged, revoke
 from tracker.recipe_mentions import tell_of_comment
 from tracker.recipe_reminder import TaskDue, schedule_reminder
+from tracker.recipe_repeated_reminder import remind_of_overdue_tasks
 from tracker.recipe_slack import connect_slack, restore_slack, slack_status, tell_of_release
 from tracker.recipe_sms import TaskOverdue
+from tracker.recipe_standing_announcement import announce
+from tracker.recipe_trigger import BuildHook
 from tracker.sms import Sms
 
 from notifications import AlreadyAnswered, Inbox, InvalidInput, health
@@ -193,3 +199,64 @@ def test_lost_access_takes_back_cards_and_mail(people, task, told, wait, mailout
     wait(HOUR)
     assert [len(told(user)) for user in people] == [1, 0, 1]
     assert [mail.to for mail in mailoutbox] == [[ana.email]]
+
+
+def test_metrics_need_the_token(db, client):
+    assert client.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 403
+    scraped = client.get("/metrics", headers={"Authorization": "Bearer for-metrics"})
+    assert 'belfry_lane_waiting{lane="email"} 0.0' in scraped.text
+
+
+def test_trigger_needs_the_token_and_may_be_repeated(people, told):
+    def post(token="for-builds", **changes):
+        body = {"build": 41, "user": "ana", "result": "failed"} | changes
+        request = APIRequestFactory().post("/", body, "json", headers={"Authorization": f"Bearer {token}"})
+        return BuildHook.as_view()(request).status_code
+
+    assert [post(""), post(user="nobody"), post(result="<a>"), post(), post()] == [403, 400, 400, 204, 204]
+    assert told(people[0]) == ["Build 41 has failed"]
+    post(result="passed")
+    assert told(people[0]) == ["Build 41 has passed"]
+
+
+def test_overdue_task_is_mailed_once_a_day_for_a_week(people, task, told, wait, mailoutbox, time_machine):
+    time_machine.move_to(datetime(2030, 3, 1, 9, tzinfo=UTC))
+    task.assignee, task.due_at = people[0], datetime.now(UTC)
+    task.save()
+    for _day in range(10):
+        for _run in range(2):
+            remind_of_overdue_tasks()
+            run_jobs()
+        Inbox(people[0]).mark_all_read()
+        wait(DAY)
+    assert [mail.subject for mail in mailoutbox] == [
+        f"Oil the bell is overdue (day {day})" for day in range(1, 8)
+    ]
+    assert told(people[0]) == ["Oil the bell is overdue (day 7)"]
+
+
+def test_deputy_who_may_see_it_gets_what_was_scheduled_before_the_holiday(people, task, told, wait):
+    ana, ben, cleo = people
+    task.assignee = ana
+    task.save()
+    task.watchers.add(ben)
+    ask_for_review(task, when := datetime.now(UTC) + 3 * DAY)
+    for deputy in (ben, cleo):
+        ana.holidays.create(deputy=deputy, first_day=(when - DAY).date(), last_day=(when + DAY).date())
+    wait(3 * DAY)
+    assert [len(told(one)) for one in people] == [1, 1, 0]
+
+    ReviewDue.retract(subject=task)
+    wait(2 * DAY)
+    ask_for_review(task)
+    assert [len(told(one)) for one in people] == [1, 0, 0]
+
+
+def test_announcement_reaches_each_user_once_whenever_they_signed_up(people, told, wait):
+    announce("We move on Friday", datetime.now(UTC) + 2 * DAY)
+    during = User.objects.create(username="during")
+    wait(DAY)
+    later = User.objects.create(username="later")
+    assert [told(one) for one in (people[0], during, later)] == [["We move on Friday"]] * 3
+    wait(2 * DAY)
+    assert [told(one) for one in (people[0], later, User.objects.create(username="late"))] == [[]] * 3
