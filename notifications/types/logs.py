@@ -87,7 +87,7 @@ def redacted(error: BaseException, private: Iterable[str] = (), depth: int = 10)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     safe_cause = redacted(cause, private, depth - 1) if cause and depth else None
     said = "".join(traceback.format_exception_only(error)).partition(": ")[2].strip()
-    safe = without_secrets(without_values(said[:MAX_READ], private))
+    safe = without_secrets(without_values(storable(said[:MAX_READ]), private))
     if safe == said and safe_cause is cause and not isinstance(error, BaseExceptionGroup):
         return error
     stand_in = type(type(error).__name__, (Exception,), {"__module__": type(error).__module__})(safe)

@@ -9,7 +9,7 @@ from django.core.management import BaseCommand, get_commands, load_command_class
 from django.dispatch import Signal
 
 import notifications
-from notifications import Inbox, NotificationType, Tenants, conf, delivery, signals, testing, work
+from notifications import Inbox, NotificationType, Tenants, conf, delivery, metrics, signals, testing, work
 from notifications.monitoring.health import Health, LaneHealth
 from notifications.templatetags.notifications import register
 from notifications.work.timings import Timings
@@ -30,7 +30,7 @@ INTERNAL = {
         "overrides",
         "sendable",
     },
-    Tenants: set(),
+    Tenants: {"overrides"},
     work.Runner: {"register"},
     delivery.Channel: {"devices", "finished", "merged_by", "replaces_bundles"},
 }
@@ -53,7 +53,9 @@ NAMES = {
     "settings": [*conf.DEFAULTS, *(field.name for field in fields(Timings))],
     "commands": [*COMMANDS, *(option for command in COMMANDS for option in options(command))],
     "signals": [name for name, _ in inspect.getmembers(signals, lambda value: isinstance(value, Signal))],
-    "exports": [name for module in (notifications, delivery, testing, work) for name in module.__all__],
+    "exports": [
+        name for module in (notifications, delivery, metrics, testing, work) for name in module.__all__
+    ],
     "tags": list(register.tags),
     "fields": [
         field.name
