@@ -7,10 +7,10 @@ from django.test import Client
 from django.urls import reverse
 from django.utils import timezone
 
-from notifications import Inbox
+from notifications import Inbox, set_wording
 from notifications.delivery import addresses
 from notifications.inbox import counts
-from notifications.models import BlockedAddress, Delivery, Event, InboxState, Job, Lane
+from notifications.models import BlockedAddress, Delivery, Event, InboxState, Job, Lane, Wording
 from tests.admin.pages import url
 from tests.support.factories import UserFactory
 from tests.support.types.engine import Cheered, Hello
@@ -33,7 +33,10 @@ def actions(ana, failed_push, failed_job):
     for name in ("ben", "cleo"):
         addresses.mark_gone("email", f"{name}@example.org")
     Lane.objects.create(name="email", opens_at=timezone.now(), paused_since=timezone.now())
+    for text in ("{actor} says hello", None):
+        set_wording(Hello, "text", text, language="de")
     return {
+        url("wording_restore", Hello.name): "change_wording",
         url("blockedaddress_restore", BlockedAddress.objects.first().pk): "change_blockedaddress",
         url("blockedaddress_restore_all"): "change_blockedaddress",
         url("delivery_try_now", Delivery.objects.filter(channel="email").first().pk): "change_delivery",
@@ -50,7 +53,13 @@ def actions(ana, failed_push, failed_job):
 
 
 def test_each_action_is_a_post_needs_its_permission_and_is_logged(actions, staff_with):
-    form = {"text": "Hi", "to": "everyone", "token": "t", "lane": "email"}
+    form = {
+        "text": "Hi",
+        "to": "everyone",
+        "token": "t",
+        "lane": "email",
+        "change": Wording.objects.first().pk,
+    }
     looking = {"view_inboxstate", "view_delivery", "view_job", "view_event", "view_blockedaddress"}
     for done, (path, permission) in enumerate(actions.items()):
         allowed, forger = staff_with(permission), Client(enforce_csrf_checks=True)

@@ -48,7 +48,7 @@ def test_announcement_is_previewed_and_goes_once(boss, ana, ben, to, count):
     club.user_set.add(ana, UserFactory(is_active=False))
     form = {"text": text.replace("\n", "\r\n"), "url": "/news", "to": to, "user": " ANA ", "group": club.pk}
     preview = boss.post(COMPOSE, form)
-    assert (preview.context["count"], preview.context["preview"].item.text) == (count, text)
+    assert (preview.context["count"], preview.context["shown"].preview.item.text) == (count, text)
     assert "<b>" not in preview.text
     form["token"] = preview.context["token"]
     boss.post(COMPOSE, {**form, "edit": "Edit"})

@@ -235,8 +235,8 @@ def test_event_shows_how_far_its_fan_out_is(boss, configure):
 def test_every_type_has_previews_before_it_was_ever_sent(boss):
     for name in (name for name, kind in declared.items() if not kind.__module__.startswith("tests.")):
         assert boss.get(url("declaredtype_change", name)).status_code == 200, name
-    preview = boss.get(url("declaredtype_change", "invoiced")).context["preview"]
-    assert preview.item.text == preview.push["title"] == "‹actor› billed you ‹amount›"
+    preview = boss.get(url("declaredtype_change", "invoiced")).context["shown"].preview
+    assert preview.item.text == preview.push.title == "‹actor› billed you ‹amount›"
     mail = boss.get(url("declaredtype_mail", "invoiced"))
     assert "billed you" in mail.text
     assert mail["Content-Security-Policy"].startswith("sandbox")

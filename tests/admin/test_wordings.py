@@ -125,6 +125,14 @@ def test_real_event_is_shown_only_to_those_who_may_see_events(ana, editor, boss)
     assert Inbox(ana).page().items[0].text == "a secret"
 
 
+def test_admin_never_shows_a_secret_link(ana, boss, monkeypatch):
+    monkeypatch.setattr(Everywhere, "email_context", lambda self, user, item: {"url": "/reset/hush"})
+    Everywhere.send(ana, payload={"words": "Hello"})
+    for name in ("wording_change", "wording_mail", "declaredtype_change", "declaredtype_mail"):
+        page = boss.get(url(name, "everywhere")).text
+        assert ("Hello" in page, "hush" in page) == (True, False)
+
+
 def test_wording_that_the_code_has_outgrown_is_marked_and_can_be_removed(editor):
     set_wording(Everywhere, "text", "Hi", language="en")
     Wording.objects.update(field="thread_title")

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from notifications import ON, Actor, Address, Inbox, InvalidInput, Tenants, set_default, set_wording
 from notifications.testing import run_jobs
+from tests.support.types.conversations import Discussed, new_issue, new_project
 
 OPTIONS = {"actor": Actor("Ben"), "payload": {"at": datetime(2027, 3, 1, 12, tzinfo=UTC)}, "tenant": "acme"}
 PARTICULAR = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}")  # a notification's id
@@ -70,6 +71,13 @@ def test_only_the_channels_that_it_would_use(ana, declare, moved):
     )
     to_guest = moved.preview(Address("email", " New@Example.com"), **OPTIONS)
     assert (to_guest.push, to_guest.email.to) == (None, ["new@example.com"])
+
+
+def test_thread_has_its_title_and_says_why_it_came(ana):
+    issue = new_issue(new_project())
+    Inbox(ana).watch(issue)
+    mail = Discussed.preview(ana, subject=issue, payload={"words": "Hi"}).email
+    assert (mail.subject, "You watch Broken link." in mail.body) == ("Broken link", True)
 
 
 def test_locked_mail_has_no_link_to_unsubscribe(ana, moved):

@@ -82,7 +82,7 @@ from django.test import Client
 from notifications.testing import run_jobs
 from tracker.models import User
 call_command("migrate", run_syncdb=True, verbosity=0)
-User.objects.bulk_create(User(username=name, email=f"{{name}}@private.example") for name in {names})
+User.objects.bulk_create(User(username=name, email=f"{{name}}@hushed.example") for name in {names})
 for item in {items}:
     Client().post("/pay", {{"item": item}})
 """
@@ -103,7 +103,7 @@ def hook():
 @pytest.fixture
 def project(tmp_path, telemetry, hook, smtp):
     def build(page, runner="cron", **variables):
-        variables |= {"EMAIL_URL": smtp.url, "HOOK": f"{hook.url}/private-path", "RUNNER": runner}
+        variables |= {"EMAIL_URL": smtp.url, "HOOK": f"{hook.url}/hushed-path", "RUNNER": runner}
         tracker = Tracker(tmp_path, page, settings=SETTINGS, **telemetry.variables, **variables)
         append(
             tmp_path / "tracker/notifications.py", TYPES + (INSTRUMENTS if page == "opentelemetry" else "")
@@ -117,11 +117,11 @@ def project(tmp_path, telemetry, hook, smtp):
 
 @pytest.mark.parametrize("runner", ["django_q", pytest.param("celery", marks=pytest.mark.redis)])
 def test_delivery_by_a_real_worker_is_in_the_requests_trace(project, telemetry, smtp, runner):
-    smtp.answers["ben@private.example"] = ["550 5.1.1 <ben@private.example>: no such user"]
+    smtp.answers["ben@hushed.example"] = ["550 5.1.1 <ben@hushed.example>: no such user"]
     with ExitStack() as stack:
         broker = {"CELERY_BROKER_URL": stack.enter_context(Redis()).url} if runner == "celery" else {}
         tracker = project("opentelemetry", runner, **broker)
-        tracker.python(PAY.format(names=["ana", "ben"], items=["a private bell"]))
+        tracker.python(PAY.format(names=["ana", "ben"], items=["a hushed bell"]))
         qcluster = Process([sys.executable, "manage.py", "qcluster"], env=tracker.env, cwd=tracker.folder)
         stack.enter_context(
             CeleryWorker(tracker.env, processes=1, cwd=tracker.folder) if broker else qcluster
@@ -140,7 +140,7 @@ def test_delivery_by_a_real_worker_is_in_the_requests_trace(project, telemetry, 
     assert outcomes == {"sent": 0, "address_gone": 2}
     if tasks:
         assert all(span.links for span in ours)
-    assert b"private" not in telemetry.everything
+    assert b"hushed" not in telemetry.everything
 
 
 def test_merged_mail_and_large_fan_out_link_to_their_requests(project, telemetry):
@@ -159,7 +159,7 @@ def test_merged_mail_and_large_fan_out_link_to_their_requests(project, telemetry
 def test_sentry_gets_the_stack_of_a_types_error_and_nothing_private(project, telemetry, hook):
     tracker = project("sentry")
     work = "from django.core.management import call_command; call_command('notifications_work')"
-    tracker.python(PAY.format(names=["ana", "fails"], items=["a private bell"]))
+    tracker.python(PAY.format(names=["ana", "fails"], items=["a hushed bell"]))
     tracker.python(work)
 
     [error] = telemetry.errors()
@@ -169,9 +169,7 @@ def test_sentry_gets_the_stack_of_a_types_error_and_nothing_private(project, tel
         "should_deliver",
     )
     assert json.loads(hook.accepted[0].body)
-    assert b"private" not in telemetry.everything.replace(b"note_private", b"").replace(
-        b"private_values", b""
-    )
+    assert b"hushed" not in telemetry.everything
 
 
 def test_without_a_tracer_provider_nothing_is_stored(ana):

@@ -56,7 +56,7 @@ def test_each_tenant_lists_its_own_choices_and_defaults(declare, ana):
     ]
     for enabled in (True, False):
         set_default("acme", "sample", "inbox", enabled=enabled)
-    assert get_defaults("acme") == [{"type": "sample", "channel": "inbox", "enabled": False}]
+    assert get_defaults("acme") == [{"type": "sample", "channel": "inbox", "enabled": False, "locked": False}]
     set_default("acme", sample, "inbox", enabled=None)
     assert get_defaults("acme") == []
     with pytest.raises(InvalidInput, match="cannot be switched off"):

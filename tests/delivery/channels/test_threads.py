@@ -8,7 +8,6 @@ from django.utils.translation import gettext_lazy
 
 from notifications import ON, Action, Actor, Inbox
 from notifications.delivery import envelopes
-from notifications.delivery.channels.email.composing import preview
 from notifications.models import Delivery
 from tests.support.pager import tell
 from tests.support.types.conversations import Discussed, new_issue, new_project
@@ -80,7 +79,6 @@ def test_thread_holds_one_subject_of_all_its_types_oldest_first(
     threads = [by_words[f"Word {one}"].extra_headers["References"] for one in (0, "later", "other")]
     assert threads[0] == threads[1] != threads[2]
     assert len({mail.extra_headers["Message-Id"] for mail in mailoutbox}) == 4
-    assert preview(ana, Inbox(ana).page().items[0]).subject == "Broken link"
 
 
 @pytest.mark.parametrize("digest", [None, {"every": "daily"}])
