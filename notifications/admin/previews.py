@@ -76,6 +76,9 @@ class Reader:
         id, name = arguments.tenant_of(form.cleaned_data.get("tenant"))
         self.tenant, self.tenant_id = Tenant(id, name or id) if id else None, id or ""
 
+    def language_name(self) -> str:
+        return languages().get(self.language, self.language)
+
     def query(self, language: str | None = None) -> str:
         tenant = {"tenant": self.tenant_id} if self.tenant else {}
         return "?" + urlencode({"language": language or self.language, **tenant})

@@ -59,7 +59,7 @@ def test_only_what_was_edited_is_saved_and_the_languages_show_it(editor):
     assert "Nothing was changed" in words(save(editor, PAGE + "?language=de"))
     page = save(editor, PAGE + "?language=DE", text="Neu:\r\n{Words} ")
     assert in_force() == [("de", "text", "Neu:\n{words}")]
-    assert "Deutsch: Text The code’s text: English" in words(page)
+    assert "Deutsch: Text Not reworded: English" in words(page)
     [listed] = [
         row for row in rows(editor.get(url("wording_changelist") + "?language=de")) if "everywhere" in row[0]
     ]

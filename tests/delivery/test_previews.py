@@ -77,7 +77,7 @@ def test_thread_has_its_title_and_says_why_it_came(ana):
     issue = new_issue(new_project())
     Inbox(ana).watch(issue)
     mail = Discussed.preview(ana, subject=issue, payload={"words": "Hi"}).email
-    assert (mail.subject, "You watch Broken link." in mail.body) == ("Broken link", True)
+    assert (mail.subject, f"You watch {issue}." in mail.body) == ("Broken link", True)
 
 
 def test_locked_mail_has_no_link_to_unsubscribe(ana, moved):
