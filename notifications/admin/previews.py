@@ -25,6 +25,7 @@ from notifications.types import arguments, placeholders, registry, rendering
 from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
 from notifications.types.items import ActorParty, Item, Party, Tenant
+from notifications.types.text import form_of
 from notifications.types.wordings import Wordings
 
 MAX_BLANKS = 50
@@ -91,6 +92,7 @@ class Shown:
     preview: previews.Preview | None = None
     fault: Fault | None = None
     has_card: bool = False
+    passed_over: bool = False  # whether a wording has no effect on it
 
     def mail_response(self) -> HttpResponse:
         if not (self.preview and self.preview.email):
@@ -100,7 +102,7 @@ class Shown:
 
 @dataclass
 class Example:
-    """A type's latest event, as if it were sent in the chosen tenant. Staff who may not see events get a sample."""
+    """A type's latest event in the chosen tenant, or in any. Staff who may not see events get a sample."""
 
     request: HttpRequest
     declared: type[BaseType]
@@ -111,9 +113,10 @@ class Example:
         if not may(self.request, "view", Event):
             return None
         events, tenant = Event.objects.filter(type=self.declared.name), self.reader.tenant
-        found = (tenant and newest(events.filter(tenant_id=tenant.id), 1)) or newest(events, 1)
-        for event in found:
-            event.tenant_id, event.tenant_name = (tenant.id, tenant.name) if tenant else (None, None)
+        # Never another tenant's, since this preview may well be shown to the customer.
+        found = newest(events.filter(tenant_id=tenant.id) if tenant else events, 1)
+        for event in () if tenant else found:
+            event.tenant_id = event.tenant_name = None  # Or its tenant's wording would hide the site's.
         return found[0] if found else None
 
     def shown(self, in_force: Wordings | None = None) -> Shown:
@@ -133,16 +136,26 @@ def show(
 ) -> Shown:
     """Preview an event, or a made-up notification in a tenant. The mail hooks are not run: they may give a secret."""
 
-    def compose() -> previews.Preview | Fault:
+    def compose() -> Shown:
         with previews.reader_locale(user, language or translation.get_language()):
             item = render_check.item_of(event, in_force) if event else sample(declared, tenant, in_force)
-            return item if isinstance(item, Fault) else previews.of_item(item, user, event, with_hooks=False)
+            if isinstance(item, Fault):
+                return Shown(fault=item)
+            preview = previews.of_item(item, user, event, with_hooks=False)
+            return Shown(
+                preview, has_card="inbox" in declared.channels, passed_over=passes_over_a_wording(item)
+            )
 
     result = render_check.catching(declared.name, compose, event.payload if event else None)
-    return (
-        Shown(fault=result)
-        if isinstance(result, Fault)
-        else Shown(result, has_card="inbox" in declared.channels)
+    return Shown(fault=result) if isinstance(result, Fault) else result
+
+
+def passes_over_a_wording(item: Item) -> bool:
+    """Say whether a value is missing, or the type's own `render` does not use its `text`."""
+    mark = "\ue000"
+    wanted = (item.wordings or {}).items()
+    return any(
+        mark not in (rendering.try_wording(item, field, texts[0] + mark) or "") for field, texts in wanted
     )
 
 
@@ -183,5 +196,5 @@ def sample(declared: type[BaseType], tenant: Tenant | None, in_force: Wordings) 
             break  # The type computes with its payload, so only a real one will do.
         else:
             break
-    item.text = item.text or placeholders.source_of(declared.text) or str(declared.label)
+    item.text = item.text or form_of(declared.text) or str(declared.label)
     return item

@@ -1,5 +1,7 @@
 """Reword a type, see the result while typing, and go back to an earlier wording."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from django import forms
@@ -26,6 +28,7 @@ from notifications.preferences import choices
 from notifications.types import placeholders
 from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput
+from notifications.types.text import form_of
 from notifications.types.wordings import FIELDS, Place, Wordings, check_field, fault_of, fields_of
 
 CHANGES_SHOWN = 50
@@ -43,7 +46,7 @@ class Text:
         self.place, self.own = place, in_force.texts.get(place)
         self.fault = self.own and fault_of(declared, place.field, self.own)
         with translation.override(place.language):
-            self.of_code = placeholders.source_of(getattr(declared, place.field) or "")
+            self.of_code = form_of(getattr(declared, place.field) or "")
         others = in_force.usable(declared, place.tenant, place.language)
         self.inherited = next((text for at, text in others if at.field == place.field and at != place), None)
 
@@ -143,14 +146,13 @@ class WordingAdmin(BaseAdmin):
 
     def one_type(self, request: HttpRequest, name: str) -> HttpResponse:
         declared, reader = type_named(name), reader_of(request)
-        form, here = (
-            WordingForm(declared, reader, request.POST or None),
-            self.url("change", name) + reader.query(),
-        )
-        if "save" in request.POST and self.save(request, form, reader):
-            return self.done(
-                request, _("The wording is saved.") if form.changes else _("Nothing was changed."), here
-            )
+        here, is_saving = self.url("change", name) + reader.query(), "save" in request.POST
+        with one_editor_at_a_time() if is_saving else nullcontext():
+            form = WordingForm(declared, reader, request.POST or None)
+            if is_saving and self.save(request, form):
+                return self.done(
+                    request, _("The wording is saved.") if form.changes else _("Nothing was changed."), here
+                )
         example = Example(request, declared, reader)
         return self.render(
             request,
@@ -171,16 +173,15 @@ class WordingAdmin(BaseAdmin):
             **coverage(declared, reader, form.in_force),
         )
 
-    def save(self, request: HttpRequest, form: WordingForm, reader: Reader) -> bool:
+    def save(self, request: HttpRequest, form: WordingForm) -> bool:
         if not may(request, "change", Wording):
             raise PermissionDenied
         if form.is_valid():
             form.refuse_overtaken()
         if form.errors:
             return False
-        with transactions.atomic():
-            for place, text in form.changes.items():
-                self.store(request, place, text)
+        for place, text in form.changes.items():
+            self.store(request, place, text)
         return True
 
     def store(self, request: HttpRequest, place: Place, text: str | None) -> None:
@@ -198,15 +199,27 @@ class WordingAdmin(BaseAdmin):
         """Go back to the text of one change, or with `remove` to none. That is a change too."""
         here = self.url("change", type_named(name).name) + reader_of(request).query()
         id = parse_id(request.POST.get("change") or request.POST.get("remove", ""))
-        if (row := Wording.objects.filter(pk=id, type=name).first()) is None:
-            raise NotStored(_("That wording is no longer stored."), here)
+        rows, is_removal = Wording.objects.filter(pk=id, type=name), "remove" in request.POST
         try:
-            place = Place(row.tenant, row.type, row.language, row.field)
-            self.store(request, place, None if "remove" in request.POST else row.text)
+            with one_editor_at_a_time():
+                if (row := rows.first()) is None or (is_removal and not row.is_latest):
+                    raise NotStored(_("That wording has been changed or deleted meanwhile."), here)
+                self.store(
+                    request,
+                    Place(row.tenant, row.type, row.language, row.field),
+                    None if is_removal else row.text,
+                )
         except InvalidInput as error:  # The code has changed since.
             messages.error(request, error.message)
             return HttpResponseRedirect(here)
         return self.done(request, _("The wording is saved."), here)
+
+
+@contextmanager
+def one_editor_at_a_time() -> Iterator[None]:
+    with transactions.atomic():
+        transactions.lock("wordings")
+        yield
 
 
 def reader_of(request: HttpRequest) -> Reader:

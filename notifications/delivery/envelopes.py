@@ -270,8 +270,10 @@ def time_sent(due: Due) -> tuple[datetime, int]:
 def load_events(event_ids: Collection[int | None]) -> dict[int | None, dict[str, Any]]:
     """Read what a `reading.Row` takes from each event."""
     events = Event.objects.filter(sql.Among("id", event_ids))
-    found = events.values("id", *reading.EVENT_FIELDS, wordings=RawSQL(wordings.REVISION, []))
-    return {event.pop("id"): event | {"wordings": wordings.at(event["wordings"])} for event in found}
+    found: Any = events.values("id", *reading.EVENT_FIELDS, revision=RawSQL(wordings.REVISION, []))
+    for event in found:
+        event["wordings"] = wordings.at(event.pop("revision"))
+    return {event.pop("id"): event for event in found}
 
 
 def unread_bundles(shown: list[Due]) -> dict[tuple[Key, int | None], int]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from notifications.preferences import choices, settings
 from notifications.preferences.timing import Settings, is_urgent
 from notifications.types import registry, rendering
 from notifications.types.arguments import Draft
-from notifications.types.base import Address, BaseType
+from notifications.types.base import Address
 from notifications.types.items import Item
 
 
@@ -73,7 +73,8 @@ def of_item(item: Item, to: Any, event: Event | None, *, with_hooks: bool) -> Pr
     if message := message_by("push"):
         push = content.of(message, site_for(item.tenant.id if item.tenant else None))
     if message := message_by("email"):
-        with undone_afterwards(declared if with_hooks else BaseType):
+        has_hooks = declared.overrides("email_context") or declared.overrides("prepare_email")
+        with rolled_back() if with_hooks and has_hooks else nullcontext():
             email = mail_of(message, None if isinstance(to, Address) else to, event, with_hooks=with_hooks)
     return Preview(item, push, email)
 
@@ -86,11 +87,8 @@ def mail_of(message: Message, user: Any, event: Event | None, *, with_hooks: boo
 
 
 @contextmanager
-def undone_afterwards(declared: type[BaseType]) -> Iterator[None]:
-    """Roll back what a type's mail hooks store, such as a token for a link."""
-    if not (declared.overrides("email_context") or declared.overrides("prepare_email")):
-        yield
-        return
+def rolled_back() -> Iterator[None]:
+    """Undo what a type's mail hooks store, such as a token for a link."""
     with transaction.atomic():
         yield
         transaction.set_rollback(True)

@@ -83,7 +83,7 @@ class Row(NamedTuple):
     answered_by: str | None = None
     answered_at: datetime | None = None
     zone: str | None = None  # the reader's, read only where the payload may hold a time
-    wordings: Wordings | None = None  # those in force when it was read. It is no column
+    wordings: Wordings | None = None  # those in force when it was read. It is last, as it is no column
 
     def id(self, user: Key) -> UUID:
         return ids.notification_id(user, self.slot, self.born)
@@ -142,7 +142,7 @@ SOURCES = {name: f"e.{name}" for name in EVENT_FIELDS} | {
                THEN (SELECT timezone FROM belfry_settings WHERE user_id = n.user_id) END""",
 }
 # These select a Row, given a notification `n`.
-COLUMNS = ", ".join(SOURCES.get(name, f"n.{name}") for name in Row._fields[:-1])
+COLUMNS = ", ".join(SOURCES.get(name, f"n.{name}") for name in Row._fields if name != "wordings")
 JOINS = "LEFT JOIN belfry_event e ON e.id = n.event_id LEFT JOIN belfry_answer a ON a.id = n.answer_id"
 
 # A row `n` that has never changed is unread, and its position is the version that it arrived in. Bundled rows and

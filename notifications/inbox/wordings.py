@@ -19,7 +19,7 @@ from notifications.models import Wording, WordingRevision
 from notifications.preferences import choices
 from notifications.preferences.settings import parse_language
 from notifications.types import arguments, placeholders
-from notifications.types.errors import InvalidInput
+from notifications.types.errors import InvalidInput, invalid
 from notifications.types.wordings import Place, Wordings, check_field
 
 REVISION = "(SELECT number FROM belfry_wording_revision WHERE id = 1)"  # NULL until there is a wording
@@ -49,12 +49,17 @@ def changing() -> Iterator[None]:
 
 
 def language_of(given: object) -> str:
-    site = settings.LANGUAGE_CODE.lower().partition("-")[0]
-    if not settings.USE_I18N and str(given).strip().lower().replace("_", "-").partition("-")[0] == site:
-        return site
-    if language := parse_language(given):
-        return language.lower()
-    raise InvalidInput("language", _("Name a language."))
+    if settings.USE_I18N:
+        language = parse_language(given)
+    elif str(given).strip().lower().replace("_", "-").partition("-")[0] != (language := site_language()):
+        raise invalid("language", _("The language must be one of: {offered}."), offered=language)
+    if not language:
+        raise InvalidInput("language", _("Name a language."))
+    return language.lower()
+
+
+def site_language() -> str:
+    return settings.LANGUAGE_CODE.lower().partition("-")[0]
 
 
 def set_wording(type: Any, field: object, text: object, language: object, tenant: object, by: Any) -> None:

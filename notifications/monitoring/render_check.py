@@ -17,7 +17,6 @@ from notifications.models import LIVE, Event, Notification
 from notifications.monitoring import statistics
 from notifications.types import logs, registry, rendering
 from notifications.types.items import Item
-from notifications.types.placeholders import Placeholder, used_in
 from notifications.types.wordings import Place, Wordings, fault_of
 
 logger = logging.getLogger("notifications")
@@ -92,17 +91,17 @@ def unused_wordings() -> dict[Place, str]:
     stored, found = wordings.current().texts, {}
 
     @cache
-    def lacks_subject(type_name: str) -> bool:
-        newest = recent_events().filter(type=type_name).order_by("-pk").values_list("subject_name", flat=True)
-        return list(newest[:1]) == [None]
+    def newest(type_name: str) -> Item | None:
+        event = recent_events().filter(type=type_name).last()
+        return render_one(event, Wordings({})).item if event else None
 
     for place, text in sorted(stored.items()):
         if (declared := registry.declared.get(place.type)) is None:
             found[place] = gettext("No code declares this type. If it was renamed, run notifications_rename.")
         elif fault := fault_of(declared, place.field, text):
             found[place] = fault
-        elif Placeholder("subject") in used_in(text) and lacks_subject(place.type):
-            found[place] = gettext("It uses {subject}, but the type was last sent with no subject.")
+        elif (item := newest(place.type)) and rendering.try_wording(item, place.field, text) is None:
+            found[place] = gettext("It uses a value that the type’s latest notification does not have.")
     return found
 
 

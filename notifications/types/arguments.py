@@ -7,12 +7,14 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any, TypedDict
 from uuid import UUID
 
+from django.core.exceptions import ValidationError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db.models import Model
 from django.utils import timezone
@@ -102,8 +104,8 @@ def finite(text: str) -> float:
 
 def id_of_tenant(tenant: object) -> str:
     """Check a `tenant` argument, and return its id."""
+    model = tenants.configured().model
     if isinstance(tenant, Model):
-        model = tenants.configured().model
         if model and not isinstance(tenant, ids.concrete(model)):
             message = f"tenant must be an instance of {model.__name__}, not {tenant.__class__.__name__}."
             raise InvalidInput("tenant", message)
@@ -112,6 +114,8 @@ def id_of_tenant(tenant: object) -> str:
         tenant = str(tenant._meta.pk.to_python(tenant.pk))
     if not (id := label("tenant", tenant)):
         raise invalid("tenant", _("{field} must not be empty."))
+    with suppress(ValidationError):  # A UUID or a number has several spellings.
+        return str(model._meta.pk.to_python(id)) if model else id
     return id
 
 

@@ -30,6 +30,8 @@ def clean_brand(brand: Mapping[str, Any]) -> Brand:
 
 
 def cleaned(key: str, value: Any) -> Any:
+    if key == "colour":
+        raise InvalidInput(key, 'Spell the key "color".')
     if key not in CLEANERS:
         return value
     text = str(value).strip() if value else ""
@@ -47,8 +49,9 @@ def clean_color(text: str) -> str:
 
 
 def clean_logo(text: str) -> str:
-    has_scheme = re.match(r"[a-z][a-z0-9+-]*:(?![0-9])", text, re.IGNORECASE)
-    scheme, _colon, rest = (text if has_scheme else f"https://{text.removeprefix('//')}").partition(":")
+    # A host and a path, as copied from an address bar. A file's name alone would pass for a host.
+    lacks_scheme = re.match(r"(//)?[\w-]+(\.[\w-]+)+(:[0-9]+)?/.", text)
+    scheme, _colon, rest = (f"https://{text.removeprefix('//')}" if lacks_scheme else text).partition(":")
     url = f"{scheme.lower()}:{rest}".replace(" ", "%20")
     try:
         URLValidator(schemes=["http", "https"])(safe_url(url))

@@ -6,7 +6,9 @@ BLACK, WHITE = "#000000", "#ffffff"
 READABLE = 4.5
 
 HEX = re.compile(r"#? ?(?:([0-9a-f]{3})f?|([0-9a-f]{6})(?:ff)?)")  # perhaps with an alpha that is opaque
-RGB = re.compile(r"(?:rgba? ?\( ?)?([0-9]{1,3})[ ,]+([0-9]{1,3})[ ,]+([0-9]{1,3})(?:[ ,/]+1)?(?: ?\))?")
+RGB = re.compile(
+    r"(?:rgba? ?\( ?)?([0-9]{1,3})[ ,]+([0-9]{1,3})[ ,]+([0-9]{1,3})(?:[ ,/]+1(?:\.0+)?)?(?: ?\))?"
+)
 CSS_NAMES = """
 aliceblue=f0f8ff antiquewhite=faebd7 aqua=00ffff aquamarine=7fffd4 azure=f0ffff beige=f5f5dc bisque=ffe4c4
 black=000000 blanchedalmond=ffebcd blue=0000ff blueviolet=8a2be2 brown=a52a2a burlywood=deb887 cadetblue=5f9ea0

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
 from string import Formatter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.conf import settings
 from django.utils import translation
@@ -12,10 +14,11 @@ from django.utils.translation import gettext as _
 from notifications import conf
 from notifications.types.base import BaseType
 from notifications.types.errors import InvalidInput, invalid
-from notifications.types.text import UNSTORABLE
+from notifications.types.text import UNSTORABLE, form_of
 
-# With no width, by which a few characters could ask for a gigabyte of padding.
-DATE_FORMAT = re.compile(r"[^%{}]*(%-?[A-Za-z][^%{}]*)+")
+# It allows no width, as in %999999999Y, which would take a gigabyte.
+DATE_FORMAT = re.compile(r"[^%{}]*(%[-_]?[A-Za-z%][^%{}]*)+")
+TEMPLATE_VARIABLE = re.compile(r"\{\{ *[^\W\d][\w.|]* *\}\}")
 
 
 class Placeholder(NamedTuple):
@@ -38,19 +41,14 @@ def used_in(text: str) -> list[Placeholder]:
     return [placeholder for _literal, placeholder in parts_of(text) if placeholder]
 
 
-def source_of(template: Any) -> str:
-    """Give a type's text in the active language. A plural has none until it has a number, so it gives its source."""
-    return str(template) or (template and template.__reduce__()[1][3]["plural"])
-
-
 def allowed(declared: type[BaseType]) -> list[Placeholder]:
     found = [Placeholder("actor"), Placeholder("subject")]
     # Also the site's language, for a project whose source strings are only keys.
-    for language in (None, settings.LANGUAGE_CODE):
-        with translation.override(language):
-            for field, template in declared.format_strings().items():
-                own = "others" if field == "bundle_text" else "user" if field.endswith("done") else None
-                found += [one for one in used_in(source_of(template)) if one.name != own]
+    for language, number in product((None, settings.LANGUAGE_CODE), (1, 2)):
+        for field, template in declared.format_strings().items():
+            own = "others" if field == "bundle_text" else "user" if field.endswith("done") else None
+            with translation.override(language), suppress(ValueError):  # A translation may be malformed.
+                found += [one for one in used_in(form_of(template, number)) if one.name != own]
     return list(dict.fromkeys(found))
 
 
@@ -73,11 +71,8 @@ def cleaned(declared: type[BaseType], text: object) -> str:
         raise refusal(
             _("A brace is not closed, or not opened. Write a brace of your own twice."), known
         ) from None
-    for found in re.finditer(r"\{\{([^{}]*)\}\}", text):
-        if matching(
-            Placeholder(found[1]), known
-        ):  # It is meant as in a template, and would be shown as it is.
-            raise refusal(_("Write {wrong} with single braces.").format(wrong=found[0]), known)
+    if found := TEMPLATE_VARIABLE.search(text):  # Readers would see the name, in braces.
+        raise refusal(_("Write {wrong} with single braces.").format(wrong=found[0]), known)
     if len(used_in(text)) > conf.MAX_PLACEHOLDERS:
         raise invalid("text", _("A text can have at most {limit} placeholders."), limit=conf.MAX_PLACEHOLDERS)
     spelled = []
@@ -97,7 +92,7 @@ def matching(typed: Placeholder, known: list[Placeholder]) -> Placeholder | None
     if len({one.name for one in alike}) != 1:
         return None
     found = typed._replace(name=alike[0].name)
-    is_date = all(map(DATE_FORMAT.fullmatch, (found.spec, max(one.spec for one in alike))))
+    is_date = DATE_FORMAT.fullmatch(found.spec) and any(DATE_FORMAT.fullmatch(one.spec) for one in alike)
     return found if found in alike or (not found.conversion and (is_date or not found.spec)) else None
 
 

@@ -88,13 +88,21 @@ def thread_title(item: Item) -> str:
 
 
 def reworded(declared: BaseType, field: str, item: Item) -> str:
-    """Fill in a text, by the first of its wordings that this item has the values for, or else by the code's."""
+    """Fill in a text, by the first of its wordings that works for this item, or else by the code's."""
     for wording in item.wordings.get(field, ()) if item.wordings else ():
-        # On an instance, so that a type's own `render` finds it as `self.text`.
-        setattr(instance := type(declared)(), field, wording)
-        with suppress(LookupError, TypeError, ValueError):
-            return filled(instance, field, item)
+        text = try_wording(item, field, wording)
+        if text is not None and (text.strip() or field == "body"):
+            return text
     return filled(declared, field, item)
+
+
+def try_wording(item: Item, field: str, wording: str) -> str | None:
+    """Fill in a wording. None if the item lacks a value for it."""
+    # On an instance, so that a type's own `render` finds it as `self.text`.
+    setattr(declared := registry.declared[item.type](), field, wording)
+    with suppress(LookupError, TypeError, ValueError):
+        return filled(declared, field, item)
+    return None
 
 
 def filled(declared: BaseType, field: str, item: Item) -> str:

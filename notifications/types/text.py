@@ -172,6 +172,14 @@ def lazy_call(value: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return value.__reduce__()[1][:3]
 
 
+def form_of(template: Any, number: int = 2) -> str:
+    """Give a format string in the active language. An `ngettext_lazy` one is empty until it is given a number."""
+    if (text := str(template)) or not template:
+        return text
+    function, _class, _name_of_number, keywords = template.__reduce__()[1]
+    return function(**keywords, number=number)
+
+
 LAZY_FUNCTIONS: dict[str, Any] = {
     "gettext": translation.gettext,
     "pgettext": translation.pgettext,

@@ -85,9 +85,11 @@ def test_history_names_who_changed_what_and_goes_back(editor):
     restore = url("wording_restore", "everywhere")
     editor.post(restore, {"change": Wording.objects.get(text="First").pk})
     assert in_force() == [("en", "text", "First")]
+    stale = editor.post(restore, {"remove": Wording.objects.get(text="Second").pk}, follow=True)
+    assert ("changed or deleted meanwhile" in words(stale), len(in_force())) == (True, 1)
     editor.post(restore, {"remove": Wording.objects.get(is_latest=True).pk})
     assert (in_force(), Wording.objects.count()) == ([], 5)
-    assert "no longer stored" in words(editor.post(restore, {"change": 10**9}, follow=True))
+    assert "deleted meanwhile" in words(editor.post(restore, {"change": 10**9}, follow=True))
 
 
 def test_old_tab_undoes_nothing_unasked(editor):
@@ -123,6 +125,17 @@ def test_real_event_is_shown_only_to_those_who_may_see_events(ana, editor, boss)
         assert "New: a secret" in boss.post(page, draft).text
         assert "New: ‹words›" in editor.post(page, draft).text
     assert Inbox(ana).page().items[0].text == "a secret"
+
+
+def test_tenants_example_is_never_another_tenants_event(ana, boss):
+    Everywhere.send(ana, payload={"words": "Globex's news"}, tenant="globex")
+    assert ["Globex" in boss.get(PAGE, {"tenant": one}).text for one in ("globex", "acme")] == [True, False]
+
+
+def test_page_says_when_a_wording_has_no_effect(editor, monkeypatch):
+    assert "is not shown here" not in words(save(editor, text="Hi"))
+    monkeypatch.setattr(Everywhere, "render", lambda self, item: "Fixed")
+    assert "is not shown here" in words(editor.get(PAGE))
 
 
 def test_admin_never_shows_a_secret_link(ana, boss, monkeypatch):
@@ -172,6 +185,9 @@ def test_card_push_and_mail_follow_the_typing(page_for):
     )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
+    page.get_by_label("Language:").select_option("de")
+    expect(page.locator(".belfry-columns")).to_have_attribute("inert", "")
+    page.get_by_label("Language:").select_option("en")
     text.fill("Third")
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("The wording is saved.")).to_be_visible()

@@ -2,10 +2,11 @@ import re
 
 import pytest
 from django.core.checks import run_checks
+from django.utils.translation import gettext_lazy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from notifications import InvalidInput, Tenants, clean_brand
+from notifications import Inbox, InvalidInput, Tenants, clean_brand
 from notifications.testing import run_jobs
 from notifications.types import colors
 from tests.support.types.delivery import Receipt
@@ -59,6 +60,14 @@ def test_wrong_value_is_left_out_and_the_mail_goes(mail_in, caplog):
     assert "The color in the brand of the tenant 'typo' is not valid" in caplog.text
 
 
+def test_translated_name_is_in_each_readers_language(ana, ben, configure, mailoutbox):
+    configure(BRAND={"name": gettext_lazy("Notifications")})
+    Inbox(ben).configure(language="de")
+    Receipt.send([ana, ben], payload={"words": "Hi"})
+    run_jobs()
+    assert {mail.body.splitlines()[0] for mail in mailoutbox} == {"Notifications", "Benachrichtigungen"}
+
+
 def test_templates_get_all_of_it(mail_in, settings, tmp_path):
     (folder := tmp_path / "notifications/email").mkdir(parents=True)
     (folder / "body.txt").write_text("{{ brand.motto }} {{ brand.text_color }}")
@@ -99,7 +108,15 @@ def test_logo_as_customers_type_it(typed):
         ),
         *(
             ("logo", one)
-            for one in ("logo", "/static/logo.png", "ftp://example.com/a", "data:image/png,a", "C:\\a.png")
+            for one in (
+                "logo",
+                "logo.png",
+                "ana@example.com",
+                "/static/logo.png",
+                "ftp://example.com/a",
+                "data:image/png,a",
+                "C:\\a.png",
+            )
         ),
         *(
             ("logo", one)
@@ -114,7 +131,7 @@ def test_anything_else_is_refused_with_an_example(key, typed):
     assert raised.value.field == key
 
 
-@pytest.mark.parametrize("brand", ["Acme", {"color": "blurple"}])
+@pytest.mark.parametrize("brand", ["Acme", {"color": "blurple"}, {"colour": "red"}])
 def test_wrong_setting_stops_the_start(configure, brand):
     configure(BRAND=brand)
     assert [one.id for one in run_checks(tags=["notifications"], databases=[]) if "BRAND" in one.msg] == [

@@ -2,8 +2,9 @@ import re
 from urllib.parse import urlsplit
 
 import pytest
+from django.contrib.auth.models import Group
 
-from notifications import Actor, Address, Inbox, InvalidInput, get_defaults, set_default
+from notifications import Actor, Address, Inbox, InvalidInput, Tenants, get_defaults, set_default
 from tests.delivery.conftest import clock  # noqa: F401
 from tests.support.types.delivery import Everywhere, Mailed, OptIn, Receipt
 
@@ -67,6 +68,17 @@ def test_locked_off_leaves_no_card_and_drops_what_waits(ana, clock, mailoutbox):
     [item] = Inbox(ana).page().items
     [_inbox, email] = Inbox(ana).explain(item.id)
     assert (mailoutbox, email.reason, email.link) == ([], "locked_off", None)
+
+
+class Groups(Tenants):
+    model = Group
+
+
+def test_any_spelling_of_a_tenants_id_names_it(configure):
+    configure(TENANTS=f"{__name__}.Groups")
+    acme = Group.objects.create(name="Acme")
+    set_default(f"00{acme.pk}", Mailed, "email", enabled=False, locked=True)
+    assert len(get_defaults(acme)) == 1
 
 
 def test_lock_makes_nothing_urgent(ana, ben, clock, mailoutbox):
@@ -133,6 +145,7 @@ def test_unsubscribing_leaves_a_locked_type_alone_and_says_so(ana, clock, mailou
     tell(ana)
     clock.run_after(minutes=11)
     assert "List-Unsubscribe" not in mailoutbox[1].extra_headers
+    assert "/notifications/preferences?tenant=acme" in mailoutbox[1].body
     tell(ana)
     clock.shift(minutes=1)
     tell(ana, Everywhere)

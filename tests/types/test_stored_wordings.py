@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.core.management import call_command
 from django.db import transaction
 from django.utils import translation
+from django.utils.functional import lazy
 from django.utils.translation import gettext_lazy, ngettext_lazy
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,7 +96,15 @@ def test_wording_is_text_as_people_type_it(ana, sold, typed, shown):
     "text",
     [
         *("{itme}", "{cost}", "{}", "{0}", "{actor.__class__}", "{item[0]}", "{item!r}", "{item:>999999999}"),
-        *("{on:%999999999Y}", "{price:{cost}}", "{item", "item}", "{{ item }}", "{% debug %}"),
+        *(
+            "{on:%999999999Y}",
+            "{price:{cost}}",
+            "{item",
+            "item}",
+            "{{ item }}",
+            "{{ subject.name }}",
+            "{% debug %}",
+        ),
     ],
 )
 def test_wrong_placeholder_is_refused_with_the_right_ones(sold, text):
@@ -148,12 +157,12 @@ def test_whatever_is_accepted_fills_in_and_shows_nothing_else(parts):
 
 def test_names_come_from_all_of_the_types_texts_and_from_plurals(declare):
     declared = declare(
-        text=ngettext_lazy("{count} bell", "{count} bells for {order[id]}", "count"),
+        text=ngettext_lazy("a bell for {order[id]}", "{count} bells", "count"),
         bundle_text=gettext_lazy("{others} in {town}"),
         actions=[Action("ok", "OK", done="{user} took {share}")],
     )
     names = [one.name for one in placeholders.allowed(declared)]
-    assert names == ["actor", "subject", "count", "order[id]", "town", "share"]
+    assert names == ["actor", "subject", "order[id]", "town", "share", "count"]
 
 
 def test_own_render_gets_the_wording_as_its_text(ana, declare):
@@ -163,6 +172,16 @@ def test_own_render_gets_the_wording_as_its_text(ana, declare):
     assert texts(ana) == ["WE RING"]
     with pytest.raises(InvalidInput, match="It has: body"):
         set_wording(declare("coded", text="", render=lambda self, item: "Hi"), "text", "Ho", language="en")
+
+
+def test_malformed_translation_or_blank_result_leaves_the_other_texts(ana, declare):
+    noted = declare(text="{note}!")
+    noted.send(ana, payload={"note": ""})
+    set_wording(noted, "text", "{note}", language="en")
+    assert texts(ana) == ["!"]
+    noted.bundle_text = lazy(lambda: "Hallo {who", str)()
+    set_wording(noted, "text", "Noted", language="en")
+    assert (texts(ana), render_check.unused_wordings()) == (["Noted"], {})
 
 
 def test_regional_reader_gets_the_languages_wording_and_a_site_without_i18n_its_own(ana, sold, settings):
@@ -212,7 +231,7 @@ def test_wording_that_later_code_does_not_fit_gives_way_and_is_reported(ana, sol
         call_command("notifications_status", stdout=output)
     assert "PROBLEM  Wordings that the code no longer fits, and that are not shown: 2." in output.getvalue()
     assert "sold.text in 'en': {price} is no placeholder" in output.getvalue()
-    assert "sold.body in 'en': It uses {subject}" in output.getvalue()
+    assert "sold.body in 'en': It uses a value" in output.getvalue()
 
 
 def test_wordings_follow_a_renamed_type_and_its_newer_one_stays(ana, sold, declare):

@@ -48,5 +48,13 @@ if (form) {
     clearTimeout(timer);
     timer = setTimeout(update, PAUSE_MS);
   });
+  // Until Show is pressed, the form is still that of the language and the tenant that were chosen before.
+  const reader = document.getElementById("belfry-reader");
+  const chosen = () => new URLSearchParams(new FormData(reader)).toString();
+  reader.reset();
+  const shown = chosen();
+  const follow = () => (form.parentElement.inert = chosen() !== shown);
+  reader.addEventListener("input", follow);
+  addEventListener("pageshow", follow);
   showMail();
 }

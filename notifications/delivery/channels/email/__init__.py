@@ -11,8 +11,8 @@ from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
+from django.utils.translation import get_language, pgettext_lazy
 from django.utils.translation import gettext as _
-from django.utils.translation import pgettext_lazy
 
 from notifications import conf
 from notifications.db.host import address_of, key
@@ -108,7 +108,7 @@ class Email(SiteChannel):
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
         asked, secret = message if with_hooks else (), None
         extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in asked}
-        brand = self.brand_of(message.tenant and message.tenant.id)
+        brand = self.brand_of(message.tenant and message.tenant.id, get_language())
         mail = compose(user, message, site, brand, extras, self.watch_reason(user, message))
         if sent_mails.can_be_answered(user, message):
             secret = secrets.token_bytes(reply_addresses.SECRET_BYTES)
@@ -118,8 +118,8 @@ class Email(SiteChannel):
         return mail, secret
 
     @cached_property
-    def brand_of(self) -> Callable[[str | None], brands.Brand]:
-        return cache(brands.brand_of)
+    def brand_of(self) -> Callable[[str | None, str | None], brands.Brand]:
+        return cache(lambda tenant_id, language: brands.brand_of(tenant_id))  # Its name may be translated.
 
     @cached_property
     def watched_by(self) -> Callable[[str, int], list[str]]:

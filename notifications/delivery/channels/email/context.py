@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.utils import formats, timezone, translation
@@ -13,7 +14,8 @@ from django.utils.translation import gettext as _
 from notifications.delivery.channels.base import Message, Site
 from notifications.delivery.channels.email.unsubscribing import unsubscribe_url
 from notifications.inbox.watch_reasons import WatchReason
-from notifications.types import ids, registry, rendering
+from notifications.preferences import switches
+from notifications.types import ids, registry, rendering, tenants
 from notifications.types.base import BaseType
 from notifications.types.items import Item
 from notifications.types.text import isolate
@@ -63,12 +65,21 @@ def context_of(
         "action_label": action_label,
         "buttons": buttons,
         "inbox_url": inbox_url,
-        "preferences_url": site.page("preferences") if has_account else None,
+        "preferences_url": preferences_url(message, site) if has_account else None,
         "unsubscribe_url": unsubscribe_url(user, message, site),
         "watch": watch and watch_of(*watch, site),
         "language": translation.get_language(),
         "direction": "rtl" if translation.get_language_bidi() else "ltr",
     }
+
+
+def preferences_url(message: Message, site: Site) -> str:
+    """Lead to the tenant's own page if the mail came by its lock, which the general page does not show."""
+    has_lock = any(switches.is_optional(one, "email") for one in message.locked)
+    # A confined request gets that page anyway, and is refused if it names another tenant.
+    if has_lock and not tenants.configured().overrides("current"):
+        return f"{site.page('preferences')}?{urlencode({'tenant': message.tenant.id})}"
+    return site.page("preferences")
 
 
 def line_of(item: Item, site: Site, has_account: bool) -> Line:
