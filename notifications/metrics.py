@@ -61,7 +61,9 @@ def outcome_metrics() -> Iterator[Metric]:
             sums[channel] += seconds
 
     counter = CounterMetricFamily(
-        "belfry_deliveries", "Deliveries that a worker has finished.", labels=["channel", "type", "outcome"]
+        "belfry_deliveries",
+        "Deliveries that a worker has finished, or will try again.",
+        labels=["channel", "type", "outcome"],
     )
     for labels, count in sorted(totals.items()):
         counter.add_metric(labels, count)

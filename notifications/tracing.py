@@ -3,10 +3,13 @@
 The packages are looked up among the loaded modules: a process that has not imported them has no tracing set up.
 """
 
+import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
+
+logger = logging.getLogger("notifications")
 
 
 def is_on() -> bool:
@@ -57,21 +60,30 @@ def span(
         return TraceContextTextMapPropagator().extract({"traceparent": traceparent or ""}, Context())
 
     others = (context_of(one) for one in dict.fromkeys(linked) if one and one != parent)
-    with trace.get_tracer("notifications").start_as_current_span(
-        name,
-        context_of(parent),
-        trace.SpanKind.CONSUMER,
-        attributes,
-        [trace.Link(trace.get_current_span(other).get_span_context()) for other in others],
-        # An error's text may quote a payload or an address.
-        record_exception=False,
-        set_status_on_exception=False,
-    ) as opened:
-        try:
+    links = [trace.Link(trace.get_current_span(other).get_span_context()) for other in others]
+    opened: trace.Span = trace.INVALID_SPAN
+    with harmless():
+        tracer = trace.get_tracer("notifications")
+        opened = tracer.start_span(name, context_of(parent), trace.SpanKind.CONSUMER, attributes, links)
+    try:
+        # With no exception recorded, since its text may quote a payload or an address.
+        with trace.use_span(opened, record_exception=False, set_status_on_exception=False):
             yield Span(opened)
-        except Exception as error:
-            Span(opened).end_as(type(error).__name__, is_error=True)
-            raise
+    except Exception as error:
+        Span(opened).end_as(type(error).__name__, is_error=True)
+        raise
+    finally:
+        with harmless():
+            opened.end()
+
+
+@contextmanager
+def harmless() -> Iterator[None]:
+    """The SDK passes on what a host's sampler or span processor raises. That must not cost a message."""
+    try:
+        yield
+    except Exception:
+        logger.exception("A span is lost.")
 
 
 def without_http_spans() -> AbstractContextManager[None]:

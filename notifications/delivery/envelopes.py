@@ -91,12 +91,14 @@ class Envelope:
             self.left_out = self.left_out | outcomes
             self.deliveries = [due for due in self.deliveries if due not in outcomes]
 
-    def private_values(self) -> set[str]:
-        """List what an error about this message may quote, and the log must not."""
-        events = (self.batch.events.get(due.event, {}) for due in self.deliveries)
+    def private(self, only: Due | None = None) -> list[logs.Private]:
+        """List what an error about this message, or about one of its deliveries, may quote and the log must not."""
+        event_ids = {due.event for due in ([only] if only else self.deliveries)} & self.batch.events.keys()
         said = [text for item in self.message for text in (item.text, item.body)]
-        values = logs.values_in(event.get("payload") for event in events)
-        return {*values, *filter(None, [self.message.address, *said])}
+        own = logs.Private(
+            [self.message.address, self.message.device and self.message.device.endpoint, *said]
+        )
+        return [own, *(logs.in_payload(self.batch.events[id]["payload"]) for id in event_ids)]
 
     def span(self) -> AbstractContextManager[tracing.Span]:
         """Trace a call to the channel: in its sender's trace, or linked to it if the event or the message is large."""

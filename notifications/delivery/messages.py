@@ -45,7 +45,7 @@ class Due(NamedTuple):
     reason: str
     detail: str
     queued_at: datetime
-    due_at: datetime
+    first_due_at: datetime
     first_failed_at: datetime | None
     held_at: datetime | None
     withdrawn_at: datetime | None
@@ -75,7 +75,8 @@ def load_where(where: str, *params: object) -> list[Due]:
     rows = sql.run(
         f"""SELECT d.user_id, d.id, d.channel, d.lane, d.slot, d.born, d.purpose, d.device_id, d.address, d.tenant,
                    d.flow, d.rank, d.attempts, d.crashes, d.unknowns, d.message, d.in_doubt, d.reason, d.detail,
-                   d.created_at, d.due_at, d.tried_at, d.held_at, d.withdrawn_at, i.unread_count,
+                   d.created_at, coalesce(d.first_due_at, d.due_at), d.tried_at, d.held_at, d.withdrawn_at,
+                   i.unread_count,
                    CASE WHEN d.user_id IS NULL THEN d.event_id ELSE n.event_id END,
                    n.state, n.position, n.bundle, n.created_at, n.read_at, n.state_at, n.answer_id
             FROM belfry_delivery d LEFT JOIN belfry_inbox i ON i.user_id = d.user_id LEFT JOIN belfry_notification n

@@ -1,4 +1,4 @@
-"""Counts how deliveries end, for `notifications.metrics`. The log will not do: it is pruned, and slow to count."""
+"""Counts how deliveries fare, for `notifications.metrics`. Their own rows are pruned, and slow to count."""
 
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -7,10 +7,9 @@ from importlib.util import find_spec
 
 from notifications.db import sql
 from notifications.delivery.messages import Due
-from notifications.delivery.outbox import NO_FAULT
-from notifications.models import Delivery
+from notifications.types.base import BaseType
 
-OUTCOMES = ("sent", "dropped", "failed", "gone")
+OUTCOMES = ("sent", "dropped", "retried", "failed", "gone")
 BUCKETS = (1, 2, 5, 15, 60, 300, 900, 3600, 6 * 3600, 24 * 3600, 2**31 - 1)  # in seconds. The last has no end
 
 
@@ -25,19 +24,16 @@ class Outcomes:
         self.counts = Counter[tuple[str, str, str, int]]()
         self.seconds = defaultdict[tuple[str, str, str, int], float](float)
 
-    def add(self, due: Due, type_name: str, state: Delivery.State, reason: str) -> None:
+    def add(self, due: Due, declared: type[BaseType] | None, outcome: str) -> None:
         if not are_counted() or due.purpose:
             return
-        outcome, seconds, bucket = state.name.lower(), 0.0, 0
-        if state == Delivery.State.SENT:
-            # A retry moves `due_at` on, and the first failure is about when it was first due.
-            due_at = min(map(sql.moment, filter(None, (due.due_at, due.first_failed_at, self.now))))
-            seconds = (self.now - due_at).total_seconds()
+        seconds, bucket = 0.0, 0
+        if outcome == "sent":  # It may have gone along with others before it was due.
+            seconds = max(0, (self.now - (sql.moment(due.first_due_at) or self.now)).total_seconds())
             bucket = next((bound for bound in BUCKETS if seconds <= bound), BUCKETS[-1])
-        elif state == Delivery.State.FAILED and reason in NO_FAULT:
-            outcome = "gone"
-        self.counts[due.channel, type_name, outcome, bucket] += 1
-        self.seconds[due.channel, type_name, outcome, bucket] += seconds
+        key = due.channel, declared.name if declared else "", outcome, bucket
+        self.counts[key] += 1
+        self.seconds[key] += seconds
 
     def save(self) -> None:
         """All workers share these rows. So that none deadlocks, this is a transaction's last write, and is in order."""

@@ -144,7 +144,7 @@ def ask_types(envelope: Envelope, raised: list[Exception]) -> dict[Due, Delivery
                 outcomes[due] = Dropped()
         except Exception as error:
             raised.append(error)
-            outcomes[due] = logged(error, envelope)
+            outcomes[due] = logged(error, envelope, due)
     return outcomes
 
 
@@ -176,13 +176,13 @@ def find_faults(envelope: Envelope, channel: Channel) -> dict[Due, DeliveryError
         for part in (part for part in parts if len(part) < len(members)):
             alone = replace(envelope, deliveries=part, message=replace(envelope.message))
             if error := try_to_render(alone, channel):
-                faults |= dict.fromkeys(part, logged(error, envelope))
+                faults |= dict.fromkeys(part, logged(error, alone))
         if faults:
             return faults
     return {}
 
 
-def logged(error: BaseException, envelope: Envelope) -> DeliveryError:
-    logs.note_private(error, envelope.private_values())
+def logged(error: BaseException, envelope: Envelope, only: Due | None = None) -> DeliveryError:
+    logs.note_private(error, *envelope.private(only))
     logger.error("A delivery failed.", exc_info=error)
     return DeliveryError(logs.describe(error))

@@ -33,6 +33,7 @@ from notifications.delivery.outbox import NO_FAULT
 from notifications.delivery.outcomes import Outcomes
 from notifications.models import Delivery, Lane, Reason
 from notifications.signals import delivery_failed
+from notifications.types import logs
 from notifications.types.base import BaseType
 from notifications.work import receivers
 from notifications.work.leases import Leases, Pick, select
@@ -54,6 +55,7 @@ class Changes:
         self.updates = defaultdict[tuple[tuple[str, Any], ...], list[int]](list)
         self.given_up = defaultdict[tuple[Declared, str, str, str], list[Key]](list)
         self.first_failure = Coalesce("first_failed_at", Value(self.now))
+        self.first_due = Coalesce("first_due_at", "due_at")
         self.outcomes = Outcomes(self.now)
 
     def set(self, due: Due, **columns: Any) -> None:
@@ -68,7 +70,7 @@ class Changes:
     def postpone(self, due: Due, until: datetime, reason: str, **columns: Any) -> None:
         # The wait for a weekly digest would use up all the time that it has for retries.
         afresh = {"first_failed_at": None, "held_at": None} if until - self.now > timedelta(days=1) else {}
-        self.set(due, due_at=until, reason=reason, **afresh, **columns)
+        self.set(due, due_at=until, first_due_at=None, reason=reason, **afresh, **columns)
 
     def hold(self, due: Due, declared: Declared, until: datetime) -> None:
         """Keep a delivery back for its recipient's hourly limit. One that has been held for too long fails."""
@@ -89,7 +91,7 @@ class Changes:
         detail: str = "",
         **columns: Any,
     ) -> None:
-        self.outcomes.add(due, declared.name if declared else "", state, reason)
+        self.outcomes.add(due, declared, "gone" if is_gone(state, reason) else state.name.lower())
         self.set(due, state=state, reason=reason, detail=detail, due_at=None, finished_at=self.now, **columns)
 
     def drop(self, due: Due, declared: Declared, reason: str, detail: str = "", **columns: Any) -> None:
@@ -99,7 +101,9 @@ class Changes:
             self.finish(due, declared, Delivery.State.DROPPED, reason, detail, **columns)
 
     def fail(self, due: Due, declared: Declared, reason: str, detail: str, **columns: Any) -> None:
-        self.finish(due, declared, Delivery.State.FAILED, reason, detail, **columns)
+        self.finish(
+            due, declared, Delivery.State.FAILED, reason, detail, first_due_at=self.first_due, **columns
+        )
         self.given_up[declared, due.channel, str(reason), detail].append(due.user)
 
     def retry(
@@ -110,7 +114,8 @@ class Changes:
         if failing_for.total_seconds() >= self.leases.timings.patience:
             self.fail(due, declared, reason, detail, **columns)
         else:
-            when = {"due_at": at} if at else {}
+            self.outcomes.add(due, declared, "retried")
+            when = {"due_at": at, "first_due_at": self.first_due} if at else {}
             self.set(due, reason=reason, detail=detail, first_failed_at=self.first_failure, **when, **columns)
 
     def save(self) -> None:
@@ -132,9 +137,16 @@ class Changes:
             self.outcomes.save()
 
 
+def is_gone(state: Delivery.State, reason: str) -> bool:
+    return state == Delivery.State.FAILED and reason in NO_FAULT
+
+
 def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
     """Record the outcomes of one channel's envelopes, in one transaction. Returns their scopes that are paused."""
     channel, changes = finished[0].channel, Changes(leases)
+    for envelope in finished:
+        if envelope.error and envelope.error.reason:  # A server or a channel may quote the message.
+            envelope.error.reason = logs.without_values(envelope.error.reason, envelope.private())
     with transactions.atomic():
         tell_channel(channel, [envelope for envelope in finished if envelope.was_called or envelope.error])
         paused = blame.judge(channel, finished, leases.timings)
@@ -160,7 +172,7 @@ def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
             one for one in finished if isinstance(one.error, AddressGone) and one.message.address is not None
         ]
         addresses.block(channel, gone)
-        changes.save()
+        changes.save()  # Last, since it locks the counters that all workers share.
     return paused
 
 
@@ -171,7 +183,8 @@ def tell_channel(channel: str, tried: list[Envelope]) -> None:
     try:
         with transaction.atomic():
             make_channel(channel).finished(outcomes)
-    except Exception:
+    except Exception as error:
+        logs.note_private(error, *(values for envelope in tried for values in envelope.private()))
         # The outcomes must be recorded all the same, or the messages would be sent again.
         logger.exception("finished() of the channel %s failed.", channel)
         return
@@ -227,7 +240,7 @@ def divide(envelopes: list[Envelope], leases: Leases) -> None:
     if not targets:
         return
     ours = Delivery.objects.filter(sql.Among("id", targets), holder=leases.holder)
-    originals = list(ours.select_for_update().order_by("pk").values("id", *COPIED))
+    originals = list(ours.select_for_update().order_by("pk").values("id", "due_at", *COPIED))
     ours.delete()
     now = timezone.now()
     Delivery.objects.bulk_create(
@@ -238,6 +251,7 @@ def divide(envelopes: list[Envelope], leases: Leases) -> None:
             address_key=addresses.key_of(original["channel"], target.address),
             label=target.label,
             due_at=now,
+            first_due_at=original["due_at"],
             ready=True,
         )
         for original in originals

@@ -23,7 +23,15 @@ def retry(deliveries: QuerySet[Delivery]) -> int:
     with transactions.atomic():
         queue.wake()
         forget_message_ids(rows)
-        return reopen(rows, attempts=0, crashes=0, unknowns=0, first_failed_at=None, held_at=held_anew)
+        return reopen(
+            rows,
+            attempts=0,
+            crashes=0,
+            unknowns=0,
+            first_failed_at=None,
+            first_due_at=None,
+            held_at=held_anew,
+        )
 
 
 def retriable(deliveries: QuerySet[Delivery]) -> QuerySet[Delivery]:

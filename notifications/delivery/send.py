@@ -123,10 +123,9 @@ class LaneQueue:
 
     def outcome_of(self, raised: BaseException, envelope: Envelope) -> DeliveryError:
         if isinstance(raised, DeliveryError):
-            # A server may quote what it was sent.
-            raised.reason = logs.without_values(raised.reason[: logs.MAX_READ], envelope.private_values())
             return raised
         if isinstance(raised, TimeoutError):
+            logs.note_private(raised, *envelope.private())
             return OutcomeUnknown(logs.describe(raised))
         may_repeat = self.channel_class.repeat_unknown
         return (DeliveryError if may_repeat else OutcomeUnknown)(

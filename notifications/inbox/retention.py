@@ -71,9 +71,13 @@ def remove_unread(job: Job) -> bool:
     """Remove a chunk of what is older than UNREAD_RETENTION_DAYS. A snoozed or archived notification stays."""
     if (age := conf.unread_retention()) is None:
         return False
-    if not (ahead := next_events(job, Event.objects.filter(created_at__lt=timezone.now() - age))):
+    cutoff = timezone.now() - age
+    if not (ahead := next_events(job, Event.objects.filter(created_at__lt=cutoff))):
         return False
-    taken = counts.take(Notification.objects.filter(sql.Among("event", ahead), state=State.UNREAD))
+    unread = Notification.objects.filter(sql.Among("event", ahead), state=State.UNREAD)
+    taken = counts.take(
+        unread.exclude(state_at__gt=cutoff)
+    )  # One that was snoozed counts from when it came back.
     remove(taken.rows)
     counts.delete_unused_events({row.event_id for row in taken.rows})
     if not taken.more:

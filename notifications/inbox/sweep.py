@@ -64,7 +64,8 @@ def wake_snoozed() -> bool:
         counts.count({(user, None): 0 for user in versions}, version=versions)
         for state, pairs in alike.items():
             rows, below = zip(*pairs, strict=True)
-            counts.put_on_top(rows, below, {"state": state, "state_at": None})
+            # It keeps `state_at`, from which UNREAD_RETENTION_DAYS then counts.
+            counts.put_on_top(rows, below, {"state": state})
     return taken.more
 
 

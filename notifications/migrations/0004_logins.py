@@ -622,6 +622,11 @@ class Migration(OnlineMigration):
             },
         ),
         migrations.AddField(
+            model_name="delivery",
+            name="first_due_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
             model_name="event",
             name="trace",
             field=models.TextField(null=True),

@@ -171,6 +171,7 @@ class Delivery(Work):
     in_doubt = models.BooleanField(db_default=False)
     created_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # NULL once finished
+    first_due_at = models.DateTimeField(null=True)  # for the metrics, once a failure has moved `due_at`
     # When it first failed, or was first held up by its recipient's pause. It is given up `patience` later.
     first_failed_at = models.DateTimeField(null=True, db_column="tried_at")
     # When its recipient's hourly limit first held it back. From then on, a bare address's may be merged.

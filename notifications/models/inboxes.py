@@ -86,7 +86,9 @@ class Notification(Table):
     changed = models.IntegerField(null=True)  # NULL until its first change
     bundle = models.BigIntegerField(null=True)
     read_at = models.DateTimeField(null=True)
-    state_at = models.DateTimeField(null=True)  # when it was archived or removed, or when its snooze ends
+    state_at = models.DateTimeField(
+        null=True
+    )  # when it was archived or removed, or when its snooze ends or ended
     # Without a tenant it is NULL below the inbox's `tenants_since`, and "" from there on. So a tenant's list finds
     # such rows without stepping over other tenants', and a project with no tenants has an empty index.
     tenant = models.TextField(null=True)

@@ -78,7 +78,7 @@ class Cards:
                     templates[item.type] = select_template([f"notifications/cards/{item.type}.html", CARD])
                 html.append(templates[item.type].render(context))
             except Exception as error:
-                logs.note_private(error, logs.values_in([item.payload]))
+                logs.note_private(error, logs.in_payload(item.payload))
                 # One type's template must not take the whole list down, with the button that deletes its card.
                 logger.exception("The card template of type %r failed.", item.type)
                 html.append(get_template(CARD).render(context))

@@ -36,7 +36,7 @@ def render_card(item: Item, payload: str, payload_types: str | None, answered_by
     try:
         render(item, payload, payload_types, answered_by)
     except Exception as error:
-        logs.note_private(error, logs.values_in([payload]))
+        logs.note_private(error, logs.in_payload(payload))
         logger.exception("Notification %s of type %r cannot be shown.", item.id, item.type)
         item.text, item.body, item.actions, item.payload = plain_text(), None, [], {}
         item.can_reply = False

@@ -56,7 +56,7 @@ class Wordings:
 
 
 def fields_of(declared: type[BaseType]) -> list[str]:
-    """Name the texts that can be reworded. A new `thread_title` is not among them: it would change how mail is merged."""
+    """Name the texts that can be reworded. A new `thread_title` cannot: it would change how mail is merged."""
     return [field for field in FIELDS if field == "body" or field in declared.format_strings()]
 
 

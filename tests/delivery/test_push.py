@@ -230,7 +230,7 @@ def test_retries_back_off_and_end(ana, subscribe, service, clock, caplog):
     assert all(15 * 3**step <= wait <= 19 * 3**step for step, wait in enumerate(waits[:6]))
     assert failures == [(Pushed, [ana.pk], "push", "busy")]
     # The service quotes the endpoint in its answer.
-    assert Delivery.objects.get().detail == f"HTTP 500 Not for {service.url}"
+    assert Delivery.objects.get().detail == "HTTP 500 Not for …"
     assert "HTTP 500" in caplog.text
     assert phone.endpoint[-20:] not in caplog.text
 

@@ -47,6 +47,16 @@ def test_old_unread_ones_go_and_counts_and_clients_follow(db, clock, configure, 
     assert Event.objects.count() == 3
 
 
+def test_snoozed_one_counts_from_when_it_came_back(ana, clock, configure):
+    configure(UNREAD_RETENTION_DAYS=30)
+    Inbox(ana).snooze([tell([ana], "later")], timezone.now() + timedelta(days=40))
+    clock.run_after(days=41)
+    clock.run_after(days=28)
+    assert held(ana) == ["later"]
+    clock.run_after(days=2)
+    assert held(ana) == []
+
+
 def test_read_ones_keep_their_own_time_and_one_marked_unread_late_goes_too(ana, clock, configure):
     configure(UNREAD_RETENTION_DAYS=10)
     ids = [tell([ana], words) for words in ("first", "second")]

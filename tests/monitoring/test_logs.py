@@ -1,5 +1,6 @@
 """Whatever an error quotes, the log and the stored errors hold no payload, address or token."""
 
+import json
 import logging
 
 import pytest
@@ -81,6 +82,36 @@ def test_refusal_that_quotes_the_start_of_the_message(use, caplog):
     tell(Address("pager", "Oncology-7"), words=PAYLOAD["note"])
     run_jobs()
     assert 'Gave up on 1 deliveries by pager (refused): HTTP 422 {"to": "…", "input": "…"}' in caplog.text
+
+
+class Particular(Pager):
+    def prepare(self, user, message):
+        self.fail("prepare", message)
+
+    def finished(self, outcomes):
+        self.fail("finished", outcomes[0].message)
+
+    def deliver(self, user, message):
+        self.fail("deliver", message)
+
+    def fail(self, stage, message):
+        if stage == self.stage:
+            path = message.address.removeprefix("https://hooks.example.com")
+            quotes = [message.text, message.text.encode(), json.dumps(message.text, ensure_ascii=False), path]
+            raise self.error("bad: " + " or ".join(map(str, quotes)))
+
+
+@pytest.mark.parametrize(
+    ("stage", "error"),
+    [("prepare", Undeliverable), ("deliver", TimeoutError), ("deliver", OSError), ("finished", ValueError)],
+)
+def test_each_stage_of_a_channel_and_each_way_to_quote(use, caplog, stage, error):
+    use(Particular)
+    Particular.stage, Particular.error = stage, error
+    tell(Address("pager", "https://hooks.example.com/T1/B2?key=3"), words='Zoë is "positive"')
+    run_jobs()
+    assert "bad: …" in caplog.text
+    assert_clean(caplog.text, Delivery.objects.get().detail)
 
 
 def test_error_that_says_nothing_private_is_logged_as_it_is(ana, declare, caplog):

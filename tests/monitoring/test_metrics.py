@@ -96,13 +96,14 @@ def test_delay_runs_from_due_to_sent_through_retries(ana, use, clock):
     tell(ana, Mailed)
     refuse(Retry(after=100))
     tell(ana)
-    run_jobs()
+    clock.run_after(seconds=200)
     accept()
-    clock.run_after(seconds=603)
+    clock.run_after(seconds=403)
 
     scrape = Scrape()
     assert scrape("delivery_delay_seconds_sum", channel="email") == 3
     assert scrape("delivery_delay_seconds_sum", channel="pager") == 603
+    assert scrape("deliveries_total", outcome="retried") == 1
     buckets = [
         scrape("delivery_delay_seconds_bucket", channel="pager", le=le) for le in ("300.0", "900.0", "+Inf")
     ]
@@ -179,6 +180,6 @@ def test_manual_and_alerts_name_exactly_the_metrics_that_exist(db):
     served = {re.sub("_(bucket|count|sum)$", "", one.name) for one in Scrape().samples}
     [rules] = [block.code for block in blocks_of("docs/recipes/prometheus.md") if block.language == "yaml"]
     assert (
-        len(served & set(re.findall(r"belfry_\w+", rules))) == len(set(re.findall(r"belfry_\w+", rules))) == 3
+        len(served & set(re.findall(r"belfry_\w+", rules))) == len(set(re.findall(r"belfry_\w+", rules))) == 4
     )
     assert set(re.findall(r"`(belfry_\w+)`", (ROOT / "docs/monitoring.md").read_text())) == served

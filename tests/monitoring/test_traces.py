@@ -1,6 +1,5 @@
 """The recipes for OpenTelemetry and Sentry, with the real SDKs. Those are global, so they run in other processes."""
 
-import json
 import sys
 from contextlib import ExitStack
 
@@ -156,19 +155,48 @@ def test_merged_mail_and_large_fan_out_link_to_their_requests(project, telemetry
     assert (merged.parent_span_id, {link.span_id for link in merged.links}) == (b"", set(later))
 
 
+BROKEN_PROCESSOR = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import SpanProcessor
+class Broken(SpanProcessor):
+    def on_end(self, span):
+        1 / 0
+trace.get_tracer_provider().add_span_processor(Broken())
+run_jobs()
+from notifications.models import Delivery
+print(set(Delivery.objects.values_list("state", flat=True)) == {Delivery.State.SENT})
+"""
+
+
+def test_span_processor_that_raises_costs_no_message(project):
+    printed = project("opentelemetry").python(PAY.format(names=["ana"], items=["a bell"]) + BROKEN_PROCESSOR)
+    assert (printed.count("A span is lost"), printed.splitlines()[-1]) == (3, "True")
+
+
+IN_A_REQUEST = """
+from django.core.management import call_command
+from django.core.wsgi import get_wsgi_application
+from django.test import Client, RequestFactory
+from tracker.models import User
+from tracker.notifications import Paid
+call_command("notifications_work")
+Paid.render = lambda self, item: int(item.payload["item"])
+(client := Client()).force_login(User.objects.get(username="ana"))
+headers = {"Cookie": f"sessionid={client.cookies['sessionid'].value}", "Referer": User.objects.first().email}
+get_wsgi_application()(RequestFactory().get("/api/notifications", headers=headers).environ, print)
+"""
+
+
 def test_sentry_gets_the_stack_of_a_types_error_and_nothing_private(project, telemetry, hook):
     tracker = project("sentry")
-    work = "from django.core.management import call_command; call_command('notifications_work')"
     tracker.python(PAY.format(names=["ana", "fails"], items=["a hushed bell"]))
-    tracker.python(work)
+    append(tracker.folder / "in_a_request.py", IN_A_REQUEST)
+    tracker.python("import in_a_request")
 
-    [error] = telemetry.errors()
-    [raised] = error["exception"]["values"]
-    assert (raised["type"], raised["stacktrace"]["frames"][-1]["function"]) == (
-        "ValueError",
-        "should_deliver",
-    )
-    assert json.loads(hook.accepted[0].body)
+    raised = [error["exception"]["values"][0] for error in telemetry.errors()]
+    places = [(one["type"], one["stacktrace"]["frames"][-1]["function"]) for one in raised]
+    assert places == [("ValueError", "should_deliver"), ("ValueError", "<lambda>")]
+    assert len(hook.accepted) == 1
     assert b"hushed" not in telemetry.everything
 
 

@@ -9,7 +9,7 @@ from tracker import recipe_approval as approval
 from tracker.models import User
 from tracker.recipe_assigning import assign
 from tracker.recipe_blocking import block, unblock
-from tracker.recipe_deputy import ReviewDue, ask_for_review
+from tracker.recipe_deputy import ask_for_review
 from tracker.recipe_invitation import invite, withdraw
 from tracker.recipe_losing_access import TaskChanged, revoke
 from tracker.recipe_mentions import tell_of_comment
@@ -246,7 +246,6 @@ def test_deputy_who_may_see_it_gets_what_was_scheduled_before_the_holiday(people
     wait(3 * DAY)
     assert [len(told(one)) for one in people] == [1, 1, 0]
 
-    ReviewDue.retract(subject=task)
     wait(2 * DAY)
     ask_for_review(task)
     assert [len(told(one)) for one in people] == [1, 0, 0]
