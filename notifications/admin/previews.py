@@ -114,10 +114,10 @@ class Example:
             return None
         events, tenant = Event.objects.filter(type=self.declared.name), self.reader.tenant
         # Never another tenant's, since this preview may well be shown to the customer.
-        found = newest(events.filter(tenant_id=tenant.id) if tenant else events, 1)
-        for event in () if tenant else found:
+        event = next(iter(newest(events.filter(tenant_id=tenant.id) if tenant else events, 1)), None)
+        if event and not tenant:
             event.tenant_id = event.tenant_name = None  # Or its tenant's wording would hide the site's.
-        return found[0] if found else None
+        return event
 
     def shown(self, in_force: Wordings | None = None) -> Shown:
         in_force = in_force or wordings.current()

@@ -150,9 +150,8 @@ class WordingAdmin(BaseAdmin):
         with one_editor_at_a_time() if is_saving else nullcontext():
             form = WordingForm(declared, reader, request.POST or None)
             if is_saving and self.save(request, form):
-                return self.done(
-                    request, _("The wording is saved.") if form.changes else _("Nothing was changed."), here
-                )
+                message = _("The wording is saved.") if form.changes else _("Nothing was changed.")
+                return self.done(request, message, here)
         example = Example(request, declared, reader)
         return self.render(
             request,
@@ -188,7 +187,8 @@ class WordingAdmin(BaseAdmin):
         tenant, name, language, field = place
         set_wording(name, field, text, language=language, tenant=tenant or None, by=request.user)
         label = " ".join(filter(None, (f"{name}.{field}", language, tenant)))
-        self.log(request, None, text or _("The wording was removed."), label)
+        # Without the text, which must go with its tenant.
+        self.log(request, None, _("The wording is saved.") if text else _("The wording was removed."), label)
 
     def mail(self, request: HttpRequest, name: str) -> HttpResponse:
         declared, reader = type_named(name), reader_of(request)
@@ -204,11 +204,8 @@ class WordingAdmin(BaseAdmin):
             with one_editor_at_a_time():
                 if (row := rows.first()) is None or (is_removal and not row.is_latest):
                     raise NotStored(_("That wording has been changed or deleted meanwhile."), here)
-                self.store(
-                    request,
-                    Place(row.tenant, row.type, row.language, row.field),
-                    None if is_removal else row.text,
-                )
+                place = Place(row.tenant, row.type, row.language, row.field)
+                self.store(request, place, None if is_removal else row.text)
         except InvalidInput as error:  # The code has changed since.
             messages.error(request, error.message)
             return HttpResponseRedirect(here)
@@ -224,9 +221,8 @@ def one_editor_at_a_time() -> Iterator[None]:
 
 def reader_of(request: HttpRequest) -> Reader:
     reader = Reader(request, settings.LANGUAGE_CODE)
-    if (
-        reader.form.errors and request.method == "POST"
-    ):  # Or a deleted tenant's wording would become the site's.
+    # Or a deleted tenant's wording would be saved as the site's.
+    if reader.form.errors and request.method == "POST":
         raise BadRequest("This language or tenant does not exist.")
     return reader
 

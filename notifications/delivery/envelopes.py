@@ -95,9 +95,8 @@ class Envelope:
         """List what an error about this message, or about one of its deliveries, may quote and the log must not."""
         event_ids = {due.event for due in ([only] if only else self.deliveries)} & self.batch.events.keys()
         said = [text for item in self.message for text in (item.text, item.body)]
-        own = logs.Private(
-            [self.message.address, self.message.device and self.message.device.endpoint, *said]
-        )
+        device = self.message.device
+        own = logs.Private([self.message.address, device and device.endpoint, *said])
         return [own, *(logs.in_payload(self.batch.events[id]["payload"]) for id in event_ids)]
 
     def span(self) -> AbstractContextManager[tracing.Span]:

@@ -45,9 +45,8 @@ def of_draft(draft: Draft, to: Any, language: object) -> Preview:
 def reader_locale(to: Any, language: object) -> Iterator[None]:
     """Activate what a worker would for this recipient, or else another language."""
     chosen = Settings() if isinstance(to, Address) else settings.of(host.key_of(to, "user"))
-    with rendering.locale(
-        chosen.message_language if language is None else wordings.language_of(language), chosen.zone
-    ):
+    code = chosen.message_language if language is None else wordings.language_of(language)
+    with rendering.locale(code, chosen.zone):
         yield
 
 

@@ -157,13 +157,8 @@ def record(finished: list[Envelope], leases: Leases) -> set[lanes.Scope]:
                 record_error(envelope, envelope.error, changes, is_paused=is_paused)
             elif envelope.was_called:
                 for due in envelope.deliveries:
-                    changes.finish(
-                        due,
-                        envelope.batch.facts.type_of(due),
-                        Delivery.State.SENT,
-                        attempts=due.attempts + 1,
-                        in_doubt=False,
-                    )
+                    declared, attempts = envelope.batch.facts.type_of(due), due.attempts + 1
+                    changes.finish(due, declared, Delivery.State.SENT, attempts=attempts, in_doubt=False)
             elif not envelope.targets:
                 changes.release(envelope.deliveries)
         floods.refund(finished)

@@ -57,20 +57,16 @@ def cleaned(declared: type[BaseType], text: object) -> str:
     if not isinstance(text, str) or not text.strip():
         raise InvalidInput("text", "text must be a string that is not blank, or None for the code's own.")
     if len(text) > conf.MAX_WORDING_LENGTH:
-        raise invalid(
-            "text",
-            _("{field} is longer than the limit of {limit} characters."),
-            limit=conf.MAX_WORDING_LENGTH,
-        )
+        message = _("{field} is longer than the limit of {limit} characters.")
+        raise invalid("text", message, limit=conf.MAX_WORDING_LENGTH)
     if UNSTORABLE.search(text):
         raise invalid("text", _("{field} holds a NUL or a lone surrogate."))
     known, text = allowed(declared), "\n".join(text.strip().splitlines())
     try:
         parts = list(parts_of(text))
     except ValueError:
-        raise refusal(
-            _("A brace is not closed, or not opened. Write a brace of your own twice."), known
-        ) from None
+        message = _("A brace is not closed, or not opened. Write a brace of your own twice.")
+        raise refusal(message, known) from None
     if found := TEMPLATE_VARIABLE.search(text):  # Readers would see the name, in braces.
         raise refusal(_("Write {wrong} with single braces.").format(wrong=found[0]), known)
     if len(used_in(text)) > conf.MAX_PLACEHOLDERS:
@@ -86,9 +82,8 @@ def cleaned(declared: type[BaseType], text: object) -> str:
 def matching(typed: Placeholder, known: list[Placeholder]) -> Placeholder | None:
     """Find what a typed placeholder stands for. Its format must be the code's, none, or for a date another date's."""
     name = typed.name.strip()
-    alike = [one for one in known if one.name == name] or [
-        one for one in known if one.name.casefold() == name.casefold()
-    ]
+    exact = [one for one in known if one.name == name]
+    alike = exact or [one for one in known if one.name.casefold() == name.casefold()]
     if len({one.name for one in alike}) != 1:
         return None
     found = typed._replace(name=alike[0].name)
