@@ -44,9 +44,8 @@ def step(job: Job) -> bool:
 
 def visit_old_events(job: Job) -> bool:
     """Remove what is read, and mark the rest as aged, so that no event is visited twice."""
-    ahead = next_events(
-        job, Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
-    )
+    old = Event.objects.filter(aged=False, created_at__lt=timezone.now() - conf.retention())
+    ahead = next_events(job, old)
     if not (event_ids := list(ahead)):
         return False
     of_events = sql.Among("event", event_ids)
@@ -75,9 +74,8 @@ def remove_unread(job: Job) -> bool:
     if not (ahead := next_events(job, Event.objects.filter(created_at__lt=cutoff))):
         return False
     unread = Notification.objects.filter(sql.Among("event", ahead), state=State.UNREAD)
-    taken = counts.take(
-        unread.exclude(state_at__gt=cutoff)
-    )  # One that was snoozed counts from when it came back.
+    # One that was snoozed counts from when it came back.
+    taken = counts.take(unread.exclude(state_at__gt=cutoff))
     remove(taken.rows)
     counts.delete_unused_events({row.event_id for row in taken.rows})
     if not taken.more:

@@ -100,7 +100,7 @@ def try_wording(item: Item, field: str, wording: str) -> str | None:
     """Fill in a wording. None if the item lacks a value for it."""
     # On an instance, so that a type's own `render` finds it as `self.text`.
     setattr(declared := registry.declared[item.type](), field, wording)
-    with suppress(LookupError, TypeError, ValueError):
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
         return filled(declared, field, item)
     return None
 
