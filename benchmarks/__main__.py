@@ -19,7 +19,7 @@ from scripts.programs import find_program
 
 MODULES = (
     *("fan_out", "writing", "reading", "live", "push", "mail", "workers", "fairness"),
-    *("features", "watching", "upkeep", "monitoring", "admin", "site", "day"),
+    *("features", "watching", "upkeep", "admin", "monitoring", "site", "day"),
 )
 
 

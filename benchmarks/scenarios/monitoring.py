@@ -16,8 +16,8 @@ from notifications.models import Delivery
 def scrape(side: Belfry) -> Turns:
     registry = CollectorRegistry()
     registry.register(Collector())
-    if not Delivery.objects.exists():
-        log_deliveries(data.NOTIFICATIONS // 5)
+    sql.run("DELETE FROM belfry_delivery")  # what another scenario has left
+    log_deliveries(data.NOTIFICATIONS // 5)
     count = Delivery.objects.count()
 
     def check() -> None:
