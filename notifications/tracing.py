@@ -6,14 +6,23 @@ The packages are looked up among the loaded modules: a process that has not impo
 import logging
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from importlib import import_module
 from typing import Any
 
 logger = logging.getLogger("notifications")
 
 
+def loaded(name: str) -> Any:
+    """Give a module if the process has imported it, and else None."""
+    if name in sys.modules:
+        with suppress(ImportError):
+            return import_module(name)  # This waits while another thread is still importing it.
+    return None
+
+
 def is_on() -> bool:
-    trace = sys.modules.get("opentelemetry.trace")
+    trace = loaded("opentelemetry.trace")
     if trace is None:
         return False
     return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider | trace.NoOpTracerProvider)
@@ -88,5 +97,5 @@ def harmless() -> Iterator[None]:
 
 def without_http_spans() -> AbstractContextManager[None]:
     """Keep instrumented HTTP clients from recording URLs, since a device's or a webhook's URL is its secret."""
-    utils = sys.modules.get("opentelemetry.instrumentation.utils")
+    utils = loaded("opentelemetry.instrumentation.utils")
     return utils.suppress_http_instrumentation() if utils else nullcontext()

@@ -1,6 +1,7 @@
 """Reads a colour as people type it, and finds colours that are readable beside it, by WCAG 2's contrast ratio."""
 
 import re
+from functools import lru_cache
 
 BLACK, WHITE = "#000000", "#ffffff"
 READABLE = 4.5
@@ -66,6 +67,7 @@ def text_on(background: str) -> str:
     return max((WHITE, BLACK), key=lambda color: contrast(color, background))
 
 
+@lru_cache(maxsize=256)
 def readable_shade(color: str, background: str) -> str:
     """Darken or lighten a colour until text in it is readable on a background."""
     pairs = list(zip(bytes.fromhex(color[1:]), bytes.fromhex(text_on(background)[1:]), strict=True))

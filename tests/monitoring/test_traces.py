@@ -1,7 +1,9 @@
 """The recipes for OpenTelemetry and Sentry, with the real SDKs. Those are global, so they run in other processes."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from importlib import import_module
 
 import pytest
 
@@ -198,6 +200,16 @@ def test_sentry_gets_the_stack_of_a_types_error_and_nothing_private(project, tel
     assert places == [("ValueError", "should_deliver"), ("ValueError", "<lambda>")]
     assert len(hook.accepted) == 1
     assert b"hushed" not in telemetry.everything
+
+
+def test_module_that_another_thread_is_importing_is_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "slow_tracer.py").write_text("import time\ntime.sleep(0.2)\nis_whole = True")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert tracing.loaded("slow_tracer") is None
+    with ThreadPoolExecutor() as pool:
+        pool.submit(import_module, "slow_tracer")
+        wait_until(lambda: "slow_tracer" in sys.modules)
+        assert tracing.loaded("slow_tracer").is_whole
 
 
 def test_without_a_tracer_provider_nothing_is_stored(ana):
