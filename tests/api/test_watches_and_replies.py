@@ -20,7 +20,7 @@ def test_watch_is_made_and_ended_by_token_or_id(api, ana, issue):
         assert (made["name"], api.get("/watches").json()["results"][:-1]) == (str(issue), [made])
         for _ in range(2):
             left = api.delete("/watches", {choice: {"token": token, **made}[choice]}).json()
-        assert [one["name"] for one in left["results"]] == ["intranet"]
+        assert [one["name"] for one in left["results"]] == [str(issue.content_type)]
         assert not inbox.is_watching(issue, issue.content_type)
 
 

@@ -17,7 +17,9 @@ from tests.support.replying import answer, new_mails, notify
 
 def problems():
     return [
-        one.id for one in checks.run_checks(tags=["notifications"]) if one.id.startswith("notifications.E04")
+        one.id
+        for one in checks.run_checks(tags=["notifications"], databases=[])
+        if one.id.startswith("notifications.E04")
     ]
 
 

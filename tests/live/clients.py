@@ -5,10 +5,12 @@ import ssl
 from contextlib import contextmanager
 from threading import Thread
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import httpx
 import uvicorn
 from django.core.handlers.asgi import ASGIHandler
+from django.db import connections
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -109,7 +111,9 @@ def uvicorn_in_a_thread(**timings):
     thread.start()
     try:
         wait_until(lambda: server.started)
-        yield SimpleNamespace(url=f"http://127.0.0.1:{port}", ws_url=f"ws://127.0.0.1:{port}")
+        # As in a web process. Each request has a thread of its own, whose kept connection nothing would close.
+        with patch.dict(connections.settings["default"], CONN_MAX_AGE=0):
+            yield SimpleNamespace(url=f"http://127.0.0.1:{port}", ws_url=f"ws://127.0.0.1:{port}")
     finally:
         server.should_exit = True
         thread.join()

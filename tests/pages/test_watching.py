@@ -227,7 +227,7 @@ def test_details_say_why_it_came_and_name_nothing_that_was_not_shown(signed_in, 
     Inbox(ana).watch(issue.content_type)
     url = f"/notifications/{comment(ana, issue, kind=kind).id}"
     details = signed_in.get(f"{url}/details")
-    assert "You watch <bdi>intranet</bdi>" in details.text
+    assert f"You watch <bdi>{issue.content_type}</bdi>" in details.text
     stopped = press(signed_in, f"{url}/unwatch", details, "earlier")
     assert "Secret" not in details.text + stopped.text
     assert not Inbox(ana).is_watching(hidden, issue.content_type)

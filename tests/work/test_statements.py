@@ -1,8 +1,10 @@
 """What a task costs the database. On PostgreSQL these are the lines of its log, BEGIN and COMMIT included."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
+from django.core.mail.backends.locmem import EmailBackend
 from django.db import connection
 from django.db.backends.signals import connection_created
 from django.test.utils import CaptureQueriesContext
@@ -43,9 +45,14 @@ def test_idle_task():
         work()
 
 
-def test_task_that_sends_one_mail(ana, mailoutbox):
+@pytest.mark.parametrize(("has_metrics", "statements"), [(False, 25), (True, 26)])
+def test_task_that_sends_one_mail(ana, mailoutbox, monkeypatch, has_metrics, statements):
+    monkeypatch.setattr("notifications.delivery.outcomes.are_counted", lambda: has_metrics)
+    # A server takes a moment. Where a call ends before the worker's next look, its permits go back one by one.
+    send = EmailBackend.send_messages
+    monkeypatch.setattr(EmailBackend, "send_messages", lambda *args: time.sleep(0.3) or send(*args))
     Receipt.send(ana, payload={"words": "Hello"})
-    with at_most(25):
+    with at_most(statements):
         work()
     assert len(mailoutbox) == 1
 

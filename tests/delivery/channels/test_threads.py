@@ -192,7 +192,7 @@ def test_footer_names_the_watch_and_offers_to_stop(ana, issue, mailoutbox, clock
     clock.run_after()
     clock.run_after(minutes=10)
     [mail] = mailoutbox
-    url = re.search(r"You watch website\.\nStop watching Broken link: (\S+)", mail.body)[1]
+    url = re.search(r"You watch [\w |]*website\.\nStop watching Broken link: (\S+)", mail.body)[1]
     assert url in mail.alternatives[0].content
     client.force_login(ana)
     client.post(url)
