@@ -19,8 +19,6 @@ from tests.support.types.engine import Hello
 from tests.support.vendors import WEBHOOK_SECRET, WebhookReceiver
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.sqlite
-
 TYPES = """
 from datetime import timedelta
 import os
@@ -116,7 +114,10 @@ def project(tmp_path, telemetry, hook, smtp):
     return build
 
 
-@pytest.mark.parametrize("runner", ["django_q", pytest.param("celery", marks=pytest.mark.redis)])
+@pytest.mark.parametrize(
+    "runner",
+    [pytest.param("django_q", marks=pytest.mark.sqlite), pytest.param("celery", marks=pytest.mark.redis)],
+)
 def test_delivery_by_a_real_worker_is_in_the_requests_trace(project, telemetry, smtp, runner):
     smtp.answers["ben@hushed.example"] = ["550 5.1.1 <ben@hushed.example>: no such user"]
     with ExitStack() as stack:
@@ -144,6 +145,7 @@ def test_delivery_by_a_real_worker_is_in_the_requests_trace(project, telemetry, 
     assert b"hushed" not in telemetry.everything
 
 
+@pytest.mark.sqlite
 def test_merged_mail_and_large_fan_out_link_to_their_requests(project, telemetry):
     names = [f"p{number}" for number in range(102)]
     again = "run_jobs(); User.objects.exclude(username='p0').delete()\n"
@@ -170,6 +172,7 @@ print(set(Delivery.objects.values_list("state", flat=True)) == {Delivery.State.S
 """
 
 
+@pytest.mark.sqlite
 def test_span_processor_that_raises_costs_no_message(project):
     printed = project("opentelemetry").python(PAY.format(names=["ana"], items=["a bell"]) + BROKEN_PROCESSOR)
     assert (printed.count("A span is lost"), printed.splitlines()[-1]) == (3, "True")
@@ -189,6 +192,7 @@ get_wsgi_application()(RequestFactory().get("/api/notifications", headers=header
 """
 
 
+@pytest.mark.sqlite
 def test_sentry_gets_the_stack_of_a_types_error_and_nothing_private(project, telemetry, hook):
     tracker = project("sentry")
     tracker.python(PAY.format(names=["ana", "fails"], items=["a hushed bell"]))
