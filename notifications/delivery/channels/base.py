@@ -16,8 +16,8 @@ from django.dispatch import Signal
 from django.urls import reverse
 from django.utils.module_loading import import_string
 from django.utils.text import Truncator, capfirst
+from django.utils.translation import get_language, ngettext
 from django.utils.translation import gettext as _
-from django.utils.translation import ngettext
 
 from notifications import conf
 from notifications.types import registry, tenants
@@ -268,6 +268,8 @@ class Site:
 
     url: str | None
     from_email: str | None = None
+    # `reverse` is slow, and a batch's messages share some links. A link may depend on the language.
+    links: dict[tuple[object, ...], str] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @property
     def host(self) -> str:
@@ -288,7 +290,9 @@ class Site:
 
     def page(self, name: str, *arguments: object) -> str:
         """Link to one of the app's own pages."""
-        return self.absolute(reverse(f"notifications:{name}", args=arguments))
+        if (key := (name, arguments, get_language())) not in self.links:
+            self.links[key] = self.absolute(reverse(f"notifications:{name}", args=arguments))
+        return self.links[key]
 
     def opening(self, item: Item) -> str:
         """Link to the page that reads an item and follows its link. One member of a bundle stands for no other."""

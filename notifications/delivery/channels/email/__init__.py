@@ -11,6 +11,7 @@ from django.core.checks import CheckMessage, Error
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
+from django.template import Template
 from django.utils.translation import get_language, pgettext_lazy
 from django.utils.translation import gettext as _
 
@@ -28,6 +29,7 @@ from notifications.delivery.channels.email import bounces, reply_addresses, sent
 from notifications.delivery.channels.email.composing import (
     Mail,
     compose,
+    find_templates,
     give_types_the_last_word,
     has_own_mail,
 )
@@ -108,8 +110,10 @@ class Email(SiteChannel):
             raise Unavailable("Email needs SITE_URL.", code="not_configured")
         asked, secret = message if with_hooks else (), None
         extras = {item.id: registry.declared[item.type]().email_context(user, item) for item in asked}
-        brand = self.brand_of(message.tenant and message.tenant.id, get_language())
-        mail = compose(user, message, site, brand, extras, self.watch_reason(user, message))
+        language = get_language()
+        brand = self.brand_of(message.tenant and message.tenant.id, language)
+        watch = self.watch_reason(user, message)
+        mail = compose(user, message, site, brand, extras, watch, self.template_finder(language))
         if sent_mails.can_be_answered(user, message):
             secret = secrets.token_bytes(reply_addresses.SECRET_BYTES)
             mail.reply_to = [reply_addresses.of(user, secret)]
@@ -120,6 +124,10 @@ class Email(SiteChannel):
     @cached_property
     def brand_of(self) -> Callable[[str | None, str | None], brands.Brand]:
         return cache(lambda tenant_id, language: brands.brand_of(tenant_id))  # Its name may be translated.
+
+    @cached_property
+    def template_finder(self) -> Callable[[str | None], Callable[..., list[Template]]]:
+        return cache(lambda language: cache(find_templates))  # A host's loader may choose by language.
 
     @cached_property
     def watched_by(self) -> Callable[[str, int], list[str]]:

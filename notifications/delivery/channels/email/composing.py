@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from email.policy import Policy
 from hashlib import sha256
@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from django.core.mail import EmailMultiAlternatives
-from django.template import Context, TemplateDoesNotExist
+from django.template import Context, Template, TemplateDoesNotExist
 from django.template.loader import select_template
 
 from notifications.db.host import address_of
@@ -54,6 +54,7 @@ def compose(
     brand: Brand,
     extras: Mapping[UUID, dict[str, Any]],
     watch: tuple[Item, WatchReason] | None,
+    templates_in: Callable[..., list[Template]],
 ) -> Mail:
     """Write the mail in the active language and time zone. `extras` has each item's `email_context`."""
     context = context_of(user, message, site, extras, watch)
@@ -64,14 +65,15 @@ def compose(
         folders[:0] = dict.fromkeys(f"{item.type}/" for item in message)
         for item in reversed(message):
             context |= extras.get(item.id, {})
+    subject, text, html = templates_in(*folders)
     mail = Mail(
-        one_line(render("subject.txt", folders, context)),
-        render("body.txt", folders, context),
+        one_line(render(subject, context)),
+        render(text, context),
         from_email=site.from_email,
         to=[recipient(user, message.address)],
         headers=headers_of(message, site, context["unsubscribe_url"]),
     )
-    mail.attach_alternative(render("body.html", folders, context), "text/html")
+    mail.attach_alternative(render(html, context, autoescape=True), "text/html")
     return mail
 
 
@@ -128,9 +130,15 @@ def thread_of(message: Message) -> str | None:
     return sha256(repr((subject, message.tenant and message.tenant.id)).encode()).hexdigest()[:32]
 
 
-def render(name: str, folders: list[str], context: dict[str, Any]) -> str:
-    found: Any = select_template([f"notifications/email/{folder}{name}" for folder in folders])
-    return storable(found.template.render(Context(context, autoescape=name.endswith(".html"))))
+def find_templates(*folders: str) -> list[Template]:
+    """Find the subject's, the text's and the HTML's template, each in the first folder that has it."""
+    names = ([f"notifications/email/{folder}{name}" for folder in folders] for name in TEMPLATES)
+    found: list[Any] = [select_template(one) for one in names]
+    return [one.template for one in found]
+
+
+def render(template: Template, context: dict[str, Any], *, autoescape: bool = False) -> str:
+    return storable(template.render(Context(context, autoescape=autoescape)))
 
 
 def one_line(subject: str) -> str:
