@@ -105,8 +105,10 @@ def test_the_export_holds_mutes_answers_and_shortened_secrets(signed_in, ana):
 def test_the_export_is_made_as_it_is_sent(signed_in, async_client, ana, monkeypatch):
     made, chunks = [], export.chunks
     monkeypatch.setattr(export, "chunks", lambda *given: (made.append(one) or one for one in chunks(*given)))
-    next(iter(signed_in.get("/notifications/export")))
-    assert len(made) == 1
+    # Read to the end. The garbage collector would close a half-read response, which sets a context variable,
+    # and that can crash Python 3.11: https://github.com/python/cpython/issues/148891
+    progress = [len(made) for _ in signed_in.get("/notifications/export")]
+    assert progress == list(range(1, len(made) + 1))
 
     async def made_by_each_chunk():
         return [len(made) async for _ in await async_client.get("/notifications/export")]
