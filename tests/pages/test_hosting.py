@@ -108,6 +108,7 @@ def test_the_export_is_made_as_it_is_sent(signed_in, async_client, ana, monkeypa
     # Read to the end. The garbage collector would close a half-read response, which sets a context variable,
     # and that can crash Python 3.11: https://github.com/python/cpython/issues/148891
     progress = [len(made) for _ in signed_in.get("/notifications/export")]
+    assert len(progress) > 1
     assert progress == list(range(1, len(made) + 1))
 
     async def made_by_each_chunk():
